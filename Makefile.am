@@ -1,0 +1,24 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) \
+	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
+	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(VULKAN_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)
+AM_LDFLAGS = -Wl,--as-needed
+ARFLAGS = cr
+
+bin_PROGRAMS =
+pkglibexec_PROGRAMS =
+check_PROGRAMS =
+noinst_LIBRARIES =
+EXTRA_DIST =
+CLEANFILES =
+
+include protocol/local.mk
+include daemon/ipc/local.mk
+include daemon/plan/local.mk
+include daemon/compiler/local.mk
+include daemon/runner/local.mk
+include daemon/local.mk
+include client/local.mk
+include tests/unit/local.mk
+include tests/local.mk

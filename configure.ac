@@ -1,0 +1,41 @@
+AC_INIT([gpud], [0.1.0])
+AC_CONFIG_SRCDIR([protocol/job.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+PKG_PROG_PKG_CONFIG
+
+PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
+PKG_CHECK_MODULES([DAEMON], [libuv libxxhash])
+PKG_CHECK_MODULES([VULKAN], [vulkan])
+dnl Debian 12's shared libshaderc crashes, so link the static one with all that it needs.
+PKG_CHECK_MODULES([SHADER], [shaderc_combined spirv glslang SPIRV-Tools spirv-cross-c-shared])
+PKG_CHECK_MODULES([CHECK], [check])
+AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h not found: install uthash-dev])])
+
+dnl Only the toolkit's headers are needed here: its libraries are loaded at run time.
+AC_ARG_WITH([cuda],
+	[AS_HELP_STRING([--with-cuda=DIR], [the CUDA toolkit @<:@$CUDA_HOME or /usr/local/cuda@:>@])],
+	[], [with_cuda=${CUDA_HOME:-/usr/local/cuda}])
+AC_MSG_CHECKING([for the CUDA toolkit])
+AS_IF([test -f "$with_cuda/include/cuda.h" && test -f "$with_cuda/include/nvrtc.h"], [
+	have_cuda=yes
+	AC_MSG_RESULT([$with_cuda])
+	AC_SUBST([CUDA_CFLAGS], ["-isystem $with_cuda/include"])
+	AC_DEFINE([HAVE_CUDA], [1], [Whether the CUDA side is built.])
+	AC_DEFINE_UNQUOTED([CUDA_HOME], ["$with_cuda"], [The toolkit's default folder.])
+], [
+	AC_MSG_RESULT([no: building the Vulkan side alone])
+])
+AM_CONDITIONAL([HAVE_CUDA], [test "$have_cuda" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,22 @@
+/* What a compiler is asked to do. Its encoding is also what the compile cache hashes,
+ * so nothing that can change the result is left out of the key. */
+#pragma once
+
+#include "protocol/job.h"
+
+struct compile_request {
+	uint32_t target; /* as in struct device_info */
+	/* The code and how to compile it. Its `name` and `entry` are not sent. */
+	struct kernel_spec kernel;
+	/* Kernels of one CUDA source are compiled together, and so share its variables. */
+	const char **entries;
+	size_t n_entries;
+};
+
+/* Whether two kernels belong in one request. */
+bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b);
+
+void compile_request_encode(struct bytes *out, const struct compile_request *request);
+/* The request points into the message and the arena. */
+bool compile_request_decode(struct span message, struct arena *arena,
+                            struct compile_request *request);

@@ -1,0 +1,14 @@
+noinst_LIBRARIES += daemon/ipc/libipc.a
+daemon_ipc_libipc_a_SOURCES = \
+	daemon/ipc/child.c daemon/ipc/child.h \
+	daemon/ipc/compile.c daemon/ipc/compile.h \
+	daemon/ipc/device_info.c daemon/ipc/device_info.h \
+	daemon/ipc/link.c daemon/ipc/link.h \
+	daemon/ipc/messages.h \
+	daemon/ipc/outcome.c daemon/ipc/outcome.h \
+	daemon/ipc/plan.c daemon/ipc/plan.h \
+	daemon/ipc/program.c daemon/ipc/program.h \
+	daemon/ipc/window.h \
+	daemon/ipc/wire.c daemon/ipc/wire.h
+
+ipc_libs = daemon/ipc/libipc.a $(protocol_libs)

@@ -1,0 +1,28 @@
+/* What the daemon and its children say to each other. Fields are encoded as in wire.h. */
+#pragma once
+
+enum message_type {
+	/* From a compiler, first: a string that changes whenever its output could. */
+	MESSAGE_TOOLCHAIN,
+	/* To a compiler: a struct compile_request. */
+	MESSAGE_COMPILE,
+	/* From a compiler: an error or success; the log; after success, a span with the program. */
+	MESSAGE_COMPILED,
+
+	/* From a runner, first: an error or success; an array of struct device_info.
+	 * A machine without the API's driver has no devices, which is no error. */
+	MESSAGE_DEVICES,
+	/* To a runner, once: a span with the UUID of the device to open. */
+	MESSAGE_OPEN,
+	/* From a runner, when it is warm: an error or success. */
+	MESSAGE_OPENED,
+	/* To a runner: a program's id, then (to the end of the message) the program.
+	 * Trouble with loading it is reported by the plans that use it. */
+	MESSAGE_PROGRAM,
+	/* To a runner: the id of a program that no later plan uses. */
+	MESSAGE_FORGET,
+	/* To a runner: a ticket (window.h), then (to the end of the message) a struct plan. */
+	MESSAGE_RUN,
+	/* From a runner: a struct outcome, for each ticket that it could claim. */
+	MESSAGE_OUTCOME,
+};

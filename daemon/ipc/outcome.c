@@ -1,0 +1,28 @@
+#include "daemon/ipc/outcome.h"
+
+#include "daemon/ipc/wire.h"
+
+void outcome_encode(struct bytes *out, const struct outcome *outcome)
+{
+	wire_put_number(out, outcome->ticket);
+	wire_put_error(out, outcome->succeeded ? NULL : &outcome->error);
+	wire_put_number(out, outcome->step);
+	wire_put_number(out, outcome->fatal);
+	wire_put_number(out, outcome->run_ns);
+	wire_put_span(out, outcome->printed);
+	wire_put_span(out, outcome->outputs);
+}
+
+bool outcome_decode(struct span encoded, struct outcome *outcome)
+{
+	struct wire_reader in = {.rest = encoded};
+
+	outcome->ticket = wire_get_number(&in);
+	outcome->succeeded = wire_get_success(&in, &outcome->error);
+	outcome->step = wire_get_number(&in);
+	outcome->fatal = wire_get_below(&in, 2);
+	outcome->run_ns = wire_get_number(&in);
+	outcome->printed = wire_get_span(&in);
+	outcome->outputs = wire_get_span(&in);
+	return wire_finished(&in);
+}

@@ -1,0 +1,23 @@
+/* How a plan went, as its runner reports it. */
+#pragma once
+
+#include "protocol/bytes.h"
+#include "protocol/error.h"
+
+#define NO_STEP UINT64_MAX
+#define MAX_PRINTED_BYTES MIB
+
+struct outcome {
+	uint64_t ticket;
+	bool succeeded;
+	struct error error;
+	uint64_t step; /* the number of the step that failed, or NO_STEP if that is not known */
+	bool fatal;    /* the runner starts nothing more, and waits to be killed */
+	uint64_t run_ns;
+	struct span printed;
+	struct span outputs; /* after success, the inline outputs end to end, in the plan's order */
+};
+
+void outcome_encode(struct bytes *out, const struct outcome *outcome);
+/* The outcome points into `encoded`. */
+bool outcome_decode(struct span encoded, struct outcome *outcome);

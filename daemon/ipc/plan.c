@@ -1,0 +1,24 @@
+#include "daemon/ipc/plan.h"
+
+#include "daemon/ipc/wire.h"
+
+void plan_encode(struct bytes *out, const struct plan *plan)
+{
+	WIRE_PUT_ARRAY(out, plan->buffers, plan->n_buffers);
+	WIRE_PUT_ARRAY(out, plan->kernels, plan->n_kernels);
+	WIRE_PUT_ARRAY(out, plan->commands, plan->n_commands);
+	WIRE_PUT_ARRAY(out, plan->bindings, plan->n_bindings);
+	wire_put_span(out, plan->data);
+}
+
+bool plan_decode(struct span encoded, struct plan *plan)
+{
+	struct wire_reader in = {.rest = encoded};
+
+	plan->buffers = wire_get_array(&in, sizeof(*plan->buffers), &plan->n_buffers);
+	plan->kernels = wire_get_array(&in, sizeof(*plan->kernels), &plan->n_kernels);
+	plan->commands = wire_get_array(&in, sizeof(*plan->commands), &plan->n_commands);
+	plan->bindings = wire_get_array(&in, sizeof(*plan->bindings), &plan->n_bindings);
+	plan->data = wire_get_span(&in);
+	return wire_finished(&in);
+}

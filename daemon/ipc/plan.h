@@ -1,0 +1,69 @@
+/* A job as a runner executes it: flat arrays with every argument checked and laid out.
+ * It names no runner's state, so it can go to another runner if the first one dies. */
+#pragma once
+
+#include "protocol/job.h"
+
+#define NO_BUFFER UINT32_MAX
+
+struct plan_buffer {
+	uint64_t size;
+	uint64_t data; /* where in the plan's data its contents are, or the element to fill with */
+	uint32_t element_size;
+	uint32_t source; /* enum buffer_source */
+	uint32_t output; /* enum buffer_output */
+	uint32_t unused;
+};
+
+struct plan_kernel {
+	uint64_t program; /* its id in MESSAGE_PROGRAM */
+	uint64_t entry;   /* an index into the program's entries */
+};
+
+/* A buffer that a launch passes to its kernel. */
+struct plan_binding {
+	uint32_t parameter; /* an index into the signature's parameters */
+	uint32_t buffer;    /* NO_BUFFER for null */
+	uint64_t offset;    /* in bytes */
+	uint64_t address;   /* for a pointer, where among the value bytes the address goes */
+};
+
+struct plan_launch {
+	uint32_t kernel;
+	uint32_t shared_bytes;
+	uint32_t grid[3];
+	uint32_t block[3];
+	uint32_t first_binding;
+	uint32_t n_bindings;
+	uint64_t values; /* where in the plan's data the signature's value bytes are */
+};
+
+enum command_kind { COMMAND_LAUNCH, COMMAND_LOOP };
+
+struct plan_command {
+	uint32_t kind; /* enum command_kind */
+	uint32_t step; /* the number of the step that it serves */
+	union {
+		struct plan_launch launch;
+		struct {
+			uint64_t repeat;
+			uint64_t length; /* how many of the commands that follow are its body */
+		} loop;
+	};
+};
+
+struct plan {
+	const struct plan_buffer *buffers; /* in the order of the job's */
+	size_t n_buffers;
+	const struct plan_kernel *kernels; /* likewise */
+	size_t n_kernels;
+	const struct plan_command *commands;
+	size_t n_commands;
+	const struct plan_binding *bindings;
+	size_t n_bindings;
+	struct span data;
+};
+
+void plan_encode(struct bytes *out, const struct plan *plan);
+/* The plan points into `encoded`. Runners trust the daemon, so only the framing is checked. */
+bool plan_decode(struct span encoded, struct plan *plan);

@@ -1,0 +1,84 @@
+#include "daemon/ipc/program.h"
+
+#include "daemon/ipc/wire.h"
+#include "protocol/dtype.h"
+
+/* The least that a signature takes on the wire, which bounds how many a message can claim. */
+enum { MIN_SIGNATURE_BYTES = 64 };
+
+static void signature_encode(struct bytes *out, const struct signature *signature)
+{
+	wire_put_string(out, signature->symbol);
+	WIRE_PUT_ARRAY(out, signature->parameters, signature->n_parameters);
+	WIRE_PUT_ARRAY(out, signature->types, signature->n_types);
+	wire_put_number(out, signature->value_bytes);
+	for (size_t axis = 0; axis < 3; axis++)
+		wire_put_number(out, signature->block[axis]);
+	wire_put_number(out, signature->shared_bytes);
+}
+
+void program_encode(struct bytes *out, const struct program *program)
+{
+	wire_put_span(out, program->binary);
+	wire_put_string(out, program->log);
+	wire_put_number(out, program->flags);
+	wire_put_number(out, program->n_entries);
+	for (size_t i = 0; i < program->n_entries; i++)
+		signature_encode(out, &program->entries[i]);
+}
+
+static bool type_is_valid(const struct signature *signature, size_t index)
+{
+	const struct type *type = &signature->types[index];
+	uint64_t n_inner = type->kind == TYPE_STRUCT ? type->count : 1;
+
+	if (type->kind >= TYPE_N_KINDS || !type->align)
+		return false;
+	if (type->kind == TYPE_SCALAR)
+		return type->dtype < DTYPE_COUNT;
+	if (type->kind == TYPE_OPAQUE || !n_inner)
+		return true;
+	return type->inner > index && type->inner + n_inner <= signature->n_types;
+}
+
+static bool parameter_is_valid(const struct signature *signature, size_t index)
+{
+	const struct parameter *parameter = &signature->parameters[index];
+
+	return parameter->kind < PARAMETER_N_KINDS && parameter->type < signature->n_types &&
+	       memchr(parameter->name, '\0', sizeof(parameter->name)) &&
+	       memchr(parameter->type_name, '\0', sizeof(parameter->type_name));
+}
+
+static void signature_decode(struct wire_reader *in, struct signature *signature)
+{
+	signature->symbol = wire_get_string(in);
+	signature->parameters =
+	        wire_get_array(in, sizeof(struct parameter), &signature->n_parameters);
+	signature->types = wire_get_array(in, sizeof(struct type), &signature->n_types);
+	signature->value_bytes = wire_get_number(in);
+	for (size_t axis = 0; axis < 3; axis++)
+		signature->block[axis] = wire_get_number(in);
+	signature->shared_bytes = wire_get_number(in);
+
+	for (size_t i = 0; i < signature->n_types; i++)
+		in->failed |= !type_is_valid(signature, i);
+	for (size_t i = 0; i < signature->n_parameters; i++)
+		in->failed |= !parameter_is_valid(signature, i);
+}
+
+bool program_decode(struct span encoded, struct arena *arena, struct program *program)
+{
+	struct wire_reader in = {.rest = encoded};
+
+	program->binary = wire_get_span(&in);
+	program->log = wire_get_string(&in);
+	program->flags = wire_get_number(&in);
+	program->n_entries = wire_get_below(&in, in.rest.size / MIN_SIGNATURE_BYTES + 1);
+
+	struct signature *entries = ARENA_NEW(arena, struct signature, program->n_entries);
+	for (size_t i = 0; i < program->n_entries; i++)
+		signature_decode(&in, &entries[i]);
+	program->entries = entries;
+	return wire_finished(&in);
+}

@@ -1,0 +1,76 @@
+/* Compiled code, with a signature for each entry point that was asked for.
+ * One description of types serves CUDA and Vulkan, so one binder checks arguments for both. */
+#pragma once
+
+#include "protocol/arena.h"
+#include "protocol/bytes.h"
+
+enum type_kind {
+	TYPE_SCALAR,
+	TYPE_ARRAY, /* also a vector, and a matrix as an array of columns */
+	TYPE_STRUCT,
+	TYPE_POINTER,
+	TYPE_OPAQUE, /* only its size is known: a CUDA struct, or void */
+	TYPE_N_KINDS,
+};
+
+struct type {
+	uint32_t kind;   /* enum type_kind */
+	uint32_t dtype;  /* of a scalar */
+	uint32_t size;   /* an array of open length counts as empty */
+	uint32_t align;  /* what its address must be a multiple of; at least 1 */
+	uint32_t offset; /* of a member in its struct */
+	uint32_t count;  /* a struct's members, or an array's elements (0 if its length is open) */
+	uint32_t stride; /* between an array's elements */
+	/* The index of the element, the pointee, or the first of the members, which are adjacent.
+	 * It is greater than this type's own, so there are no cycles. */
+	uint32_t inner;
+};
+
+enum parameter_kind {
+	PARAMETER_VALUE,          /* any CUDA parameter, or a member of the push constants */
+	PARAMETER_STORAGE_BUFFER, /* its type is the block, or the block's only member */
+	PARAMETER_N_KINDS,
+};
+
+struct parameter {
+	uint32_t kind;   /* enum parameter_kind */
+	uint32_t type;   /* an index into the signature's types */
+	uint32_t offset; /* of a value, among the launch's value bytes */
+	uint32_t set;    /* of a descriptor */
+	uint32_t binding;
+	uint32_t read_only;  /* a pointer to const, or a readonly descriptor */
+	char name[64];       /* empty if unknown */
+	char type_name[128]; /* as a user would write it, such as "const float *" */
+};
+
+struct signature {
+	const char *symbol; /* the entry point's name in the binary */
+	/* In the order of `args`: for a shader, descriptors and then push constants. */
+	const struct parameter *parameters;
+	size_t n_parameters;
+	const struct type *types;
+	size_t n_types;
+	uint32_t value_bytes;
+	uint32_t block[3];     /* a shader's workgroup size; zeros for CUDA */
+	uint32_t shared_bytes; /* that the code declares with a fixed size */
+};
+
+enum program_flag {
+	PROGRAM_PRINTS = BIT(0),        /* it can call printf, or fail an assert */
+	PROGRAM_HAS_VARIABLES = BIT(1), /* what one job leaves in them must not reach the next */
+};
+
+struct program {
+	struct span binary; /* a cubin, or SPIR-V */
+	const char *log;    /* the compiler's warnings */
+	uint32_t flags;
+	const struct signature *entries; /* in the order of the request */
+	size_t n_entries;
+};
+
+void program_encode(struct bytes *out, const struct program *program);
+
+/* Checks every index and string, for it may come from a child or a damaged cache. Offsets and
+ * sizes are the binder's to check. The program points into `encoded` and the arena. */
+bool program_decode(struct span encoded, struct arena *arena, struct program *program);

@@ -1,0 +1,81 @@
+/* What a runner needs of an API. A backend only talks to its driver: arguments were checked by
+ * the daemon, and memory is pooled by the executor. No driver type appears outside its folder.
+ *
+ * Operations that are enqueued take effect in order, each seeing all that came before, and have
+ * finished when finish() returns. After any failure but ERR_LIMIT, ERR_UNSUPPORTED, ERR_COMPILE,
+ * ERR_INVALID and ERR_OUT_OF_MEMORY, the device is beyond use and the runner is replaced. */
+#pragma once
+
+#include "daemon/ipc/device_info.h"
+#include "daemon/ipc/plan.h"
+#include "daemon/ipc/program.h"
+
+/* Each backend embeds these three at the start of its own. */
+struct device {
+	const struct backend *backend;
+	struct device_info info;
+};
+
+struct memory {
+	uint64_t size;
+	void *host; /* where the CPU sees MEMORY_HOST; NULL otherwise */
+};
+
+struct module {
+	const struct program *program;
+};
+
+enum memory_kind {
+	MEMORY_DEVICE,
+	MEMORY_HOST, /* pinned, for staging */
+};
+
+/* Slices that the executor makes start at a multiple of this, and so suit any type. */
+enum { SLICE_ALIGNMENT = 256 };
+
+struct slice {
+	struct memory *memory; /* NULL for a null argument */
+	uint64_t offset;
+	uint64_t size; /* may be 0 */
+};
+
+struct launch {
+	struct module *module;
+	size_t entry;
+	const struct plan_launch *shape;
+	const void *values;                  /* the signature's value bytes, without addresses */
+	const struct plan_binding *bindings; /* shape->n_bindings of them */
+	const struct slice *slices;          /* for each binding, from its offset to the end */
+};
+
+struct backend {
+	/* Appends a struct device_info for each device. With no driver there are none; a driver
+	 * that fails is an error. */
+	bool (*discover)(struct bytes *infos, struct error *err);
+	/* Takes one that discover() gave. Pays every one-time cost, so the first job is quick. */
+	struct device *(*open)(const struct device_info *info, struct error *err);
+	void (*close)(struct device *device);
+
+	/* The contents are undefined. Free memory and modules only after finish(). */
+	struct memory *(*allocate)(struct device *device, enum memory_kind kind, uint64_t size,
+	                           struct error *err);
+	void (*free)(struct device *device, struct memory *memory);
+	/* The program outlives the module. */
+	struct module *(*load)(struct device *device, const struct program *program,
+	                       struct error *err);
+	void (*unload)(struct device *device, struct module *module);
+
+	/* Enqueued. The slices are of one size, which is not 0, in any kinds of memory. */
+	bool (*copy)(struct device *device, struct slice to, struct slice from, struct error *err);
+	/* Enqueued. The slice's offset and size are multiples of 4, and it is not empty. */
+	bool (*fill)(struct device *device, struct slice slice, uint32_t word, struct error *err);
+	/* Enqueued. No side of the grid is 0. */
+	bool (*launch)(struct device *device, const struct launch *launch, struct error *err);
+	bool (*finish)(struct device *device, struct error *err);
+
+	/* Appends what kernels printed since the last call. NULL if the API's kernels cannot. */
+	void (*take_printed)(struct device *device, struct bytes *printed);
+};
+
+extern const struct backend cuda_backend;
+extern const struct backend vulkan_backend;

@@ -1,0 +1,122 @@
+/* A job as the client described it, checked as far as that needs no device and no compiler.
+ * Names are resolved to indices, and everything lives in the arena that it was parsed into. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "protocol/api.h"
+#include "protocol/arena.h"
+#include "protocol/limits.h"
+#include "protocol/number.h"
+
+enum { MAX_RANK = 32 };
+
+struct define {
+	const char *name;
+	const char *value;
+};
+
+struct kernel_spec {
+	const char *name;
+	enum language language;
+	struct span code; /* followed by a NUL */
+	const char *entry;
+	struct define *defines;
+	size_t n_defines;
+};
+
+struct shape {
+	uint64_t *sides;
+	size_t rank;
+};
+
+enum buffer_source { SOURCE_ZEROS, SOURCE_FILL, SOURCE_INLINE };
+enum buffer_output { OUTPUT_NONE, OUTPUT_DATA, OUTPUT_BASE64 };
+
+struct buffer_spec {
+	const char *name;
+	enum dtype dtype;
+	struct shape shape;
+	uint64_t size; /* in bytes */
+	enum buffer_source source;
+	const void *data; /* SOURCE_INLINE: every element; SOURCE_FILL: one */
+	enum buffer_output output;
+};
+
+enum argument_kind {
+	ARGUMENT_NULL,
+	ARGUMENT_BUFFER,
+	ARGUMENT_NUMBER,
+	ARGUMENT_LIST,
+	ARGUMENT_STRUCT,
+};
+
+/* An argument as written. What it becomes depends on the kernel's signature. */
+struct argument {
+	enum argument_kind kind;
+	bool typed;       /* a number, or a list of them, written as {"int64": ...} */
+	enum dtype dtype; /* if typed */
+	union {
+		struct {
+			size_t buffer;
+			uint64_t offset; /* in elements */
+		};
+		struct number number;
+		struct {
+			struct argument *items;
+			size_t n_items;
+		};
+	};
+};
+
+struct launch_spec {
+	size_t kernel;
+	struct argument *args;
+	size_t n_args;
+	/* x first, padded with ones. One that was left out is all zeros. */
+	uint64_t block[3];
+	uint64_t tile[3];
+	uint64_t extent[3];  /* the `grid`, or the `size` */
+	bool extent_is_size; /* divide by the tile to get the grid */
+	uint64_t shared_bytes;
+};
+
+struct step_list {
+	struct step_spec *steps;
+	size_t count;
+};
+
+enum step_kind { STEP_LAUNCH, STEP_LOOP };
+
+struct step_spec {
+	enum step_kind kind;
+	size_t number; /* counts all of the job's steps from 0, in the order written */
+	union {
+		struct launch_spec launch;
+		struct {
+			uint64_t repeat;
+			struct step_list body;
+		} loop;
+	};
+};
+
+struct job_spec {
+	const char *label;  /* or NULL */
+	const char *device; /* a UUID prefix, or NULL */
+	enum api api;       /* as stated or as the kernels imply; else API_ANY */
+	double timeout;     /* in seconds */
+	struct kernel_spec *kernels;
+	size_t n_kernels;
+	struct buffer_spec *buffers;
+	size_t n_buffers;
+	struct step_list steps;
+	size_t n_steps; /* those inside loops too */
+};
+
+/* Keeps nothing that points into `json`. Touches no global state, so it may run on any thread. */
+bool job_parse(const cJSON *json, const struct limits *limits, struct arena *arena,
+               struct job_spec *job, struct error *err);
+
+/* Sets the error's path to that of a step, such as "steps[2].steps[0]", followed by `suffix`. */
+void job_locate_step(const struct job_spec *job, size_t number, const char *suffix,
+                     struct error *err);

@@ -1,0 +1,22 @@
+/* JSON through cJSON, with its traps closed: nothing is cut, rounded or ignored in silence. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "protocol/bytes.h"
+#include "protocol/error.h"
+#include "protocol/limits.h"
+
+/* Parses `length` bytes, which it may overwrite. Errors give the line, the column and the cause.
+ * A leading byte-order mark is skipped. Bare NaN and Infinity, as Python writes them, are numbers.
+ * An integer too large for a double also keeps its digits, in `valuestring`.
+ * With no `limits`, only the nesting is bounded. */
+cJSON *json_parse(char *text, size_t length, const struct limits *limits, struct error *err);
+
+/* Appends one line of JSON, without the newline, that parses to exactly the same values. */
+void json_print(struct bytes *out, const cJSON *value);
+
+/* Appends a quoted string. Bytes that are not UTF-8 become U+FFFD. */
+void json_print_text(struct bytes *out, const char *text, size_t length);
+void json_print_string(struct bytes *out, const char *string);
+void json_print_unsigned(struct bytes *out, uint64_t value);

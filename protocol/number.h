@@ -1,0 +1,25 @@
+/* Numbers on their way between JSON and a dtype, exactly or not at all. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "protocol/bytes.h"
+#include "protocol/dtype.h"
+#include "protocol/error.h"
+
+struct number {
+	enum { NUMBER_BOOL, NUMBER_INTEGER, NUMBER_REAL } kind;
+	bool negative;      /* of an integer */
+	uint64_t magnitude; /* of a bool or an integer */
+	double real;        /* the nearest double, whatever the kind */
+};
+
+/* Takes a number, a bool, or a string with an integer, "NaN", "Infinity" or "-Infinity". */
+bool number_from_json(const cJSON *value, struct number *number, struct error *err);
+
+/* Writes one element. Refuses a fraction or a value out of range for an integer type,
+ * and a finite value that a float type would turn into an infinity. */
+bool number_store(const struct number *number, enum dtype dtype, void *element, struct error *err);
+
+/* Appends one element as the shortest JSON that reads back to the same bits. */
+void number_print(struct bytes *out, enum dtype dtype, const void *element);

@@ -1,0 +1,30 @@
+#include <stdlib.h>
+
+#include "tests/unit/unit.h"
+
+/* Only a guard against hangs: compiles are slow under the sanitizers. */
+enum { TIMEOUT_SECONDS = 120 };
+
+static SRunner *runner;
+
+void unit_register(const char *name, const TTest *const *tests, size_t count)
+{
+	Suite *suite = suite_create(name);
+	TCase *group = tcase_create(name);
+
+	tcase_set_timeout(group, TIMEOUT_SECONDS);
+	for (size_t i = 0; i < count; i++)
+		tcase_add_test(group, tests[i]);
+	suite_add_tcase(suite, group);
+	if (!runner)
+		runner = srunner_create(NULL);
+	srunner_add_suite(runner, suite);
+}
+
+int main(void)
+{
+	srunner_run_all(runner, CK_ENV);
+	int failed = srunner_ntests_failed(runner);
+	srunner_free(runner);
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,21 @@
+/* Each file of unit tests is one libcheck suite, which registers itself:
+ *
+ *	UNIT_SUITE("lines", splits_at_newlines, skips_blank_lines)
+ */
+#pragma once
+
+#include <check.h>
+
+#include "protocol/base.h"
+
+void unit_register(const char *name, const TTest *const *tests, size_t count);
+
+#define UNIT_SUITE(name, ...)                                         \
+	__attribute__((constructor)) static void register_suite(void) \
+	{                                                             \
+		const TTest *const tests[] = {__VA_ARGS__};           \
+		unit_register(name, tests, ARRAY_LENGTH(tests));      \
+	}
+
+#define assert_contains(text, part) \
+	ck_assert_msg(strstr(text, part), "\"%s\" lacks \"%s\"", text, part)
