@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) \
-	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
+	-DSOURCE_DIR='"$(srcdir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(VULKAN_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)
@@ -15,10 +15,27 @@ CLEANFILES =
 
 include protocol/local.mk
 include daemon/ipc/local.mk
-include daemon/plan/local.mk
 include daemon/compiler/local.mk
 include daemon/runner/local.mk
 include daemon/local.mk
 include client/local.mk
-include tests/unit/local.mk
 include tests/local.mk
+
+EXTRA_DIST += README.md CHANGELOG.md bootstrap docs examples scripts
+
+.PHONY: bundle
+bundle: $(bin_PROGRAMS) $(pkglibexec_PROGRAMS) $(check_PROGRAMS)
+	$(AM_V_GEN)'$(srcdir)/scripts/bundle' bundle '$(srcdir)' $^
+
+clean-local:
+	rm -rf bundle
+
+dist-hook:
+	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +
+
+.PHONY: check-programs print-cppflags
+check-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
+
+print-cppflags:
+	@printf '%s\n' $(DEFAULT_INCLUDES) $(AM_CPPFLAGS)

@@ -14,7 +14,7 @@ PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
 PKG_CHECK_MODULES([DAEMON], [libuv libxxhash])
 PKG_CHECK_MODULES([VULKAN], [vulkan])
 dnl Debian 12's shared libshaderc crashes, so link the static one with all that it needs.
-PKG_CHECK_MODULES([SHADER], [shaderc_combined spirv glslang SPIRV-Tools spirv-cross-c-shared])
+PKG_CHECK_MODULES([SHADER], [shaderc_combined spirv glslang SPIRV-Tools SPIRV-Headers])
 PKG_CHECK_MODULES([CHECK], [check])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h not found: install uthash-dev])])
 

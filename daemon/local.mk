@@ -1,0 +1,33 @@
+# The parts that do no I/O, which the unit tests link too.
+noinst_LIBRARIES += daemon/libpure.a
+daemon_libpure_a_SOURCES = \
+	daemon/plan/arguments.c daemon/plan/arguments.h \
+	daemon/plan/bind.c daemon/plan/bind.h \
+	daemon/plan/dimensions.c daemon/plan/dimensions.h \
+	daemon/plan/fit.c daemon/plan/fit.h \
+	daemon/schedule/devices.c daemon/schedule/devices.h \
+	daemon/schedule/queue.c daemon/schedule/queue.h
+
+bin_PROGRAMS += gpud
+gpud_SOURCES = \
+	daemon/log.c daemon/log.h \
+	daemon/main.c \
+	daemon/options.c daemon/options.h \
+	daemon/tasks.c daemon/tasks.h \
+	daemon/children/compilers.c daemon/children/compilers.h \
+	daemon/children/disk_cache.c daemon/children/disk_cache.h \
+	daemon/children/programs.c daemon/children/programs.h \
+	daemon/children/runner.c daemon/children/runner.h \
+	daemon/children/runners.c daemon/children/runners.h \
+	daemon/children/supervisor.c daemon/children/supervisor.h \
+	daemon/server/call.c daemon/server/call.h \
+	daemon/server/connection.c daemon/server/connection.h \
+	daemon/server/discovery.c daemon/server/discovery.h \
+	daemon/server/job.c daemon/server/job.h \
+	daemon/server/listener.c daemon/server/listener.h \
+	daemon/server/methods.c daemon/server/methods.h \
+	daemon/server/reply.c daemon/server/reply.h \
+	daemon/server/report.c daemon/server/report.h \
+	daemon/server/server.c daemon/server/server.h \
+	daemon/server/station.c daemon/server/station.h
+gpud_LDADD = daemon/libpure.a $(ipc_libs) $(DAEMON_LIBS)

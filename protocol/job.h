@@ -8,8 +8,7 @@
 #include "protocol/arena.h"
 #include "protocol/limits.h"
 #include "protocol/number.h"
-
-enum { MAX_RANK = 32 };
+#include "protocol/shape.h"
 
 struct define {
 	const char *name;
@@ -20,14 +19,10 @@ struct kernel_spec {
 	const char *name;
 	enum language language;
 	struct span code; /* followed by a NUL */
+	const char *filename; /* what the compiler's messages call the code */
 	const char *entry;
 	struct define *defines;
 	size_t n_defines;
-};
-
-struct shape {
-	uint64_t *sides;
-	size_t rank;
 };
 
 enum buffer_source { SOURCE_ZEROS, SOURCE_FILL, SOURCE_INLINE };

@@ -7,9 +7,10 @@
 #include "protocol/error.h"
 #include "protocol/limits.h"
 
-/* Parses `length` bytes, which it may overwrite. Errors give the line, the column and the cause.
+/* Parses `length` bytes, which a NUL must follow and which it may overwrite.
+ * Errors give the line, the column and the cause.
  * A leading byte-order mark is skipped. Bare NaN and Infinity, as Python writes them, are numbers.
- * An integer too large for a double also keeps its digits, in `valuestring`.
+ * A whole number that was not written as a short integer keeps its literal in `valuestring`.
  * With no `limits`, only the nesting is bounded. */
 cJSON *json_parse(char *text, size_t length, const struct limits *limits, struct error *err);
 
@@ -20,3 +21,29 @@ void json_print(struct bytes *out, const cJSON *value);
 void json_print_text(struct bytes *out, const char *text, size_t length);
 void json_print_string(struct bytes *out, const char *string);
 void json_print_unsigned(struct bytes *out, uint64_t value);
+
+/* These two take NULL, and give NULL for what is absent or of another type. */
+static inline cJSON *json_get(const cJSON *object, const char *key)
+{
+	return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+static inline const char *json_get_string(const cJSON *object, const char *key)
+{
+	return cJSON_GetStringValue(json_get(object, key));
+}
+
+/* These give "" and 0 instead. */
+static inline const char *json_text(const cJSON *object, const char *key)
+{
+	const char *text = json_get_string(object, key);
+
+	return text ? text : "";
+}
+
+static inline double json_get_number(const cJSON *object, const char *key)
+{
+	const cJSON *value = json_get(object, key);
+
+	return cJSON_IsNumber(value) ? value->valuedouble : 0;
+}

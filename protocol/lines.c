@@ -15,18 +15,6 @@ void lines_finish(struct lines *lines)
 	bytes_append(&lines->received, "\n", 1);
 }
 
-static enum line_status wait_for_more(struct lines *lines, size_t max_length)
-{
-	struct bytes *received = &lines->received;
-	bool overflows = !lines->skipping && received->size - lines->start > max_length;
-
-	lines->skipping |= overflows;
-	bytes_drop_front(received, lines->skipping ? received->size : lines->start);
-	lines->start = 0;
-	lines->searched = received->size;
-	return overflows ? LINE_TOO_LONG : LINE_INCOMPLETE;
-}
-
 enum line_status lines_next(struct lines *lines, size_t max_length, char **line, size_t *length)
 {
 	struct bytes *received = &lines->received;
@@ -49,7 +37,18 @@ enum line_status lines_next(struct lines *lines, size_t max_length, char **line,
 		else if (strspn(*line, " \t\r") < *length)
 			return LINE_READY;
 	}
-	return wait_for_more(lines, max_length);
+
+	if (!lines->skipping && received->size - lines->start > max_length) {
+		*line = received->data + lines->start;
+		*length = received->size - lines->start;
+		lines->skipping = true;
+		lines->searched = received->size;
+		return LINE_TOO_LONG;
+	}
+	bytes_drop_front(received, lines->skipping ? received->size : lines->start);
+	lines->start = 0;
+	lines->searched = received->size;
+	return LINE_INCOMPLETE;
 }
 
 void lines_free(struct lines *lines)

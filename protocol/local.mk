@@ -3,14 +3,31 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/api.c protocol/api.h \
 	protocol/arena.c protocol/arena.h \
 	protocol/base.c protocol/base.h \
+	protocol/base64.c protocol/base64.h \
 	protocol/bytes.c protocol/bytes.h \
-	protocol/dtype.c protocol/dtype.h protocol/dtypes.def \
-	protocol/error.c protocol/error.h protocol/errors.def \
+	protocol/dtype.c protocol/dtype.h \
+	protocol/dtypes.def \
+	protocol/error.c protocol/error.h \
+	protocol/errors.def \
+	protocol/file.c protocol/file.h \
 	protocol/job.h \
 	protocol/json.h \
-	protocol/limits.c protocol/limits.h protocol/limits.def \
+	protocol/json_parse.c \
+	protocol/json_print.c \
+	protocol/limits.c protocol/limits.def protocol/limits.h \
 	protocol/lines.c protocol/lines.h \
-	protocol/number.h \
-	protocol/socket.c protocol/socket.h
+	protocol/number.c protocol/number.h \
+	protocol/reader.c protocol/reader.h \
+	protocol/shape.c protocol/shape.h \
+	protocol/socket.c protocol/socket.h \
+	protocol/suggest.c protocol/suggest.h \
+	protocol/utf8.c protocol/utf8.h \
+	protocol/job/argument.c \
+	protocol/job/array.c \
+	protocol/job/buffer.c \
+	protocol/job/job.c \
+	protocol/job/kernel.c \
+	protocol/job/parser.h \
+	protocol/job/step.c
 
 protocol_libs = protocol/libprotocol.a $(PROTOCOL_LIBS) -lm

@@ -7,6 +7,9 @@
 #include "protocol/dtype.h"
 #include "protocol/error.h"
 
+/* From here on doubles skip integers, so JSON carries them as strings. */
+#define FIRST_INEXACT_INTEGER ((uint64_t)1 << 53)
+
 struct number {
 	enum { NUMBER_BOOL, NUMBER_INTEGER, NUMBER_REAL } kind;
 	bool negative;      /* of an integer */
@@ -20,6 +23,9 @@ bool number_from_json(const cJSON *value, struct number *number, struct error *e
 /* Writes one element. Refuses a fraction or a value out of range for an integer type,
  * and a finite value that a float type would turn into an infinity. */
 bool number_store(const struct number *number, enum dtype dtype, void *element, struct error *err);
+
+/* The value of one element, rounded if it is a large integer. */
+double number_load(enum dtype dtype, const void *element);
 
 /* Appends one element as the shortest JSON that reads back to the same bits. */
 void number_print(struct bytes *out, enum dtype dtype, const void *element);

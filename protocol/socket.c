@@ -4,6 +4,13 @@
 #include <string.h>
 #include <sys/socket.h>
 
+enum rpc_code rpc_code_for(enum error_kind kind)
+{
+	if (kind == ERR_INVALID)
+		return RPC_INVALID_PARAMS;
+	return kind == ERR_INTERNAL ? RPC_INTERNAL_ERROR : RPC_SERVER_ERROR;
+}
+
 const char *socket_path(const char *option)
 {
 	const char *variable = getenv("GPUD_SOCKET");

@@ -20,6 +20,8 @@ enum rpc_code {
 	RPC_SERVER_ERROR = -32000,
 };
 
+enum rpc_code rpc_code_for(enum error_kind kind);
+
 /* The --socket option if it is not NULL, else $GPUD_SOCKET, else the system's socket. */
 const char *socket_path(const char *option);
 bool socket_address(const char *path, struct sockaddr_un *address, struct error *err);

@@ -1,0 +1,31 @@
+check_PROGRAMS += test-unit
+test_unit_SOURCES = \
+	tests/unit/devices_test.c \
+	tests/unit/json_test.c \
+	tests/unit/lines_test.c \
+	tests/unit/link_test.c \
+	tests/unit/main.c \
+	tests/unit/number_test.c \
+	tests/unit/queue_test.c \
+	tests/unit/unit.h
+test_unit_LDADD = daemon/libpure.a $(compiler_libs) $(CHECK_LIBS)
+
+check_PROGRAMS += test-replay
+test_replay_SOURCES = \
+	tests/replay/daemon.c tests/replay/daemon.h \
+	tests/replay/main.c \
+	tests/replay/match.c \
+	tests/replay/offline.c \
+	tests/replay/replay.h
+test_replay_LDADD = daemon/libpure.a $(client_libs) $(compiler_libs)
+
+check_PROGRAMS += bench-round-trip
+bench_round_trip_SOURCES = tests/bench/round_trip.c
+bench_round_trip_LDADD = $(client_libs)
+
+test_files = tests/run tests/pytest.ini tests/conftest.py tests/harness.py \
+	tests/jobs tests/daemon tests/bench
+EXTRA_DIST += $(test_files)
+
+check-local: all
+	GPUD_BIN='$(abs_builddir)' '$(srcdir)/tests/run'

@@ -1,0 +1,25 @@
+noinst_LIBRARIES += daemon/compiler/libcompiler.a
+daemon_compiler_libcompiler_a_SOURCES = \
+	daemon/compiler/compilation.c daemon/compiler/compilation.h \
+	daemon/compiler/vulkan/glsl.c \
+	daemon/compiler/vulkan/module.c daemon/compiler/vulkan/module.h \
+	daemon/compiler/vulkan/reflect.c daemon/compiler/vulkan/reflect.h \
+	daemon/compiler/vulkan/spirv.c \
+	daemon/compiler/vulkan/types.c daemon/compiler/vulkan/types.h
+if HAVE_CUDA
+daemon_compiler_libcompiler_a_SOURCES += \
+	daemon/compiler/cuda/build.c daemon/compiler/cuda/build.h \
+	daemon/compiler/cuda/cubin.c daemon/compiler/cuda/cubin.h \
+	daemon/compiler/cuda/cuda.c \
+	daemon/compiler/cuda/entries.c daemon/compiler/cuda/entries.h \
+	daemon/compiler/cuda/nvrtc.c \
+	daemon/compiler/cuda/parameter_names.c daemon/compiler/cuda/parameter_names.h \
+	daemon/compiler/cuda/probe.c daemon/compiler/cuda/probe.cuh daemon/compiler/cuda/probe.h
+endif
+$(daemon_compiler_libcompiler_a_OBJECTS): $(filter %.cuh,$(daemon_compiler_libcompiler_a_SOURCES))
+
+compiler_libs = daemon/compiler/libcompiler.a $(ipc_libs) $(SHADER_LIBS) -lstdc++ -lm
+
+pkglibexec_PROGRAMS += gpud-compiler
+gpud_compiler_SOURCES = daemon/compiler/main.c
+gpud_compiler_LDADD = $(compiler_libs)

@@ -27,6 +27,7 @@ void compile_request_encode(struct bytes *out, const struct compile_request *req
 	wire_put_number(out, request->target);
 	wire_put_number(out, kernel->language);
 	wire_put_span(out, kernel->code);
+	wire_put_string(out, kernel->filename);
 	wire_put_number(out, kernel->n_defines);
 	for (size_t i = 0; i < kernel->n_defines; i++) {
 		wire_put_string(out, kernel->defines[i].name);
@@ -46,6 +47,7 @@ bool compile_request_decode(struct span message, struct arena *arena,
 	*request = (struct compile_request){.target = wire_get_below(&in, UINT32_MAX)};
 	kernel->language = wire_get_below(&in, LANGUAGE_COUNT);
 	kernel->code = wire_get_span(&in);
+	kernel->filename = wire_get_string(&in);
 	kernel->n_defines = wire_get_below(&in, in.rest.size);
 	kernel->defines = ARENA_NEW(arena, struct define, kernel->n_defines);
 	for (size_t i = 0; i < kernel->n_defines; i++) {

@@ -3,11 +3,15 @@ daemon_ipc_libipc_a_SOURCES = \
 	daemon/ipc/child.c daemon/ipc/child.h \
 	daemon/ipc/compile.c daemon/ipc/compile.h \
 	daemon/ipc/device_info.c daemon/ipc/device_info.h \
+	daemon/ipc/embed.h \
+	daemon/ipc/library.c daemon/ipc/library.h \
 	daemon/ipc/link.c daemon/ipc/link.h \
 	daemon/ipc/messages.h \
 	daemon/ipc/outcome.c daemon/ipc/outcome.h \
 	daemon/ipc/plan.c daemon/ipc/plan.h \
 	daemon/ipc/program.c daemon/ipc/program.h \
+	daemon/ipc/spirv.h \
+	daemon/ipc/toolkit.c daemon/ipc/toolkit.h \
 	daemon/ipc/window.h \
 	daemon/ipc/wire.c daemon/ipc/wire.h
 

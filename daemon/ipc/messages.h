@@ -2,17 +2,15 @@
 #pragma once
 
 enum message_type {
-	/* From a compiler, first: a string that changes whenever its output could. */
-	MESSAGE_TOOLCHAIN,
 	/* To a compiler: a struct compile_request. */
 	MESSAGE_COMPILE,
-	/* From a compiler: an error or success; the log; after success, a span with the program. */
+	/* From a compiler: an error or success; the log; a span with the program, if any. */
 	MESSAGE_COMPILED,
 
 	/* From a runner, first: an error or success; an array of struct device_info.
 	 * A machine without the API's driver has no devices, which is no error. */
 	MESSAGE_DEVICES,
-	/* To a runner, once: a span with the UUID of the device to open. */
+	/* To a runner, once: the bare UUID of the device to open. */
 	MESSAGE_OPEN,
 	/* From a runner, when it is warm: an error or success. */
 	MESSAGE_OPENED,

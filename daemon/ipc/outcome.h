@@ -5,7 +5,6 @@
 #include "protocol/error.h"
 
 #define NO_STEP UINT64_MAX
-#define MAX_PRINTED_BYTES MIB
 
 struct outcome {
 	uint64_t ticket;

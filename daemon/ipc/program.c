@@ -25,6 +25,11 @@ void program_encode(struct bytes *out, const struct program *program)
 	wire_put_number(out, program->n_entries);
 	for (size_t i = 0; i < program->n_entries; i++)
 		signature_encode(out, &program->entries[i]);
+	wire_put_number(out, program->n_variables);
+	for (size_t i = 0; i < program->n_variables; i++) {
+		wire_put_string(out, program->variables[i].symbol);
+		wire_put_number(out, program->variables[i].size);
+	}
 }
 
 static bool type_is_valid(const struct signature *signature, size_t index)
@@ -80,5 +85,32 @@ bool program_decode(struct span encoded, struct arena *arena, struct program *pr
 	for (size_t i = 0; i < program->n_entries; i++)
 		signature_decode(&in, &entries[i]);
 	program->entries = entries;
+
+	program->n_variables = wire_get_below(&in, in.rest.size / sizeof(struct variable) + 1);
+	struct variable *variables = ARENA_NEW(arena, struct variable, program->n_variables);
+	for (size_t i = 0; i < program->n_variables; i++) {
+		variables[i].symbol = wire_get_string(&in);
+		variables[i].size = wire_get_number(&in);
+	}
+	program->variables = variables;
 	return wire_finished(&in);
+}
+
+void parameter_print(struct bytes *out, const struct parameter *parameter)
+{
+	const char *type = parameter->type_name;
+	size_t length = strlen(type);
+	bool needs_space = *parameter->name && length && type[length - 1] != '*';
+
+	bytes_printf(out, "%s%s%s", type, needs_space ? " " : "", parameter->name);
+}
+
+void signature_print(struct bytes *out, const char *entry, const struct signature *signature)
+{
+	bytes_printf(out, "%s(", entry);
+	for (size_t i = 0; i < signature->n_parameters; i++) {
+		bytes_append_string(out, i ? ", " : "");
+		parameter_print(out, &signature->parameters[i]);
+	}
+	bytes_append_string(out, ")");
 }

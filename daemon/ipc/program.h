@@ -58,7 +58,13 @@ struct signature {
 
 enum program_flag {
 	PROGRAM_PRINTS = BIT(0),        /* it can call printf, or fail an assert */
-	PROGRAM_HAS_VARIABLES = BIT(1), /* what one job leaves in them must not reach the next */
+	PROGRAM_USES_HEAP = BIT(1), /* what it fails to free is gone until the runner ends */
+};
+
+/* A __device__ or __constant__ variable. What one job leaves in it must not reach the next. */
+struct variable {
+	const char *symbol;
+	uint64_t size;
 };
 
 struct program {
@@ -67,6 +73,8 @@ struct program {
 	uint32_t flags;
 	const struct signature *entries; /* in the order of the request */
 	size_t n_entries;
+	const struct variable *variables;
+	size_t n_variables;
 };
 
 void program_encode(struct bytes *out, const struct program *program);
@@ -74,3 +82,7 @@ void program_encode(struct bytes *out, const struct program *program);
 /* Checks every index and string, for it may come from a child or a damaged cache. Offsets and
  * sizes are the binder's to check. The program points into `encoded` and the arena. */
 bool program_decode(struct span encoded, struct arena *arena, struct program *program);
+
+/* For people: "const float *x", and "saxpy(float *y, const float *x, float a)". */
+void parameter_print(struct bytes *out, const struct parameter *parameter);
+void signature_print(struct bytes *out, const char *entry, const struct signature *signature);

@@ -2,8 +2,8 @@
  * the daemon, and memory is pooled by the executor. No driver type appears outside its folder.
  *
  * Operations that are enqueued take effect in order, each seeing all that came before, and have
- * finished when finish() returns. After any failure but ERR_LIMIT, ERR_UNSUPPORTED, ERR_COMPILE,
- * ERR_INVALID and ERR_OUT_OF_MEMORY, the device is beyond use and the runner is replaced. */
+ * finished when finish() returns. After ERR_FAULT or ERR_INTERNAL the runner is replaced.
+ * A context lasts as long as the process, which always ends by being killed. */
 #pragma once
 
 #include "daemon/ipc/device_info.h"
@@ -11,7 +11,7 @@
 #include "daemon/ipc/program.h"
 
 /* Each backend embeds these three at the start of its own. */
-struct device {
+struct context {
 	const struct backend *backend;
 	struct device_info info;
 };
@@ -39,6 +39,11 @@ struct slice {
 	uint64_t size; /* may be 0 */
 };
 
+static inline struct slice slice_part(struct slice whole, uint64_t offset, uint64_t size)
+{
+	return (struct slice){whole.memory, whole.offset + offset, size};
+}
+
 struct launch {
 	struct module *module;
 	size_t entry;
@@ -53,28 +58,30 @@ struct backend {
 	 * that fails is an error. */
 	bool (*discover)(struct bytes *infos, struct error *err);
 	/* Takes one that discover() gave. Pays every one-time cost, so the first job is quick. */
-	struct device *(*open)(const struct device_info *info, struct error *err);
-	void (*close)(struct device *device);
+	struct context *(*open)(const struct device_info *info, struct error *err);
 
 	/* The contents are undefined. Free memory and modules only after finish(). */
-	struct memory *(*allocate)(struct device *device, enum memory_kind kind, uint64_t size,
+	struct memory *(*allocate)(struct context *context, enum memory_kind kind, uint64_t size,
 	                           struct error *err);
-	void (*free)(struct device *device, struct memory *memory);
+	void (*free)(struct context *context, struct memory *memory);
 	/* The program outlives the module. */
-	struct module *(*load)(struct device *device, const struct program *program,
+	struct module *(*load)(struct context *context, const struct program *program,
 	                       struct error *err);
-	void (*unload)(struct device *device, struct module *module);
+	void (*unload)(struct context *context, struct module *module);
+	/* Where one of the program's variables is; the memory belongs to the module.
+	 * NULL if the API's programs have none. */
+	struct memory *(*variable)(struct module *module, size_t index);
 
 	/* Enqueued. The slices are of one size, which is not 0, in any kinds of memory. */
-	bool (*copy)(struct device *device, struct slice to, struct slice from, struct error *err);
+	bool (*copy)(struct context *context, struct slice to, struct slice from, struct error *err);
 	/* Enqueued. The slice's offset and size are multiples of 4, and it is not empty. */
-	bool (*fill)(struct device *device, struct slice slice, uint32_t word, struct error *err);
+	bool (*fill)(struct context *context, struct slice slice, uint32_t word, struct error *err);
 	/* Enqueued. No side of the grid is 0. */
-	bool (*launch)(struct device *device, const struct launch *launch, struct error *err);
-	bool (*finish)(struct device *device, struct error *err);
+	bool (*launch)(struct context *context, const struct launch *launch, struct error *err);
+	bool (*finish)(struct context *context, struct error *err);
 
 	/* Appends what kernels printed since the last call. NULL if the API's kernels cannot. */
-	void (*take_printed)(struct device *device, struct bytes *printed);
+	void (*take_printed)(struct context *context, struct bytes *printed);
 };
 
 extern const struct backend cuda_backend;

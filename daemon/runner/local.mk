@@ -1,0 +1,28 @@
+pkglibexec_PROGRAMS += gpud-runner
+gpud_runner_SOURCES = \
+	daemon/runner/backend.h \
+	daemon/runner/buffers.c daemon/runner/buffers.h \
+	daemon/runner/executor.c daemon/runner/executor.h \
+	daemon/runner/main.c \
+	daemon/runner/modules.c daemon/runner/modules.h \
+	daemon/runner/pool.c daemon/runner/pool.h \
+	daemon/runner/transfer.c daemon/runner/transfer.h \
+	daemon/runner/vulkan/backend.c \
+	daemon/runner/vulkan/batch.c \
+	daemon/runner/vulkan/context.h \
+	daemon/runner/vulkan/devices.c \
+	daemon/runner/vulkan/features.c daemon/runner/vulkan/features.h \
+	daemon/runner/vulkan/launch.c \
+	daemon/runner/vulkan/loop_guard.c daemon/runner/vulkan/loop_guard.h \
+	daemon/runner/vulkan/memory.c \
+	daemon/runner/vulkan/pipeline.c
+if HAVE_CUDA
+gpud_runner_SOURCES += \
+	daemon/runner/cuda/backend.c \
+	daemon/runner/cuda/context.h \
+	daemon/runner/cuda/devices.c \
+	daemon/runner/cuda/driver.c daemon/runner/cuda/driver.h \
+	daemon/runner/cuda/kernels.c \
+	daemon/runner/cuda/printed.c
+endif
+gpud_runner_LDADD = $(ipc_libs) $(VULKAN_LIBS)

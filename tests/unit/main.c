@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/unit/unit.h"
@@ -25,6 +26,7 @@ int main(void)
 {
 	srunner_run_all(runner, CK_ENV);
 	int failed = srunner_ntests_failed(runner);
+	printf("unit: %d passed, %d failed, 0 skipped\n", srunner_ntests_run(runner) - failed, failed);
 	srunner_free(runner);
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -19,3 +19,13 @@ void unit_register(const char *name, const TTest *const *tests, size_t count);
 
 #define assert_contains(text, part) \
 	ck_assert_msg(strstr(text, part), "\"%s\" lacks \"%s\"", text, part)
+
+/* SplitMix64, so that a seed gives the same cases everywhere. */
+static inline uint64_t unit_random(uint64_t *state)
+{
+	uint64_t z = *state += 0x9e3779b97f4a7c15;
+
+	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+	z = (z ^ z >> 27) * 0x94d049bb133111eb;
+	return z ^ z >> 31;
+}

@@ -1,0 +1,10 @@
+/* Each of these returns gpuctl's exit status. */
+#pragma once
+
+#include "client/gpuctl/options.h"
+
+int command_submit(const struct options *options);
+int command_devices(const struct options *options);
+int command_jobs(const struct options *options);
+int command_cancel(const struct options *options);
+int command_status(const struct options *options);

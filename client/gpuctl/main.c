@@ -1,0 +1,31 @@
+#include <err.h>
+#include <stdio.h>
+
+#include "client/gpuctl/commands.h"
+#include "client/gpuctl/show.h"
+
+enum { JOB_OPTIONS = BIT(OPTION_DEVICE) | BIT(OPTION_TIMEOUT) };
+
+static const struct command commands[] = {
+	{"submit", "JOB.json...", "run jobs; - is standard input", 1, SIZE_MAX, JOB_OPTIONS,
+         command_submit},
+	{"devices", "", "list the devices", 0, 0, 0, command_devices},
+	{"jobs", "", "list your jobs", 0, 0, 0, command_jobs},
+	{"cancel", "JOB", "cancel a job, by its number", 1, 1, 0, command_cancel},
+	{"status", "", "show the daemon's limits and counters", 0, 0, 0, command_status},
+};
+
+int main(int argc, char **argv)
+{
+	struct options options;
+	struct error error;
+	int status = options_parse(&options, commands, ARRAY_LENGTH(commands), argc, argv, &error)
+	                     ? options.command->run(&options)
+	                     : show_own_error(&options, NULL, &error);
+
+	if (fflush(stdout) || ferror(stdout)) {
+		warn("cannot write the output");
+		return status ? status : error_exit_status(ERR_INVALID);
+	}
+	return status;
+}

@@ -1,0 +1,133 @@
+/* The commands that make one request about the daemon. */
+#include <stdlib.h>
+
+#include "client/gpuctl/commands.h"
+#include "client/gpuctl/session.h"
+#include "client/gpuctl/show.h"
+
+static int ask(const struct options *options, const char *method, const cJSON *params,
+               void (*show_result)(const cJSON *result))
+{
+	struct client client;
+	struct error err;
+
+	if (!session_open(&client, options, &err))
+		return show_own_error(options, NULL, &err);
+	cJSON *reply = client_call(&client, method, params, &err);
+	client_close(&client);
+	if (!reply)
+		return show_own_error(options, NULL, &err);
+
+	int status = show_reply(options, NULL, reply, show_result);
+	cJSON_Delete(reply);
+	return status;
+}
+
+static void show_devices(const cJSON *devices)
+{
+	struct table table = {0};
+	const cJSON *device;
+
+	table_row(&table, "UUID\tNAME\tKIND\tAPIS\tMEMORY\tQUEUED\tSTATE");
+	cJSON_ArrayForEach (device, devices) {
+		const cJSON *apis = json_get(device, "apis");
+		const char *second_api = cJSON_GetStringValue(cJSON_GetArrayItem(apis, 1));
+		const char *reason = json_text(device, "reason");
+
+		table_cell(&table, "%s", json_text(device, "uuid"));
+		table_cell(&table, "%s", json_text(device, "name"));
+		table_cell(&table, "%s", json_text(device, "kind"));
+		table_cell(&table, "%s%s%s", cJSON_GetStringValue(cJSON_GetArrayItem(apis, 0)),
+		           second_api ? "," : "", second_api ? second_api : "");
+		table_cell(&table, "%s", format_bytes(json_get_number(device, "memory_bytes")).text);
+		table_cell(&table, "%.0f", json_get_number(device, "queued"));
+		table_cell(&table, "%s%s%s", json_text(device, "state"), *reason ? ": " : "", reason);
+		table_end_row(&table);
+	}
+	table_show(&table);
+}
+
+int command_devices(const struct options *options)
+{
+	return ask(options, "devices", NULL, show_devices);
+}
+
+static void show_jobs(const cJSON *jobs)
+{
+	struct table table = {0};
+	const cJSON *job;
+
+	table_row(&table, "JOB\tUID\tSTATE\tAGE\tDEVICE\tLABEL");
+	cJSON_ArrayForEach (job, jobs) {
+		table_cell(&table, "%.0f", json_get_number(job, "job"));
+		table_cell(&table, "%.0f", json_get_number(job, "uid"));
+		table_cell(&table, "%s", json_text(job, "state"));
+		table_cell(&table, "%s", format_duration(json_get_number(job, "age_seconds") * 1e6).text);
+		table_cell(&table, "%.18s", json_text(job, "device"));
+		table_cell(&table, "%s", json_text(job, "label"));
+		table_end_row(&table);
+	}
+	table_show(&table);
+}
+
+int command_jobs(const struct options *options)
+{
+	return ask(options, "jobs", NULL, show_jobs);
+}
+
+static void show_nothing(UNUSED const cJSON *result)
+{
+}
+
+int command_cancel(const struct options *options)
+{
+	cJSON *params = cJSON_CreateObject();
+
+	cJSON_AddStringToObject(params, "job", options->operands[0]);
+	int status = ask(options, "cancel", params, show_nothing);
+	cJSON_Delete(params);
+	return status;
+}
+
+/* Numbers with a prefix are details, shown only if they are not zero. */
+static void add_numbers(struct table *table, const char *prefix, const cJSON *object)
+{
+	const cJSON *member;
+
+	cJSON_ArrayForEach (member, object) {
+		if (cJSON_IsNumber(member) && (!*prefix || member->valuedouble != 0)) {
+			table_cell(table, "  %s%s", prefix, member->string);
+			table_cell(table, "%.15g", member->valuedouble);
+			table_end_row(table);
+		}
+	}
+}
+
+static void show_status(const cJSON *status)
+{
+	const cJSON *counters = json_get(status, "counters");
+	struct table table = {0};
+	const cJSON *item;
+
+	show(stdout, "gpud %s, protocol %.0f, up %.0f s\n\n", json_text(status, "version"),
+	     json_get_number(status, "protocol"), json_get_number(status, "uptime_seconds"));
+	show_devices(json_get(status, "devices"));
+	cJSON_ArrayForEach (item, json_get(status, "driver_failures"))
+		show(stdout, "%s failed to start: %s\n", item->string, cJSON_GetStringValue(item));
+
+	table_row(&table, "\ncounters");
+	add_numbers(&table, "", counters);
+	add_numbers(&table, "failed: ", json_get(counters, "failed"));
+	cJSON_ArrayForEach (item, json_get(status, "users")) {
+		table_row(&table, "\nuser");
+		add_numbers(&table, "", item);
+	}
+	table_row(&table, "\nlimits");
+	add_numbers(&table, "", json_get(status, "limits"));
+	table_show(&table);
+}
+
+int command_status(const struct options *options)
+{
+	return ask(options, "status", NULL, show_status);
+}

@@ -1,0 +1,69 @@
+#include "client/gpuctl/result.h"
+
+#include "client/gpuctl/show.h"
+
+/* Longer data is shown by its two ends. */
+enum { MAX_SHOWN = 1000, SHOWN_AT_EACH_END = 8 };
+
+static void append_element(struct bytes *out, const cJSON *element)
+{
+	if (cJSON_IsString(element))
+		bytes_append_string(out, element->valuestring);
+	else
+		json_print(out, element);
+}
+
+static void append_list(struct bytes *out, const cJSON *list)
+{
+	int count = cJSON_GetArraySize(list);
+	int index = 0;
+	const cJSON *element;
+
+	bytes_append_string(out, "[");
+	cJSON_ArrayForEach (element, list) {
+		bool is_shown = count <= MAX_SHOWN || index < SHOWN_AT_EACH_END ||
+		                index >= count - SHOWN_AT_EACH_END;
+
+		if (is_shown) {
+			bytes_append_string(out, index ? ", " : "");
+			append_element(out, element);
+		} else if (index == SHOWN_AT_EACH_END) {
+			bytes_printf(out, ", ... %d more, which --json shows ...", count - 2 * SHOWN_AT_EACH_END);
+		}
+		index++;
+	}
+	bytes_append_string(out, "]");
+}
+
+static void show_buffer(const cJSON *buffer)
+{
+	struct bytes line = {0};
+
+	bytes_printf(&line, "%s: %s", buffer->string, json_text(buffer, "dtype"));
+	append_list(&line, json_get(buffer, "shape"));
+	if (json_get(buffer, "data")) {
+		bytes_append_string(&line, " = ");
+		append_list(&line, json_get(buffer, "data"));
+	} else if (json_get(buffer, "base64")) {
+		bytes_printf(&line, " = base64 %s", json_text(buffer, "base64"));
+	}
+	show(stdout, "%s\n", line.data);
+	bytes_free(&line);
+}
+
+void show_job_result(const cJSON *result)
+{
+	const cJSON *device = json_get(result, "device");
+	const cJSON *phases = json_get(result, "phases_us");
+	const cJSON *buffer;
+
+	show_block(stderr, json_get_string(result, "log"));
+	show_block(stdout, json_get_string(result, "printed"));
+	cJSON_ArrayForEach (buffer, json_get(result, "buffers"))
+		show_buffer(buffer);
+	show(stdout, "job %.0f on %s (%s): compile %s, queue %s, run %s\n", json_get_number(result, "job"),
+	     json_text(device, "name"), json_text(device, "api"),
+	     format_duration(json_get_number(phases, "compile")).text,
+	     format_duration(json_get_number(phases, "queue")).text,
+	     format_duration(json_get_number(phases, "run")).text);
+}

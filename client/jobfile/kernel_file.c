@@ -1,0 +1,63 @@
+/* A kernel's `file` becomes its code. */
+#include <strings.h>
+
+#include "client/jobfile/job_file.h"
+#include "protocol/api.h"
+#include "protocol/base64.h"
+#include "protocol/file.h"
+
+static const struct {
+	const char *extension;
+	enum language language;
+} extensions[] = {
+	{".cu", LANGUAGE_CUDA},   {".cuh", LANGUAGE_CUDA},  {".comp", LANGUAGE_GLSL},
+	{".glsl", LANGUAGE_GLSL}, {".spv", LANGUAGE_SPIRV},
+};
+
+static void add_language(cJSON *kernel, const char *path)
+{
+	const char *extension = strrchr(path, '.');
+
+	for (size_t i = 0; extension && i < ARRAY_LENGTH(extensions); i++)
+		if (!strcasecmp(extension, extensions[i].extension) && !json_get(kernel, "language"))
+			cJSON_AddStringToObject(kernel, "language", language_names[extensions[i].language]);
+}
+
+static void add_code(cJSON *kernel, const struct bytes *code)
+{
+	struct bytes encoded = {0};
+
+	if (strlen(code->data) == code->size) {
+		cJSON_AddStringToObject(kernel, "source", code->data);
+		return;
+	}
+	base64_encode(&encoded, bytes_span(code));
+	cJSON_AddStringToObject(kernel, "base64", encoded.data);
+	bytes_free(&encoded);
+}
+
+bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON *kernel)
+{
+	struct bytes code = {0};
+	const char *path;
+	cJSON *member;
+
+	if (!job_file_member(in, kernel, "file", &member))
+		return false;
+	if (!member)
+		return true;
+	if (json_get(kernel, "source") || json_get(kernel, "base64"))
+		return reader_fail(in, member, "give only one of `file`, `source` and `base64`");
+
+	bool ok = job_file_path(file, in, member, &path) &&
+	          (file_read(path, default_limits.request_bytes, &code, in->err) || reader_locate(in, member));
+	if (ok) {
+		add_code(kernel, &code);
+		add_language(kernel, path);
+		if (!json_get(kernel, "filename") && !strpbrk(member->valuestring, "\r\n\"\\"))
+			cJSON_AddStringToObject(kernel, "filename", member->valuestring);
+		cJSON_Delete(cJSON_DetachItemViaPointer(kernel, member));
+	}
+	bytes_free(&code);
+	return ok;
+}

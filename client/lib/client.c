@@ -1,0 +1,143 @@
+#include "client/lib/client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "protocol/json.h"
+#include "protocol/socket.h"
+
+#define READ_SIZE (64 * KIB)
+
+bool client_connect(struct client *client, const char *path, struct error *err)
+{
+	struct sockaddr_un address;
+
+	*client = (struct client){.fd = -1};
+	path = socket_path(path);
+	if (!socket_address(path, &address, err))
+		return false;
+	client->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (client->fd >= 0 && !TEMP_FAILURE_RETRY(connect(client->fd, &address, sizeof(address))))
+		return true;
+
+	if (errno == EACCES)
+		error_format(err, ERR_DENIED, "you may not use the daemon at %s", path);
+	else
+		error_format(err, ERR_INTERNAL,
+		             "no daemon answers at %s (%m); start gpud, or use a private one", path);
+	client_close(client);
+	return false;
+}
+
+static int spawn_daemon(pid_t *pid, const char *program, int socket)
+{
+	char *const arguments[] = {(char *)program, "--private", NULL};
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, socket, PRIVATE_DAEMON_FD);
+	posix_spawn_file_actions_addclosefrom_np(&actions, PRIVATE_DAEMON_FD + 1);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	/* In a session of its own, it is not hit by the Ctrl-C that the client wants to handle. */
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+	int status = posix_spawnp(pid, program, &actions, &attributes, arguments, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return status;
+}
+
+bool client_start_daemon(struct client *client, const char *program, struct error *err)
+{
+	int ends[2];
+
+	*client = (struct client){.fd = -1};
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return error_set(err, ERR_INTERNAL, "cannot make a socket: %m");
+	int status = spawn_daemon(&client->daemon, program, ends[1]);
+	close(ends[1]);
+	if (status) {
+		close(ends[0]);
+		return error_set(err, ERR_INTERNAL, "cannot start %s: %s", program, strerror(status));
+	}
+	client->fd = ends[0];
+	return true;
+}
+
+void client_close(struct client *client)
+{
+	if (client->fd >= 0)
+		close(client->fd);
+	if (client->daemon)
+		TEMP_FAILURE_RETRY(waitpid(client->daemon, NULL, 0));
+	bytes_free(&client->output);
+	lines_free(&client->input);
+	*client = (struct client){.fd = -1};
+}
+
+uint64_t client_send(struct client *client, const char *method, struct span params)
+{
+	struct bytes *out = &client->output;
+
+	bytes_append_string(out, "{\"jsonrpc\":\"2.0\",\"id\":");
+	json_print_unsigned(out, ++client->last_id);
+	bytes_append_string(out, ",\"method\":");
+	json_print_string(out, method);
+	if (params.size) {
+		bytes_append_string(out, ",\"params\":");
+		bytes_append(out, params.data, params.size);
+	}
+	bytes_append_string(out, "}\n");
+	return client->last_id;
+}
+
+/* If the daemon has gone, the next read says so, after any replies that it left. */
+static void flush(struct client *client)
+{
+	struct bytes *output = &client->output;
+
+	if (!output->size)
+		return;
+	ssize_t sent = send(client->fd, output->data + client->output_sent,
+	                    output->size - client->output_sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+	if (sent > 0)
+		client->output_sent += (size_t)sent;
+	if (client->output_sent >= output->size - client->output_sent) {
+		bytes_drop_front(output, client->output_sent);
+		client->output_sent = 0;
+	}
+}
+
+enum client_event client_receive(struct client *client, int timeout_ms, char **line, size_t *length,
+                                 struct error *err)
+{
+	while (lines_next(&client->input, SIZE_MAX, line, length) != LINE_READY) {
+		flush(client);
+
+		struct pollfd socket = {client->fd, POLLIN | (client->output.size ? POLLOUT : 0), 0};
+		bool can_block = timeout_ms < 0 && !client->output.size;
+		if (!can_block && poll(&socket, 1, timeout_ms) <= 0)
+			return CLIENT_NOTHING;
+		if (socket.revents == POLLOUT)
+			continue;
+
+		ssize_t size = recv(client->fd, lines_reserve(&client->input, READ_SIZE), READ_SIZE, 0);
+		if (size < 0 && errno == EINTR)
+			return CLIENT_NOTHING;
+		if (size <= 0) {
+			error_format(err, ERR_INTERNAL,
+			             "the daemon closed the connection before it answered; it was stopped "
+			             "or has crashed");
+			return CLIENT_FAILED;
+		}
+		lines_commit(&client->input, (size_t)size);
+	}
+	return CLIENT_REPLY;
+}

@@ -1,0 +1,34 @@
+/* A connection to a daemon. Requests are queued, and go out while replies are awaited,
+ * so neither side can block the other. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "protocol/error.h"
+#include "protocol/lines.h"
+
+struct client {
+	int fd;
+	pid_t daemon; /* a private one, or 0 */
+	uint64_t last_id;
+	struct bytes output;
+	size_t output_sent;
+	struct lines input;
+};
+
+/* With no `path`, uses the default socket. */
+bool client_connect(struct client *client, const char *path, struct error *err);
+/* Starts a daemon that serves this client alone. `program` is a path, or a name on the PATH. */
+bool client_start_daemon(struct client *client, const char *program, struct error *err);
+/* Waits for a private daemon to exit. */
+void client_close(struct client *client);
+
+/* `params` is JSON on one line, or empty. Returns the request's id. */
+uint64_t client_send(struct client *client, const char *method, struct span params);
+
+enum client_event { CLIENT_REPLY, CLIENT_NOTHING, CLIENT_FAILED };
+
+/* Waits for the next reply, which lasts until the next call. A negative timeout never ends,
+ * but a signal ends any. */
+enum client_event client_receive(struct client *client, int timeout_ms, char **line, size_t *length,
+                                 struct error *err);

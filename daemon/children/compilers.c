@@ -1,0 +1,213 @@
+#include "daemon/children/compilers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "daemon/ipc/wire.h"
+#include "daemon/log.h"
+
+enum { IDLE_MS = 60 * 1000 };
+
+struct compiler {
+	struct compilers *pool;
+	struct child *child;
+	uid_t uid;
+	bool dismissed;
+	struct compile_task *task; /* NULL while idle */
+	uv_timer_t timer;          /* for the task's time limit, or for retirement */
+	struct compiler *prev, *next;
+};
+
+static void compiler_dismiss(struct compiler *compiler)
+{
+	struct compilers *pool = compiler->pool;
+
+	if (compiler->dismissed)
+		return;
+	compiler->dismissed = true;
+	child_kill(compiler->child);
+	uv_timer_stop(&compiler->timer);
+	DL_DELETE(pool->list, compiler);
+	task_schedule(pool->tasks, &pool->assign);
+}
+
+static void compiler_finish(struct compiler *compiler, const struct error *err, const char *log,
+                            struct span program)
+{
+	struct compile_task *task = compiler->task;
+
+	compiler->task = NULL;
+	if (task)
+		task->done(task, err, log, program);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+	struct compiler *compiler = timer->data;
+	struct error err;
+
+	error_format(&err, ERR_LIMIT,
+	             "compiling took over %" PRIu64 " seconds (the limit `compile_seconds`)",
+	             compiler->pool->limits->compile_seconds);
+	compiler_dismiss(compiler);
+	compiler_finish(compiler, &err, "", (struct span){0});
+}
+
+static bool on_message(void *owner, struct message message)
+{
+	struct compiler *compiler = owner;
+	struct wire_reader in = {.rest = message.body};
+	struct error err;
+	bool succeeded = wire_get_success(&in, &err);
+	const char *log = wire_get_string(&in);
+	struct span program = wire_get_span(&in);
+
+	if (message.type != MESSAGE_COMPILED || !compiler->task || !wire_finished(&in))
+		return false;
+	uv_timer_start(&compiler->timer, on_timer, IDLE_MS, 0);
+	task_schedule(compiler->pool->tasks, &compiler->pool->assign);
+	compiler_finish(compiler, succeeded ? NULL : &err, log, program);
+	return true;
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+	free(timer->data);
+}
+
+static void on_exited(void *owner, int status, int signal)
+{
+	struct compiler *compiler = owner;
+	char *how = child_describe_exit(status, signal);
+	struct error err;
+
+	if (!compiler->dismissed)
+		log_event("gpud-compiler %d %s", child_pid(compiler->child), how);
+	error_format(&err, signal == SIGKILL ? ERR_INTERNAL : ERR_COMPILE,
+	             "the compiler %s while it worked on this code", how);
+	free(how);
+	compiler_dismiss(compiler);
+	compiler_finish(compiler, &err, "", (struct span){0});
+	uv_close((uv_handle_t *)&compiler->timer, on_closed);
+}
+
+static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct error *err)
+{
+	static const struct child_events events = {on_message, on_exited};
+	struct compiler *compiler = allocate(sizeof(*compiler));
+
+	compiler->child = child_spawn(pool->supervisor, "gpud-compiler", NULL, &events, compiler, err);
+	if (!compiler->child) {
+		free(compiler);
+		return NULL;
+	}
+	compiler->pool = pool;
+	compiler->uid = uid;
+	uv_timer_init(pool->supervisor->loop, &compiler->timer);
+	compiler->timer.data = compiler;
+	DL_APPEND(pool->list, compiler);
+	return compiler;
+}
+
+/* Needs a free place: an idle compiler, or room for one more. */
+static struct compiler *compiler_for(struct compilers *pool, uid_t uid, struct error *err)
+{
+	struct compiler *idle_stranger = NULL;
+	struct compiler *compiler;
+	size_t count = 0;
+
+	DL_FOREACH (pool->list, compiler) {
+		if (!compiler->task && compiler->uid == uid)
+			return compiler;
+		if (!compiler->task)
+			idle_stranger = compiler;
+		count++;
+	}
+	if (count >= pool->capacity && idle_stranger)
+		compiler_dismiss(idle_stranger);
+	return compiler_start(pool, uid, err);
+}
+
+/* With no `uid`, everybody's. */
+static size_t count_busy(const struct compilers *pool, const uid_t *uid)
+{
+	const struct compiler *compiler;
+	size_t count = 0;
+
+	DL_FOREACH (pool->list, compiler)
+		count += compiler->task && (!uid || compiler->uid == *uid);
+	return count;
+}
+
+/* The oldest task of whoever has the fewest compilers at work. */
+static struct compile_task *next_task(const struct compilers *pool)
+{
+	struct compile_task *best = NULL;
+	size_t fewest = SIZE_MAX;
+
+	for (struct compile_task *task = pool->waiting; task && fewest; task = task->next) {
+		size_t busy = best && best->uid == task->uid ? fewest : count_busy(pool, &task->uid);
+
+		if (busy < fewest) {
+			best = task;
+			fewest = busy;
+		}
+	}
+	return best;
+}
+
+static void assign_tasks(struct task *assign)
+{
+	struct compilers *pool = CONTAINER_OF(assign, struct compilers, assign);
+
+	while (pool->waiting && count_busy(pool, NULL) < pool->capacity) {
+		struct compile_task *task = next_task(pool);
+		struct error err;
+
+		DL_DELETE(pool->waiting, task);
+		task->compiler = compiler_for(pool, task->uid, &err);
+		if (!task->compiler) {
+			task->done(task, &err, "", (struct span){0});
+			continue;
+		}
+		task->compiler->task = task;
+		uv_timer_start(&task->compiler->timer, on_timer, pool->limits->compile_seconds * 1000, 0);
+		child_post(task->compiler->child, MESSAGE_COMPILE, NULL, task->request);
+	}
+}
+
+void compilers_init(struct compilers *compilers, struct supervisor *supervisor, struct tasks *tasks,
+                    const struct limits *limits)
+{
+	*compilers = (struct compilers){
+		.supervisor = supervisor,
+		.tasks = tasks,
+		.assign.run = assign_tasks,
+		.limits = limits,
+		.capacity = uv_available_parallelism(),
+	};
+}
+
+void compilers_close(struct compilers *compilers)
+{
+	while (compilers->list)
+		compiler_dismiss(compilers->list);
+}
+
+void compilers_submit(struct compilers *compilers, struct compile_task *task)
+{
+	task->compiler = NULL;
+	DL_APPEND(compilers->waiting, task);
+	task_schedule(compilers->tasks, &compilers->assign);
+}
+
+void compilers_cancel(struct compilers *compilers, struct compile_task *task)
+{
+	if (task->compiler) {
+		task->compiler->task = NULL;
+		compiler_dismiss(task->compiler);
+	} else {
+		DL_DELETE(compilers->waiting, task);
+	}
+}

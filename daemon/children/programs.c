@@ -1,0 +1,208 @@
+#include "daemon/children/programs.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+/* Small enough to keep an idle daemon lean; the disk holds the rest. */
+#define MAX_UNUSED_BYTES (4 * MIB)
+
+static size_t footprint(const struct cached_program *program)
+{
+	return sizeof(*program) + program->encoded.capacity + 4 * KIB;
+}
+
+static void program_free(struct cached_program *program)
+{
+	if (program->state != PROGRAM_FAILED)
+		HASH_DEL(program->cache->table, program);
+	bytes_free(&program->request);
+	bytes_free(&program->encoded);
+	arena_free(&program->arena);
+	free(program);
+}
+
+static void take_from_unused(struct cached_program *program)
+{
+	DL_DELETE(program->cache->unused, program);
+	program->cache->unused_bytes -= footprint(program);
+}
+
+static void program_unref(struct cached_program *program)
+{
+	struct programs *cache = program->cache;
+
+	if (--program->holders)
+		return;
+	if (program->state == PROGRAM_COMPILING)
+		compilers_cancel(cache->compilers, &program->compile);
+	if (program->state != PROGRAM_READY) {
+		program_free(program);
+		return;
+	}
+	/* The newest stays whatever its size, or a large program would never be warm. */
+	while (cache->unused && cache->unused_bytes + footprint(program) > MAX_UNUSED_BYTES) {
+		struct cached_program *oldest = cache->unused;
+
+		take_from_unused(oldest);
+		program_free(oldest);
+	}
+	DL_APPEND(cache->unused, program);
+	cache->unused_bytes += footprint(program);
+}
+
+static void stop_waiting(struct program_hold *hold)
+{
+	if (hold->waits)
+		DL_DELETE(hold->program->waiting, hold);
+	hold->waits = false;
+}
+
+/* The caller holds the program, since the callbacks may release it. */
+static void settle(struct cached_program *program, const struct error *err, const char *log)
+{
+	program->state = err ? PROGRAM_FAILED : PROGRAM_READY;
+	if (err)
+		HASH_DEL(program->cache->table, program);
+	bytes_free(&program->request);
+	while (program->waiting) {
+		struct program_hold *hold = program->waiting;
+
+		stop_waiting(hold);
+		hold->settled(hold, err, log);
+	}
+}
+
+static bool decode(struct cached_program *program)
+{
+	return program_decode(bytes_span(&program->encoded), &program->arena, &program->program) &&
+	       program->program.n_entries == program->n_entries;
+}
+
+static void write_to_disk(uv_work_t *disk)
+{
+	struct cached_program *program = disk->data;
+
+	disk_cache_write(&program->cache->disk, &program->key, bytes_span(&program->encoded));
+}
+
+static void on_written(uv_work_t *disk, UNUSED int status)
+{
+	program_unref(disk->data);
+}
+
+static void on_compiled(struct compile_task *task, const struct error *err, const char *log,
+                        struct span encoded)
+{
+	struct cached_program *program = CONTAINER_OF(task, struct cached_program, compile);
+	struct error malformed;
+
+	bytes_append(&program->encoded, encoded.data, encoded.size);
+	if (!err && !decode(program)) {
+		error_format(&malformed, ERR_INTERNAL, "the compiler returned a malformed program");
+		err = &malformed;
+	}
+	program->holders++;
+	settle(program, err, log);
+	if (err)
+		program_unref(program);
+	else
+		uv_queue_work(program->cache->loop, &program->disk, write_to_disk, on_written);
+}
+
+static void read_from_disk(uv_work_t *disk)
+{
+	struct cached_program *program = disk->data;
+
+	if (disk_cache_read(&program->cache->disk, &program->key, &program->encoded) &&
+	    !decode(program))
+		bytes_free(&program->encoded);
+}
+
+static void on_read(uv_work_t *disk, UNUSED int status)
+{
+	struct cached_program *program = disk->data;
+	struct programs *cache = program->cache;
+
+	if (program->encoded.size) {
+		cache->counters.disk_hits++;
+		settle(program, NULL, "");
+	} else if (program->waiting) {
+		cache->counters.compiles++;
+		program->state = PROGRAM_COMPILING;
+		program->compile = (struct compile_task){
+			.uid = program->key.uid,
+			.request = bytes_span(&program->request),
+			.done = on_compiled,
+		};
+		compilers_submit(cache->compilers, &program->compile);
+	}
+	program_unref(program);
+}
+
+/* Takes the request out of the scratch space. */
+static struct cached_program *program_fetch(struct programs *cache, const struct program_key *key,
+                                            size_t n_entries)
+{
+	struct cached_program *program = allocate(sizeof(*program));
+
+	*program = (struct cached_program){
+		.key = *key,
+		.id = ++cache->last_id,
+		.state = PROGRAM_READING,
+		.cache = cache,
+		.holders = 1, /* the read */
+		.request = cache->scratch,
+		.n_entries = n_entries,
+		.disk.data = program,
+	};
+	cache->scratch = (struct bytes){0};
+	HASH_ADD(hh, cache->table, key, sizeof(*key), program);
+	uv_queue_work(cache->loop, &program->disk, read_from_disk, on_read);
+	return program;
+}
+
+bool programs_acquire(struct programs *programs, uid_t uid, const struct compile_request *request,
+                      struct program_hold *hold)
+{
+	struct cached_program *program;
+
+	compile_request_encode(&programs->scratch, request);
+	struct program_key key = {XXH3_128bits(programs->scratch.data, programs->scratch.size), uid};
+	HASH_FIND(hh, programs->table, &key, sizeof(key), program);
+	if (program)
+		programs->counters.memory_hits++;
+	else
+		program = program_fetch(programs, &key, request->n_entries);
+	bytes_clear(&programs->scratch);
+
+	if (!program->holders++)
+		take_from_unused(program);
+	hold->program = program;
+	hold->waits = program->state != PROGRAM_READY;
+	if (hold->waits)
+		DL_APPEND(program->waiting, hold);
+	return !hold->waits;
+}
+
+void program_release(struct program_hold *hold)
+{
+	if (!hold->program)
+		return;
+	stop_waiting(hold);
+	program_unref(hold->program);
+	hold->program = NULL;
+}
+
+void programs_init(struct programs *programs, uv_loop_t *loop, struct compilers *compilers,
+                   const char *folder, uint64_t max_disk_bytes)
+{
+	*programs = (struct programs){.loop = loop, .compilers = compilers};
+	disk_cache_init(&programs->disk, folder, max_disk_bytes);
+}
+
+void programs_free(struct programs *programs)
+{
+	while (programs->table)
+		program_free(programs->table);
+	bytes_free(&programs->scratch);
+}

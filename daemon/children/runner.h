@@ -1,0 +1,60 @@
+/* The daemon's side of one runner process: its state, its window and the programs that it has. */
+#pragma once
+
+#include "daemon/children/programs.h"
+#include "daemon/ipc/outcome.h"
+#include "daemon/schedule/devices.h"
+
+enum runner_state {
+	RUNNER_LISTING, /* started to find the devices */
+	RUNNER_LISTED,  /* and can still open one of them */
+	RUNNER_OPENING,
+	RUNNER_READY,
+	RUNNER_KILLED,
+	RUNNER_N_STATES
+};
+
+struct runner {
+	struct runners *pool;
+	struct child *child;
+	enum runner_state state;
+	enum api api;
+	struct device *device; /* NULL until it is told to open one */
+	bool has_user;         /* until then it is a spare */
+	uid_t uid;
+	bool has_spare; /* one was started for it; a spare that fails is not tried again */
+	uint64_t used_at;
+	uv_timer_t timer; /* for a start that hangs, and for retirement */
+
+	uint64_t n_tickets;
+	unsigned busy_slots;
+	struct loaded_program *programs;
+	struct loaded_program *programs_by_use; /* least recent first */
+	struct runner *prev, *next;
+};
+
+/* These are never called from within a call on a runner, except runner_poll(). */
+struct runner_events {
+	/* After success, `err` is NULL. */
+	void (*listed)(struct runner *runner, const struct device_info *devices, size_t count,
+	               const struct error *err);
+	void (*opened)(struct runner *runner, const struct error *err);
+	/* Returns false if the outcome makes no sense. */
+	bool (*outcome)(struct runner *runner, const struct outcome *outcome);
+	/* A ready runner ended without being asked to. */
+	void (*died)(struct runner *runner, const struct error *err);
+};
+
+struct runner *runner_start(struct runners *pool, enum api api, struct error *err);
+void runner_open(struct runner *runner, struct device *device);
+/* No more events follow, and the runner is freed once it has been reaped. */
+void runner_kill(struct runner *runner);
+void runner_poll(struct runner *runner);
+
+bool runner_has_room(const struct runner *runner);
+/* Call for each program of the plan that is offered next. */
+void runner_provide(struct runner *runner, const struct cached_program *program);
+/* Returns the plan's ticket, which ends with an outcome or a withdrawal. */
+uint64_t runner_offer(struct runner *runner, struct span plan);
+/* Returns false if the plan has started. */
+bool runner_withdraw(struct runner *runner, uint64_t ticket);

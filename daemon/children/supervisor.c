@@ -1,0 +1,281 @@
+#include "daemon/children/supervisor.h"
+
+#include <libgen.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "daemon/log.h"
+#include "protocol/lines.h"
+
+enum {
+	MAX_LOG_LINE = 4096,
+	/* A child that floods its link must not keep the loop from others. */
+	MAX_MESSAGES_AT_ONCE = 64,
+};
+
+struct child {
+	struct supervisor *supervisor;
+	const char *name;
+	const struct child_events *events;
+	void *owner;
+	struct link *link;
+	bool killed;
+	uv_process_t process;
+	uv_poll_t socket;
+	uv_pipe_t output;
+	unsigned open_handles;
+	struct lines output_lines;
+	struct child *prev, *next;
+};
+
+static void child_refuse(struct child *child)
+{
+	log_event("%s %d sent a malformed message", child->name, child_pid(child));
+	child_kill(child);
+}
+
+/* Returns whether anything moved. */
+static bool child_exchange(struct child *child)
+{
+	bool moved = !child->killed && link_flush(child->link);
+
+	for (size_t i = 0; i < MAX_MESSAGES_AT_ONCE && !child->killed; i++) {
+		struct message message;
+		enum link_status status =
+			link_receive(child->link, child->supervisor->max_message_bytes, &message);
+
+		if (status == LINK_IDLE)
+			break;
+		moved = true;
+		if (status == LINK_PARTIAL)
+			break;
+		if (status == LINK_CORRUPT || !child->events->message(child->owner, message))
+			child_refuse(child);
+	}
+	return moved;
+}
+
+void child_poll(struct child *child)
+{
+	child_exchange(child);
+}
+
+static bool all_can_sleep(const struct supervisor *supervisor)
+{
+	struct child *child;
+
+	DL_FOREACH (supervisor->children, child)
+		if (!child->killed && !link_prepare_sleep(child->link))
+			return false;
+	return true;
+}
+
+static void on_idle(uv_idle_t *poller)
+{
+	struct supervisor *supervisor = poller->data;
+	uint64_t now = monotonic_ns();
+	struct child *child;
+	bool moved = false;
+
+	DL_FOREACH (supervisor->children, child)
+		moved |= child_exchange(child);
+	if (moved)
+		supervisor->active_at = now;
+	else if (now - supervisor->active_at > LINK_POLL_NS && all_can_sleep(supervisor))
+		uv_idle_stop(poller);
+	else if (now - supervisor->active_at > NS_PER_US)
+		sched_yield(); /* on a busy machine, whoever we wait for needs this core */
+}
+
+void supervisor_stay_awake(struct supervisor *supervisor)
+{
+	supervisor->active_at = monotonic_ns();
+	if (!uv_is_closing((uv_handle_t *)&supervisor->poller))
+		uv_idle_start(&supervisor->poller, on_idle);
+}
+
+void supervisor_init(struct supervisor *supervisor, uv_loop_t *loop, size_t max_message_bytes)
+{
+	*supervisor = (struct supervisor){.loop = loop, .max_message_bytes = max_message_bytes};
+	uv_idle_init(loop, &supervisor->poller);
+	supervisor->poller.data = supervisor;
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+	uv_close((uv_handle_t *)&supervisor->poller, NULL);
+}
+
+static void on_socket(uv_poll_t *socket, int status, UNUSED int events)
+{
+	struct child *child = socket->data;
+
+	supervisor_stay_awake(child->supervisor);
+	if (status < 0 || !link_wake(child->link)) {
+		uv_poll_stop(socket);
+		child_exchange(child);
+		child_kill(child);
+	}
+}
+
+static void reserve_output(uv_handle_t *output, UNUSED size_t suggested, uv_buf_t *buffer)
+{
+	struct child *child = output->data;
+
+	*buffer = uv_buf_init(lines_reserve(&child->output_lines, MAX_LOG_LINE), MAX_LOG_LINE);
+}
+
+static void on_output(uv_stream_t *output, ssize_t size, UNUSED const uv_buf_t *buffer)
+{
+	struct child *child = output->data;
+	enum line_status status;
+	char *line;
+	size_t length;
+
+	if (size < 0)
+		lines_finish(&child->output_lines);
+	else
+		lines_commit(&child->output_lines, (size_t)size);
+	while ((status = lines_next(&child->output_lines, MAX_LOG_LINE, &line, &length)) !=
+	       LINE_INCOMPLETE)
+		log_event("%s %d says: %s", child->name, child_pid(child),
+		          status == LINE_READY ? line : "(a line too long to log)");
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+	struct child *child = handle->data;
+
+	if (--child->open_handles)
+		return;
+	link_destroy(child->link);
+	lines_free(&child->output_lines);
+	free(child);
+}
+
+static void child_close(struct child *child)
+{
+	uv_close((uv_handle_t *)&child->process, on_handle_closed);
+	uv_close((uv_handle_t *)&child->socket, on_handle_closed);
+	uv_close((uv_handle_t *)&child->output, on_handle_closed);
+}
+
+static void on_process_exit(uv_process_t *process, int64_t status, int signal)
+{
+	struct child *child = process->data;
+
+	child_exchange(child);
+	child->killed = true;
+	DL_DELETE(child->supervisor->children, child);
+	child->events->exited(child->owner, (int)status, signal);
+	child_close(child);
+}
+
+char *supervisor_program_path(const char *name)
+{
+	char self[PATH_MAX] = "";
+
+	/* Beside the daemon is where the build folder and the bundle have them. */
+	uv_exepath(self, &(size_t){sizeof(self)});
+	char *path = string_format("%s/%s", dirname(self), name);
+	if (!access(path, X_OK))
+		return path;
+	free(path);
+	return string_format("%s/%s", PKGLIBEXECDIR, name);
+}
+
+static bool child_exec(struct child *child, const char *argument, int socket, int memory,
+                       struct error *err)
+{
+	char *path = supervisor_program_path(child->name);
+	uv_file output[2] = {-1, -1};
+	int status = uv_pipe(output, UV_NONBLOCK_PIPE, 0);
+	uv_stdio_container_t stdio[] = {
+		[STDOUT_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
+		[STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
+		[LINK_SOCKET_FD] = {UV_INHERIT_FD, .data.fd = socket},
+		[LINK_MEMORY_FD] = {UV_INHERIT_FD, .data.fd = memory},
+	};
+	uv_process_options_t options = {
+		.file = path,
+		.args = (char *[]){path, (char *)argument, NULL},
+		.stdio = stdio,
+		.stdio_count = ARRAY_LENGTH(stdio),
+		.exit_cb = on_process_exit,
+		.flags = UV_PROCESS_DETACHED, /* so that Ctrl-C reaches the daemon alone */
+	};
+
+	/* Even a failed uv_spawn() leaves a handle to close, so it is always called. */
+	int spawned = uv_spawn(child->supervisor->loop, &child->process, &options);
+	if (!status) {
+		uv_pipe_open(&child->output, output[0]);
+		close(output[1]);
+		status = spawned;
+	}
+	if (status)
+		error_format(err, ERR_INTERNAL, "cannot start %s: %s", path, uv_strerror(status));
+	free(path);
+	return !status;
+}
+
+struct child *child_spawn(struct supervisor *supervisor, const char *name, const char *argument,
+                          const struct child_events *events, void *owner, struct error *err)
+{
+	int socket;
+	int memory;
+	struct link *link = link_create(&socket, &memory, err);
+
+	if (!link)
+		return NULL;
+	struct child *child = allocate(sizeof(*child));
+	*child = (struct child){supervisor, name, events, owner, link, .open_handles = 3};
+	uv_poll_init(supervisor->loop, &child->socket, link_socket(link));
+	uv_pipe_init(supervisor->loop, &child->output, false);
+	bool started = child_exec(child, argument, socket, memory, err);
+	child->process.data = child->socket.data = child->output.data = child;
+	close(socket);
+	close(memory);
+	if (!started) {
+		child_close(child);
+		return NULL;
+	}
+	uv_poll_start(&child->socket, UV_READABLE, on_socket);
+	uv_read_start((uv_stream_t *)&child->output, reserve_output, on_output);
+	DL_APPEND(supervisor->children, child);
+	supervisor_stay_awake(supervisor);
+	return child;
+}
+
+void child_post(struct child *child, enum message_type type, const uint64_t *number,
+                struct span body)
+{
+	link_send(child->link, type, number, body);
+	supervisor_stay_awake(child->supervisor);
+}
+
+void child_kill(struct child *child)
+{
+	/* The whole group, for whatever the child has started. */
+	if (!child->killed)
+		kill(-child_pid(child), SIGKILL);
+	child->killed = true;
+}
+
+struct link *child_link(const struct child *child)
+{
+	return child->link;
+}
+
+int child_pid(const struct child *child)
+{
+	return child->process.pid;
+}
+
+char *child_describe_exit(int status, int signal)
+{
+	if (signal)
+		return string_format("was ended by SIG%s", sigabbrev_np(signal) ?: "?");
+	return string_format("exited with status %d", status);
+}

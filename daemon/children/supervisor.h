@@ -1,0 +1,47 @@
+/* Starts, watches and kills the daemon's children, and carries their messages.
+ * It polls their links for a moment after any activity, and otherwise sleeps. */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/ipc/link.h"
+
+struct supervisor {
+	uv_loop_t *loop;
+	uv_idle_t poller;
+	uint64_t active_at;
+	size_t max_message_bytes;
+	struct child *children;
+};
+
+struct child_events {
+	/* Returns false for a message that makes no sense, and the child is then killed. */
+	bool (*message)(void *owner, struct message message);
+	/* The last event, after all of the child's messages. `signal` is 0 for a plain exit. */
+	void (*exited)(void *owner, int status, int signal);
+};
+
+void supervisor_init(struct supervisor *supervisor, uv_loop_t *loop, size_t max_message_bytes);
+/* Kill the children first. */
+void supervisor_close(struct supervisor *supervisor);
+/* Keeps the loop polling, because more work is likely to follow at once. */
+void supervisor_stay_awake(struct supervisor *supervisor);
+
+/* Where a child's program is, for free(). */
+char *supervisor_program_path(const char *name);
+
+/* `argument` may be NULL. The child is freed after its `exited` event. */
+struct child *child_spawn(struct supervisor *supervisor, const char *name, const char *argument,
+                          const struct child_events *events, void *owner, struct error *err);
+void child_post(struct child *child, enum message_type type, const uint64_t *number,
+                struct span body);
+/* Delivers the messages that have come, without waiting for the loop to notice them. */
+void child_poll(struct child *child);
+/* No more messages are delivered. */
+void child_kill(struct child *child);
+
+struct link *child_link(const struct child *child);
+int child_pid(const struct child *child);
+
+/* Such as "was ended by SIGSEGV", for free(). */
+char *child_describe_exit(int status, int signal);

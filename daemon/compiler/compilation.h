@@ -1,0 +1,23 @@
+/* One request on its way to a program. All that the program points to lives in the arena. */
+#pragma once
+
+#include "daemon/ipc/compile.h"
+#include "daemon/ipc/program.h"
+
+struct compilation {
+	struct compile_request request;
+	struct arena arena;
+	struct bytes log;
+	struct program program;
+	struct error err;
+};
+
+bool compilation_run(struct compilation *compilation);
+void compilation_free(struct compilation *compilation);
+
+/* Fails with the first error in the log as the message. */
+bool compilation_fail_with_log(struct compilation *compilation);
+
+bool compile_cuda(struct compilation *compilation);
+bool compile_glsl(struct compilation *compilation);
+bool compile_spirv(struct compilation *compilation);

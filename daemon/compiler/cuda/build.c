@@ -1,0 +1,17 @@
+#include "daemon/compiler/cuda/build.h"
+
+#include "daemon/compiler/cuda/probe.h"
+
+/* Defines go here and not on the command line, where T or N would break CUDA's own headers. */
+const char *build_prelude(struct compilation *compilation)
+{
+	const struct kernel_spec *kernel = &compilation->request.kernel;
+	struct bytes text = {0};
+
+	bytes_append_string(&text, probe_header);
+	for (size_t i = 0; i < kernel->n_defines; i++)
+		bytes_printf(&text, "#define %s %s\n\n", kernel->defines[i].name, kernel->defines[i].value);
+	const char *prelude = arena_string(&compilation->arena, text.data);
+	bytes_free(&text);
+	return prelude;
+}

@@ -1,0 +1,21 @@
+/* One run of a CUDA compiler. */
+#pragma once
+
+#include "daemon/compiler/compilation.h"
+
+/* With no `addresses`, it only finds out which kernels there are. */
+struct cuda_build {
+	const char **addresses; /* for each entry, an expression such as "&gemm<128, 8>" */
+	struct span cubin;
+	const char **symbols; /* for each entry, its mangled name */
+	const char **probes;  /* and its probe's */
+	bool blames_entries;  /* it failed, but the code itself may be fine */
+};
+
+#define PRELUDE_NAME "gpud-prelude.cuh"
+
+/* The header that comes before the user's code. */
+const char *build_prelude(struct compilation *compilation);
+
+/* Replaces the compilation's log. */
+bool nvrtc_build(struct compilation *compilation, struct cuda_build *build);

@@ -1,0 +1,29 @@
+/* Reads what gpud needs to know from a cubin, which is an ELF file. */
+#pragma once
+
+#include <elf.h>
+
+#include "daemon/ipc/program.h"
+#include "protocol/error.h"
+
+struct cubin {
+	struct span image;
+	const Elf64_Shdr *sections;
+	size_t n_sections;
+	struct span section_names;
+	const Elf64_Sym *symbols;
+	size_t n_symbols;
+	struct span symbol_names;
+};
+
+/* Checks that every section lies inside the image, which a NUL must follow. */
+bool cubin_open(struct span image, struct cubin *cubin, struct error *err);
+
+/* The symbols of the kernels, without gpud's probes. */
+const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count);
+uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel);
+/* Sets the program's binary, flags and variables. */
+void cubin_describe(const struct cubin *cubin, struct arena *arena, struct program *program);
+
+/* Such as "scale(float*, int)". A name that is not mangled stays as it is. */
+const char *demangle(struct arena *arena, const char *symbol);

@@ -1,0 +1,170 @@
+#include <nvrtc.h>
+#include <stdlib.h>
+
+#include "daemon/compiler/cuda/build.h"
+#include "daemon/compiler/cuda/probe.h"
+#include "daemon/ipc/library.h"
+#include "daemon/ipc/toolkit.h"
+
+#define NVRTC_FUNCTIONS(X)        \
+	X(nvrtcAddNameExpression) \
+	X(nvrtcCompileProgram)    \
+	X(nvrtcCreateProgram)     \
+	X(nvrtcDestroyProgram)    \
+	X(nvrtcGetCUBIN)          \
+	X(nvrtcGetCUBINSize)      \
+	X(nvrtcGetErrorString)    \
+	X(nvrtcGetLoweredName)    \
+	X(nvrtcGetProgramLog)     \
+	X(nvrtcGetProgramLogSize) \
+	X(nvrtcVersion)
+
+static struct {
+#define X(function) IMPORTED(function);
+	NVRTC_FUNCTIONS(X)
+#undef X
+} nvrtc;
+
+static bool load_from_toolkit(const char *file, const struct import *imports, size_t count,
+                              struct error *err)
+{
+	char *path = toolkit_path(file);
+	bool ok = library_load(path, imports, count, err) ||
+	          error_prefix(err, "CUDA C needs the CUDA toolkit; set CUDA_HOME for the daemon: ");
+
+	free(path);
+	return ok;
+}
+
+static bool nvrtc_load(struct error *err)
+{
+	static const struct import imports[] = {
+#define X(function) IMPORT(nvrtc, function),
+		NVRTC_FUNCTIONS(X)
+#undef X
+	};
+	static bool loaded;
+
+	/* NVRTC asks for its built-ins by bare name, which finds them only if they are loaded. */
+	loaded = loaded || (load_from_toolkit("lib64/libnvrtc-builtins.so", NULL, 0, err) &&
+	                    load_from_toolkit(TOOLKIT_NVRTC, imports, ARRAY_LENGTH(imports), err));
+	return loaded;
+}
+
+static void add_option(struct bytes *options, const char *option)
+{
+	bytes_append(options, &option, sizeof(option));
+}
+
+static void add_include_option(struct bytes *options, struct arena *arena, const char *folder)
+{
+	char *path = toolkit_path(folder);
+
+	add_option(options, arena_format(arena, "-I%s", path));
+	free(path);
+}
+
+static void list_options(struct compilation *compilation, struct bytes *options)
+{
+	struct arena *arena = &compilation->arena;
+	uint32_t target = compilation->request.target;
+	int major = 0;
+	int minor = 0;
+
+	/* The suffix adds the instructions that only this architecture has. */
+	add_option(options, arena_format(arena, "-arch=sm_%u%s", target, target >= 90 ? "a" : ""));
+	add_option(options, "--pre-include=" PRELUDE_NAME);
+	add_option(options, "--no-source-include");
+	add_option(options, "-default-device");
+	nvrtc.nvrtcVersion(&major, &minor);
+	if (major * 100 + minor >= 1209)
+		add_option(options, "--no-cache"); /* its cache would start the GPU's driver */
+	add_include_option(options, arena, "include");
+	add_include_option(options, arena, "include/cccl");
+}
+
+static void take_log(struct compilation *compilation, nvrtcProgram program)
+{
+	struct bytes *log = &compilation->log;
+	size_t size = 0;
+
+	bytes_clear(log);
+	if (nvrtc.nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS && size > 1 &&
+	    nvrtc.nvrtcGetProgramLog(program, bytes_reserve(log, size)) == NVRTC_SUCCESS)
+		bytes_commit(log, size - 1);
+}
+
+static const char *lowered_name(struct arena *arena, nvrtcProgram program, const char *expression)
+{
+	const char *name = "";
+
+	nvrtc.nvrtcGetLoweredName(program, expression, &name);
+	return arena_string(arena, name);
+}
+
+static void take_results(struct compilation *compilation, nvrtcProgram program,
+                         struct cuda_build *build)
+{
+	struct arena *arena = &compilation->arena;
+	size_t n_entries = build->addresses ? compilation->request.n_entries : 0;
+	size_t size = 0;
+
+	nvrtc.nvrtcGetCUBINSize(program, &size);
+	char *cubin = arena_allocate(arena, size + 1);
+	nvrtc.nvrtcGetCUBIN(program, cubin);
+	build->cubin = (struct span){cubin, size};
+	build->symbols = ARENA_NEW(arena, const char *, n_entries);
+	build->probes = ARENA_NEW(arena, const char *, n_entries);
+	for (size_t i = 0; i < n_entries; i++) {
+		const char *address = build->addresses[i];
+
+		build->symbols[i] = lowered_name(arena, program, address);
+		build->probes[i] = lowered_name(arena, program, probe_expression(arena, address));
+	}
+}
+
+static nvrtcResult run(struct compilation *compilation, nvrtcProgram program,
+                       const struct cuda_build *build)
+{
+	struct bytes options = {0};
+
+	for (size_t i = 0; build->addresses && i < compilation->request.n_entries; i++) {
+		nvrtc.nvrtcAddNameExpression(program, build->addresses[i]);
+		nvrtc.nvrtcAddNameExpression(program,
+		                             probe_expression(&compilation->arena, build->addresses[i]));
+	}
+	list_options(compilation, &options);
+	nvrtcResult result = nvrtc.nvrtcCompileProgram(program, (int)(options.size / sizeof(char *)),
+	                                               (const char *const *)options.data);
+	bytes_free(&options);
+	take_log(compilation, program);
+	return result;
+}
+
+bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
+{
+	const struct kernel_spec *kernel = &compilation->request.kernel;
+	const char *prelude = build_prelude(compilation);
+	struct error *err = &compilation->err;
+	nvrtcProgram program;
+
+	if (!nvrtc_load(err))
+		return false;
+	nvrtcResult result = nvrtc.nvrtcCreateProgram(&program, kernel->code.data, kernel->filename, 1,
+	                                              &prelude, &(const char *){PRELUDE_NAME});
+	if (result != NVRTC_SUCCESS)
+		return error_set(err, ERR_INTERNAL, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
+
+	result = run(compilation, program, build);
+	if (result == NVRTC_SUCCESS) {
+		take_results(compilation, program, build);
+	} else {
+		compilation_fail_with_log(compilation);
+		if (!*err->message)
+			error_format(err, ERR_COMPILE, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
+		build->blames_entries = strstr(err->message, "__nv_name_map") ||
+		                        result == NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
+	}
+	nvrtc.nvrtcDestroyProgram(&program);
+	return result == NVRTC_SUCCESS;
+}

@@ -1,0 +1,29 @@
+/* Looks things up in a valid SPIR-V module: types, constants, decorations and names. */
+#pragma once
+
+#include "daemon/ipc/spirv.h"
+#include "protocol/arena.h"
+
+/* For an id's own decoration or name, and not one of its members'. */
+#define WHOLE UINT32_MAX
+
+struct spirv_module {
+	struct span binary;
+	struct span preamble; /* the binary up to its first function */
+	struct arena *arena;
+	const uint32_t **definitions; /* by id, of what the preamble defines */
+};
+
+void module_index(struct spirv_module *module, struct span binary, struct arena *arena);
+
+/* The decoration's operands, or NULL if it is absent. */
+const uint32_t *module_decoration(const struct spirv_module *module, uint32_t id, uint32_t member,
+                                  SpvDecoration decoration);
+/* Its first operand, or 0. */
+uint32_t module_decoration_value(const struct spirv_module *module, uint32_t id, uint32_t member,
+                                 SpvDecoration decoration);
+/* Empty if the module was stripped. */
+const char *module_name(const struct spirv_module *module, uint32_t id, uint32_t member);
+
+/* Evaluates an integer or bool constant, such as an array's length. False if it is too involved. */
+bool module_evaluate(const struct spirv_module *module, uint32_t id, uint32_t *value);

@@ -1,0 +1,257 @@
+#include "daemon/compiler/vulkan/reflect.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/compiler/vulkan/types.h"
+
+struct reflection {
+	const struct spirv_module *module;
+	const uint32_t *entry_point;
+	bool has_other_entries;
+	struct type_table table;
+	struct bytes parameters;
+	uint32_t push_constants; /* the id of their struct, or 0 */
+	uint64_t shared_bytes;
+	struct error *err;
+};
+
+static const char *entry_name(const uint32_t *entry_point)
+{
+	return (const char *)(entry_point + 3);
+}
+
+static bool find_entry_point(struct reflection *reflection, const char *entry)
+{
+	struct bytes names = {0};
+
+	SPIRV_FOREACH (reflection->module->preamble, instruction) {
+		if (spirv_op(instruction) != SpvOpEntryPoint)
+			continue;
+		bool computes = instruction[1] == SpvExecutionModelGLCompute;
+		if (computes && !strcmp(entry_name(instruction), entry))
+			reflection->entry_point = instruction;
+		else
+			reflection->has_other_entries = true;
+		if (computes)
+			bytes_printf(&names, "%s%s", names.size ? ", " : "", entry_name(instruction));
+	}
+	if (!reflection->entry_point)
+		error_format(reflection->err, ERR_COMPILE, "there is no compute shader \"%s\"; %s%s", entry,
+		             names.size ? "set `entry` to one of: " : "the module has none",
+		             bytes_string(&names));
+	bytes_free(&names);
+	return reflection->entry_point;
+}
+
+static bool evaluate_sides(const struct spirv_module *module, const uint32_t *ids, uint32_t block[3])
+{
+	return module_evaluate(module, ids[0], &block[0]) && module_evaluate(module, ids[1], &block[1]) &&
+	       module_evaluate(module, ids[2], &block[2]);
+}
+
+static bool find_block(const struct reflection *reflection, uint32_t block[3])
+{
+	const struct spirv_module *module = reflection->module;
+	bool known = true;
+
+	/* The built-in comes later in the module, and overrides the execution mode. */
+	SPIRV_FOREACH (module->preamble, words) {
+		SpvOp op = spirv_op(words);
+
+		if (op == SpvOpExecutionMode && words[1] == reflection->entry_point[2] &&
+		    words[2] == SpvExecutionModeLocalSize)
+			memcpy(block, words + 3, 3 * sizeof(*block));
+		else if (op == SpvOpExecutionModeId && words[1] == reflection->entry_point[2] &&
+		         words[2] == SpvExecutionModeLocalSizeId)
+			known = evaluate_sides(module, words + 3, block);
+		else if (op == SpvOpDecorate && words[2] == SpvDecorationBuiltIn &&
+		         words[3] == SpvBuiltInWorkgroupSize)
+			known = spirv_length(module->definitions[words[1]]) == 6 &&
+			        evaluate_sides(module, module->definitions[words[1]] + 3, block);
+	}
+	return (known && block[0] && block[1] && block[2]) ||
+	       error_set(reflection->err, ERR_COMPILE, "the workgroup size must be at least 1 a side");
+}
+
+/* Declared variables count even if unused, so that `args` does not shift while a shader is being
+ * edited. Only a module with several entry points, which lists what each one uses, is narrowed. */
+static bool belongs_to_entry(const struct reflection *reflection, uint32_t variable)
+{
+	const uint32_t *entry_point = reflection->entry_point;
+	uint32_t version = ((const uint32_t *)reflection->module->binary.data)[SPIRV_VERSION_WORD];
+
+	if (!reflection->has_other_entries || version < 0x10400)
+		return true;
+	for (size_t i = 4 + strlen(entry_name(entry_point)) / 4; i < spirv_length(entry_point); i++)
+		if (entry_point[i] == variable)
+			return true;
+	return false;
+}
+
+static size_t count_members(const struct spirv_module *module, uint32_t struct_id)
+{
+	return spirv_length(module->definitions[struct_id]) - 2;
+}
+
+/* Describes one member of a block or, with WHOLE, all of it. */
+static struct parameter describe(struct reflection *reflection, enum parameter_kind kind,
+                                 uint32_t block, uint32_t member, const char *name)
+{
+	const struct spirv_module *module = reflection->module;
+	struct parameter parameter = {kind, .type = types_add(&reflection->table, block, member)};
+	struct bytes type_name = {0};
+
+	type_print(module, member == WHOLE ? block : module->definitions[block][2 + member], &type_name);
+	snprintf(parameter.type_name, sizeof(parameter.type_name), "%s", type_name.data);
+	snprintf(parameter.name, sizeof(parameter.name), "%s",
+	         *name || member == WHOLE ? name : module_name(module, block, member));
+	bytes_free(&type_name);
+	return parameter;
+}
+
+static bool is_read_only(const struct spirv_module *module, uint32_t variable, uint32_t block)
+{
+	bool members_are = true;
+
+	for (uint32_t i = 0; i < count_members(module, block); i++)
+		members_are &= module_decoration(module, block, i, SpvDecorationNonWritable) != NULL;
+	return members_are || module_decoration(module, variable, WHOLE, SpvDecorationNonWritable);
+}
+
+static struct parameter *parameters_of(const struct reflection *reflection, size_t *count)
+{
+	*count = reflection->parameters.size / sizeof(struct parameter);
+	return (struct parameter *)reflection->parameters.data;
+}
+
+static void add_descriptor(struct reflection *reflection, uint32_t variable,
+                           struct parameter parameter)
+{
+	const struct spirv_module *module = reflection->module;
+	size_t count;
+	struct parameter *known = parameters_of(reflection, &count);
+
+	parameter.set = module_decoration_value(module, variable, WHOLE, SpvDecorationDescriptorSet);
+	parameter.binding = module_decoration_value(module, variable, WHOLE, SpvDecorationBinding);
+	for (size_t i = 0; i < count; i++) {
+		/* Several views of one buffer are one parameter, which takes any dtype. */
+		if (known[i].set == parameter.set && known[i].binding == parameter.binding) {
+			known[i].type = types_add_opaque(&reflection->table);
+			known[i].read_only &= parameter.read_only;
+			return;
+		}
+	}
+	bytes_append(&reflection->parameters, &parameter, sizeof(parameter));
+}
+
+static bool add_resource(struct reflection *reflection, uint32_t variable, SpvStorageClass storage,
+                         uint32_t type)
+{
+	const struct spirv_module *module = reflection->module;
+	const char *name = module_name(module, variable, WHOLE);
+
+	if (spirv_op(module->definitions[type]) != SpvOpTypeStruct ||
+	    (storage != SpvStorageClassStorageBuffer &&
+	     !module_decoration(module, type, WHOLE, SpvDecorationBufferBlock)))
+		return error_set(reflection->err, ERR_UNSUPPORTED,
+		                 "\"%s\" is not a single storage buffer",
+		                 *name ? name : module_name(module, type, WHOLE));
+
+	struct parameter parameter = describe(reflection, PARAMETER_STORAGE_BUFFER, type,
+	                                      count_members(module, type) == 1 ? 0 : WHOLE, name);
+	parameter.read_only = is_read_only(module, variable, type);
+	add_descriptor(reflection, variable, parameter);
+	return true;
+}
+
+static bool add_variable(struct reflection *reflection, const uint32_t *instruction)
+{
+	const struct spirv_module *module = reflection->module;
+	uint32_t type = module->definitions[instruction[1]][3];
+	uint32_t variable = instruction[2];
+
+	switch (instruction[3]) {
+	case SpvStorageClassWorkgroup:
+		/* Blocks with an explicit layout all start at the same address. */
+		if (module_decoration(module, type, WHOLE, SpvDecorationBlock))
+			reflection->shared_bytes = MAX(reflection->shared_bytes, type_packed_size(module, type));
+		else
+			reflection->shared_bytes += type_packed_size(module, type);
+		return true;
+	case SpvStorageClassPushConstant:
+		if (reflection->push_constants && reflection->push_constants != type)
+			return error_set(reflection->err, ERR_UNSUPPORTED,
+			                 "the module has several blocks of push constants");
+		reflection->push_constants = type;
+		return true;
+	case SpvStorageClassStorageBuffer:
+	case SpvStorageClassUniform:
+	case SpvStorageClassUniformConstant:
+		return add_resource(reflection, variable, instruction[3], type);
+	default:
+		return true;
+	}
+}
+
+static int by_set_and_binding(const void *a, const void *b)
+{
+	const struct parameter *first = a;
+	const struct parameter *second = b;
+
+	if (first->set != second->set)
+		return first->set < second->set ? -1 : 1;
+	return (first->binding > second->binding) - (first->binding < second->binding);
+}
+
+static void add_push_constants(struct reflection *reflection, struct signature *signature)
+{
+	uint32_t block = reflection->push_constants;
+
+	for (uint32_t i = 0; block && i < count_members(reflection->module, block); i++) {
+		struct parameter parameter = describe(reflection, PARAMETER_VALUE, block, i, "");
+		const struct type *type = types_at(&reflection->table, parameter.type);
+
+		parameter.offset = type->offset;
+		signature->value_bytes = MAX(signature->value_bytes, roundup(type->offset + type->size, 4));
+		bytes_append(&reflection->parameters, &parameter, sizeof(parameter));
+	}
+}
+
+static bool list_parameters(struct reflection *reflection, struct signature *signature)
+{
+	size_t count;
+
+	SPIRV_FOREACH (reflection->module->preamble, instruction)
+		if (spirv_op(instruction) == SpvOpVariable &&
+		    belongs_to_entry(reflection, instruction[2]) && !add_variable(reflection, instruction))
+			return false;
+
+	struct parameter *descriptors = parameters_of(reflection, &count);
+	if (count)
+		qsort(descriptors, count, sizeof(*descriptors), by_set_and_binding);
+	add_push_constants(reflection, signature);
+	return !reflection->table.failed ||
+	       error_set(reflection->err, ERR_UNSUPPORTED,
+	                 "a block's type is too large, or an array's length cannot be worked out");
+}
+
+bool reflect(const struct spirv_module *module, const char *entry, struct signature *signature,
+             struct error *err)
+{
+	struct reflection reflection = {.module = module, .table.module = module, .err = err};
+	struct bytes *types = &reflection.table.types;
+	struct bytes *parameters = &reflection.parameters;
+	bool ok = find_entry_point(&reflection, entry) && find_block(&reflection, signature->block) &&
+	          list_parameters(&reflection, signature);
+
+	signature->symbol = entry;
+	signature->shared_bytes = MIN(reflection.shared_bytes, UINT32_MAX);
+	signature->parameters = arena_copy(module->arena, parameters->data, parameters->size);
+	signature->n_parameters = parameters->size / sizeof(struct parameter);
+	signature->types = arena_copy(module->arena, types->data, types->size);
+	signature->n_types = types->size / sizeof(struct type);
+	bytes_free(parameters);
+	bytes_free(types);
+	return ok;
+}

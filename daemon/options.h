@@ -1,0 +1,17 @@
+/* gpud's command line. */
+#pragma once
+
+#include "protocol/limits.h"
+
+struct options {
+	const char *socket;
+	char **devices; /* UUID prefixes */
+	size_t n_devices;
+	char *cache_dir;
+	bool is_private;
+	struct limits limits;
+};
+
+/* Exits after --help, --version or bad usage. */
+void options_parse(struct options *options, int argc, char **argv);
+void options_free(struct options *options);

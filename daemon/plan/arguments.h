@@ -1,0 +1,18 @@
+/* Checks one launch's arguments against its kernel's signature, and lays them out. */
+#pragma once
+
+#include "daemon/ipc/device_info.h"
+#include "daemon/ipc/plan.h"
+#include "daemon/ipc/program.h"
+
+struct argument_binder {
+	const struct job_spec *job;
+	const struct device_info *device;
+	const struct signature *signature;
+	struct bytes *bindings; /* of struct plan_binding, appended to */
+	char *values;           /* the signature's value bytes, zeroed */
+	size_t parameter;       /* the one being bound */
+	struct error *err;
+};
+
+bool bind_arguments(struct argument_binder *binder, const struct step_spec *step);

@@ -1,0 +1,184 @@
+#include "daemon/plan/bind.h"
+
+#include <inttypes.h>
+
+#include "daemon/plan/arguments.h"
+#include "daemon/plan/dimensions.h"
+
+enum { DATA_ALIGNMENT = 8 };
+
+struct binder {
+	const struct job_spec *job;
+	const struct compiled_kernel *kernels;
+	const struct device_info *device;
+	struct bytes commands;
+	struct bytes bindings;
+	struct bytes data;
+	struct error *err;
+};
+
+bool bind_check_buffers(const struct job_spec *job, const struct device_info *device,
+                        struct error *err)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < job->n_buffers; i++) {
+		const struct buffer_spec *buffer = &job->buffers[i];
+
+		total += buffer->size;
+		if (buffer->size > device->max_buffer_bytes)
+			error_format(err, ERR_LIMIT,
+			             "\"%s\" has %" PRIu64 " bytes; this device takes %" PRIu64
+			             " in one buffer",
+			             buffer->name, buffer->size, device->max_buffer_bytes);
+		else if (total > device->memory_bytes)
+			error_format(err, ERR_OUT_OF_MEMORY,
+			             "with \"%s\" the buffers take %" PRIu64
+			             " bytes; this device has %" PRIu64 " in all",
+			             buffer->name, total, device->memory_bytes);
+		else
+			continue;
+		return error_locate(err, "buffers.%s", buffer->name);
+	}
+	return true;
+}
+
+/* Returns where in the data it went. With no `source`, it is zeros. */
+static uint64_t add_data(struct binder *binder, const void *source, size_t size)
+{
+	struct bytes *data = &binder->data;
+	uint64_t at = data->size;
+
+	if (source)
+		bytes_append(data, source, size);
+	bytes_append_zeros(data, at + roundup(size, DATA_ALIGNMENT) - data->size);
+	return at;
+}
+
+static struct plan_buffer bind_buffer(struct binder *binder, const struct buffer_spec *spec)
+{
+	struct plan_buffer buffer = {
+		.size = spec->size,
+		.element_size = dtype_size(spec->dtype),
+		.source = spec->source,
+		.output = spec->output,
+	};
+
+	if (spec->source == SOURCE_INLINE)
+		buffer.data = add_data(binder, spec->data, spec->size);
+	else if (spec->source == SOURCE_FILL)
+		buffer.data = add_data(binder, spec->data, buffer.element_size);
+	return buffer;
+}
+
+static size_t count_commands(const struct binder *binder)
+{
+	return binder->commands.size / sizeof(struct plan_command);
+}
+
+static size_t count_bindings(const struct binder *binder)
+{
+	return binder->bindings.size / sizeof(struct plan_binding);
+}
+
+static bool bind_launch(struct binder *binder, const struct step_spec *step)
+{
+	const struct signature *signature = binder->kernels[step->launch.kernel].signature;
+	struct plan_command command = {.kind = COMMAND_LAUNCH, .step = step->number};
+	struct plan_launch *launch = &command.launch;
+
+	if (signature->value_bytes > binder->device->max_value_bytes) {
+		error_format(binder->err, ERR_LIMIT,
+		             "the kernel takes %u bytes of values; this device passes %u",
+		             signature->value_bytes, binder->device->max_value_bytes);
+		job_locate_step(binder->job, step->number, ".args", binder->err);
+		return false;
+	}
+	launch->kernel = step->launch.kernel;
+	launch->first_binding = count_bindings(binder);
+	launch->values = add_data(binder, NULL, signature->value_bytes);
+
+	struct argument_binder arguments = {
+		.job = binder->job,
+		.device = binder->device,
+		.signature = signature,
+		.bindings = &binder->bindings,
+		.values = binder->data.data + launch->values,
+		.err = binder->err,
+	};
+	if (!bind_arguments(&arguments, step) ||
+	    !bind_dimensions(binder->job, step, signature, binder->device, launch, binder->err))
+		return false;
+	launch->n_bindings = count_bindings(binder) - launch->first_binding;
+	if (launch->grid[0] && launch->grid[1] && launch->grid[2])
+		bytes_append(&binder->commands, &command, sizeof(command));
+	return true;
+}
+
+static bool bind_steps(struct binder *binder, const struct step_list *list);
+
+static bool bind_loop(struct binder *binder, const struct step_spec *step)
+{
+	struct plan_command command = {.kind = COMMAND_LOOP, .step = step->number};
+	size_t index = count_commands(binder);
+
+	command.loop.repeat = step->loop.repeat;
+	bytes_append(&binder->commands, &command, sizeof(command));
+	if (!bind_steps(binder, &step->loop.body))
+		return false;
+	((struct plan_command *)binder->commands.data)[index].loop.length =
+		count_commands(binder) - index - 1;
+	return true;
+}
+
+static bool bind_steps(struct binder *binder, const struct step_list *list)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		const struct step_spec *step = &list->steps[i];
+
+		if (!(step->kind == STEP_LOOP ? bind_loop(binder, step) : bind_launch(binder, step)))
+			return false;
+	}
+	return true;
+}
+
+static void encode(struct binder *binder, struct bytes *out)
+{
+	const struct job_spec *job = binder->job;
+	struct arena arena = {0};
+	struct plan_buffer *buffers = ARENA_NEW(&arena, struct plan_buffer, job->n_buffers);
+	struct plan_kernel *kernels = ARENA_NEW(&arena, struct plan_kernel, job->n_kernels);
+
+	for (size_t i = 0; i < job->n_buffers; i++)
+		buffers[i] = bind_buffer(binder, &job->buffers[i]);
+	for (size_t i = 0; i < job->n_kernels; i++)
+		kernels[i] = binder->kernels[i].reference;
+
+	struct plan plan = {
+		.buffers = buffers,
+		.n_buffers = job->n_buffers,
+		.kernels = kernels,
+		.n_kernels = job->n_kernels,
+		.commands = (struct plan_command *)binder->commands.data,
+		.n_commands = count_commands(binder),
+		.bindings = (struct plan_binding *)binder->bindings.data,
+		.n_bindings = count_bindings(binder),
+		.data = bytes_span(&binder->data),
+	};
+	plan_encode(out, &plan);
+	arena_free(&arena);
+}
+
+bool bind_job(const struct job_spec *job, const struct compiled_kernel *kernels,
+              const struct device_info *device, struct bytes *out, struct error *err)
+{
+	struct binder binder = {.job = job, .kernels = kernels, .device = device, .err = err};
+	bool ok = bind_steps(&binder, &job->steps);
+
+	if (ok)
+		encode(&binder, out);
+	bytes_free(&binder.commands);
+	bytes_free(&binder.bindings);
+	bytes_free(&binder.data);
+	return ok;
+}

@@ -1,0 +1,27 @@
+/* A job's buffers on the device: where they lie, what they start with, and their way back.
+ * Small ones share one block and its pinned mirror, so a small job costs one copy each way. */
+#pragma once
+
+#include "daemon/runner/pool.h"
+#include "daemon/runner/transfer.h"
+
+struct buffers {
+	struct context *context;
+	struct pool pool;
+	struct transfer transfer;
+	struct memory *shared;
+	struct memory *mirror;
+	uint64_t shared_dirty; /* how far the last job's bytes reach into `shared` */
+
+	const struct plan *plan; /* of the job at hand */
+	struct slice *slices;    /* one for each of its buffers */
+};
+
+bool buffers_init(struct buffers *buffers, struct context *context, struct error *err);
+
+/* Gives each buffer memory and its contents. Follow it with buffers_release() in any case. */
+bool buffers_load(struct buffers *buffers, const struct plan *plan, struct arena *arena,
+                  struct error *err);
+/* Waits for the device, and appends the inline outputs. */
+bool buffers_store(struct buffers *buffers, struct bytes *outputs, struct error *err);
+void buffers_release(struct buffers *buffers);

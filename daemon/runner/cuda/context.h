@@ -1,0 +1,41 @@
+/* What the parts of the CUDA backend share. */
+#pragma once
+
+#include "daemon/runner/backend.h"
+#include "daemon/runner/cuda/driver.h"
+
+struct cuda_context {
+	struct context base;
+	CUstream stream;
+	CUevent wake_up;
+	int printed; /* the file that catches what kernels print, or -1 */
+	struct bytes values;
+	struct bytes pointers;
+};
+
+struct cuda_memory {
+	struct memory base;
+	CUdeviceptr address;
+};
+
+static inline struct cuda_context *cuda_context(struct context *context)
+{
+	return (struct cuda_context *)context;
+}
+
+static inline CUdeviceptr cuda_address(struct slice slice)
+{
+	return slice.memory ? ((struct cuda_memory *)slice.memory)->address + slice.offset : 0;
+}
+
+bool cuda_discover(struct bytes *infos, struct error *err);
+struct context *cuda_open(const struct device_info *info, struct error *err);
+
+struct module *cuda_load(struct context *context, const struct program *program, struct error *err);
+void cuda_unload(struct context *context, struct module *base);
+struct memory *cuda_variable(struct module *base, size_t index);
+bool cuda_launch(struct context *context, const struct launch *launch, struct error *err);
+
+/* Call before the first kernel that can print is loaded. */
+bool cuda_catch_printed(struct cuda_context *cuda, struct error *err);
+void cuda_take_printed(struct context *context, struct bytes *printed);

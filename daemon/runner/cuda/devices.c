@@ -1,0 +1,92 @@
+#include <stdlib.h>
+
+#include "daemon/runner/cuda/context.h"
+
+/* Since CUDA 12.1, on Volta and later. */
+enum { MAX_PARAMETER_BYTES = 32764 };
+
+static uint32_t attribute(CUdevice device, CUdevice_attribute which)
+{
+	int value = 0;
+
+	driver.cuDeviceGetAttribute(&value, which, device);
+	return value;
+}
+
+static bool describe(int ordinal, CUdevice *handle, struct device_info *info, struct error *err)
+{
+	CUuuid uuid;
+	size_t memory;
+
+	*info = (struct device_info){.vendor = VENDOR_NVIDIA, .offset_alignment = 1};
+	if (!cuda_ok(driver.cuDeviceGet(handle, ordinal), "find a device", err) ||
+	    !cuda_ok(driver.cuDeviceGetUuid_v2(&uuid, *handle), "read a device's UUID", err) ||
+	    !cuda_ok(driver.cuDeviceGetName(info->name, sizeof(info->name) - 1, *handle),
+	             "read a device's name", err) ||
+	    !cuda_ok(driver.cuDeviceTotalMem(&memory, *handle), "read a device's size", err))
+		return false;
+
+	CUdevice device = *handle;
+	memcpy(info->uuid, uuid.bytes, UUID_SIZE);
+	info->kind = strstr(info->name, " MIG ") ? DEVICE_MIG : DEVICE_GPU;
+	info->target = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+	               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+	info->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+	info->warp_size = attribute(device, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+	info->max_threads = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+	for (int axis = 0; axis < 3; axis++) {
+		info->max_block[axis] = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
+		info->max_grid[axis] = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
+	}
+	info->max_shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+	info->max_value_bytes = MAX_PARAMETER_BYTES;
+	info->max_buffer_bytes = info->memory_bytes = memory;
+	return true;
+}
+
+bool cuda_discover(struct bytes *infos, struct error *err)
+{
+	struct device_info info;
+	CUdevice device;
+	int count;
+
+	/* One stream is all that a runner uses, and each connection slows a context's start. */
+	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", false);
+	if (!driver_load(err))
+		return err->kind == ERR_UNSUPPORTED;
+
+	CUresult result = driver.cuInit(0);
+	if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)
+		return true;
+	if (!cuda_ok(result, "start the driver", err) ||
+	    !cuda_ok(driver.cuDeviceGetCount(&count), "count the devices", err))
+		return false;
+	for (int ordinal = 0; ordinal < count; ordinal++) {
+		if (!describe(ordinal, &device, &info, err))
+			return false;
+		bytes_append(infos, &info, sizeof(info));
+	}
+	return true;
+}
+
+struct context *cuda_open(const struct device_info *info, struct error *err)
+{
+	static struct cuda_context cuda;
+	CUcontext primary;
+	CUdevice device;
+	int ordinal = 0;
+
+	cuda = (struct cuda_context){.base.backend = &cuda_backend, .printed = -1};
+	do {
+		if (!describe(ordinal++, &device, &cuda.base.info, err))
+			return NULL;
+	} while (memcmp(cuda.base.info.uuid, info->uuid, UUID_SIZE) != 0);
+
+	bool ok = cuda_ok(driver.cuDevicePrimaryCtxRetain(&primary, device), "make a context", err) &&
+	          cuda_ok(driver.cuCtxSetCurrent(primary), "enter the context", err) &&
+	          cuda_ok(driver.cuStreamCreate(&cuda.stream, CU_STREAM_DEFAULT), "make a stream", err) &&
+	          cuda_ok(driver.cuEventCreate(&cuda.wake_up,
+	                                       CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
+	                  "make an event", err);
+	return ok ? &cuda.base : NULL;
+}

@@ -1,0 +1,54 @@
+/* The CUDA driver, loaded at run time. */
+#pragma once
+
+#include <cuda.h>
+
+#include "daemon/ipc/library.h"
+
+#define DRIVER_FUNCTIONS(X)         \
+	X(cuCtxSetCurrent)          \
+	X(cuCtxSetLimit)            \
+	X(cuDeviceGet)              \
+	X(cuDeviceGetAttribute)     \
+	X(cuDeviceGetCount)         \
+	X(cuDeviceGetName)          \
+	X(cuDeviceGetUuid_v2)       \
+	X(cuDevicePrimaryCtxRetain) \
+	X(cuDeviceTotalMem)         \
+	X(cuEventCreate)            \
+	X(cuEventRecord)            \
+	X(cuEventSynchronize)       \
+	X(cuFuncGetAttribute)       \
+	X(cuFuncSetAttribute)       \
+	X(cuGetErrorName)           \
+	X(cuGetErrorString)         \
+	X(cuInit)                   \
+	X(cuLaunchKernelEx)         \
+	X(cuMemAlloc)               \
+	X(cuMemFree)                \
+	X(cuMemFreeHost)            \
+	X(cuMemHostAlloc)           \
+	X(cuMemcpyDtoDAsync)        \
+	X(cuMemcpyDtoHAsync)        \
+	X(cuMemcpyHtoDAsync)        \
+	X(cuMemsetD32Async)         \
+	X(cuModuleGetFunction)      \
+	X(cuModuleGetGlobal)        \
+	X(cuModuleLoadData)         \
+	X(cuModuleUnload)           \
+	X(cuStreamCreate)           \
+	X(cuStreamQuery)            \
+	X(cuStreamSynchronize)
+
+struct cuda_driver {
+#define X(function) IMPORTED(function);
+	DRIVER_FUNCTIONS(X)
+#undef X
+};
+
+extern struct cuda_driver driver;
+
+bool driver_load(struct error *err);
+
+/* `doing` completes "cannot ...". */
+bool cuda_ok(CUresult result, const char *doing, struct error *err);

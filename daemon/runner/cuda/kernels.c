@@ -1,0 +1,138 @@
+#include <stdlib.h>
+
+#include "daemon/runner/cuda/context.h"
+
+struct cuda_function {
+	CUfunction handle;
+	int max_threads;
+	int registers;
+	int max_dynamic_shared;
+};
+
+struct cuda_module {
+	struct module base;
+	CUmodule handle;
+	struct cuda_function *functions;
+	struct cuda_memory *variables;
+};
+
+void cuda_unload(UNUSED struct context *context, struct module *base)
+{
+	struct cuda_module *module = (struct cuda_module *)base;
+
+	if (module->handle)
+		driver.cuModuleUnload(module->handle);
+	free(module->functions);
+	free(module->variables);
+	free(module);
+}
+
+static bool find_function(CUmodule module, const char *symbol, struct cuda_function *function,
+                          struct error *err)
+{
+	if (!cuda_ok(driver.cuModuleGetFunction(&function->handle, module, symbol), "load the kernel", err))
+		return false;
+	driver.cuFuncGetAttribute(&function->max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+	                          function->handle);
+	driver.cuFuncGetAttribute(&function->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function->handle);
+	driver.cuFuncGetAttribute(&function->max_dynamic_shared,
+	                          CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function->handle);
+	return true;
+}
+
+static bool find_symbols(struct cuda_module *module, struct error *err)
+{
+	const struct program *program = module->base.program;
+
+	for (size_t i = 0; i < program->n_entries; i++)
+		if (!find_function(module->handle, program->entries[i].symbol, &module->functions[i], err))
+			return false;
+	for (size_t i = 0; i < program->n_variables; i++) {
+		struct cuda_memory *variable = &module->variables[i];
+
+		variable->base.size = program->variables[i].size;
+		if (!cuda_ok(driver.cuModuleGetGlobal(&variable->address, NULL, module->handle,
+		                                      program->variables[i].symbol),
+		             "find the variable", err))
+			return error_prefix(err, "%s: ", program->variables[i].symbol);
+	}
+	return true;
+}
+
+struct module *cuda_load(struct context *context, const struct program *program, struct error *err)
+{
+	struct cuda_module *module = allocate(sizeof(*module));
+
+	module->base.program = program;
+	module->functions = allocate(program->n_entries * sizeof(*module->functions));
+	module->variables = allocate(program->n_variables * sizeof(*module->variables));
+	if (((program->flags & PROGRAM_PRINTS) && !cuda_catch_printed(cuda_context(context), err)) ||
+	    !cuda_ok(driver.cuModuleLoadData(&module->handle, program->binary.data), "load the code", err) ||
+	    !find_symbols(module, err)) {
+		cuda_unload(context, &module->base);
+		return NULL;
+	}
+	return &module->base;
+}
+
+struct memory *cuda_variable(struct module *base, size_t index)
+{
+	return &((struct cuda_module *)base)->variables[index].base;
+}
+
+static bool admit_shape(struct cuda_function *function, const struct plan_launch *shape,
+                        struct error *err)
+{
+	int threads = (int)(shape->block[0] * shape->block[1] * shape->block[2]);
+	int shared = (int)shape->shared_bytes;
+
+	if (threads > function->max_threads)
+		return error_set(err, ERR_LIMIT,
+		                 "the block has %d threads, but this kernel's largest has %d, by its %d "
+		                 "registers a thread or its __launch_bounds__",
+		                 threads, function->max_threads, function->registers);
+	if (shared <= function->max_dynamic_shared)
+		return true;
+	if (driver.cuFuncSetAttribute(function->handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+	                              shared) != CUDA_SUCCESS)
+		return error_set(err, ERR_LIMIT, "this kernel cannot have %d bytes of dynamic shared memory",
+		                 shared);
+	function->max_dynamic_shared = shared;
+	return true;
+}
+
+/* A pointer to each parameter, with the buffers' addresses filled in. */
+static void **lay_out_parameters(struct cuda_context *cuda, const struct launch *launch)
+{
+	const struct signature *signature = &launch->module->program->entries[launch->entry];
+	char *values = bytes_reserve(&cuda->values, signature->value_bytes);
+	void **pointers = (void **)bytes_reserve(&cuda->pointers, signature->n_parameters * sizeof(void *));
+
+	memcpy(values, launch->values, signature->value_bytes);
+	for (size_t i = 0; i < launch->shape->n_bindings; i++)
+		memcpy(values + launch->bindings[i].address, &(CUdeviceptr){cuda_address(launch->slices[i])},
+		       sizeof(CUdeviceptr));
+	for (size_t i = 0; i < signature->n_parameters; i++)
+		pointers[i] = values + signature->parameters[i].offset;
+	return pointers;
+}
+
+bool cuda_launch(struct context *context, const struct launch *launch, struct error *err)
+{
+	struct cuda_context *cuda = cuda_context(context);
+	struct cuda_function *function = &((struct cuda_module *)launch->module)->functions[launch->entry];
+	const struct plan_launch *shape = launch->shape;
+	CUlaunchConfig config = {
+		shape->grid[0],  shape->grid[1],  shape->grid[2],      shape->block[0],
+		shape->block[1], shape->block[2], shape->shared_bytes, .hStream = cuda->stream,
+	};
+
+	if (!admit_shape(function, shape, err))
+		return false;
+	CUresult result =
+		driver.cuLaunchKernelEx(&config, function->handle, lay_out_parameters(cuda, launch), NULL);
+	if (result == CUDA_ERROR_INVALID_VALUE)
+		return error_set(err, ERR_INVALID,
+		                 "the driver refuses this launch; check the block against what the kernel requires");
+	return cuda_ok(result, "launch the kernel", err);
+}

@@ -1,0 +1,150 @@
+#include "daemon/runner/executor.h"
+
+bool executor_init(struct executor *executor, struct context *context, struct error *err)
+{
+	struct outcome outcome;
+
+	*executor = (struct executor){.context = context, .modules.context = context};
+	if (!buffers_init(&executor->buffers, context, err))
+		return false;
+
+	/* Drivers set much up on first use, which should not be in the first job. */
+	struct plan_buffer buffer = {.size = 1, .element_size = 1, .output = OUTPUT_DATA};
+	executor_run(executor, 0, &(struct plan){.buffers = &buffer, .n_buffers = 1}, &outcome);
+	if (!outcome.succeeded)
+		*err = outcome.error;
+	return outcome.succeeded;
+}
+
+static bool prepare_kernels(struct executor *executor, uint32_t *flags, struct error *err)
+{
+	const struct plan *plan = executor->plan;
+
+	executor->kernels = ARENA_NEW(&executor->arena, struct resident *, plan->n_kernels);
+	for (size_t i = 0; i < plan->n_kernels; i++) {
+		executor->kernels[i] = modules_prepare(&executor->modules, plan->kernels[i].program,
+		                                       executor->outcome->ticket, err);
+		if (!executor->kernels[i])
+			return false;
+		*flags |= executor->kernels[i]->program.flags;
+	}
+	return true;
+}
+
+static void resolve_bindings(struct executor *executor)
+{
+	const struct plan *plan = executor->plan;
+
+	executor->bindings = ARENA_NEW(&executor->arena, struct slice, plan->n_bindings);
+	for (size_t i = 0; i < plan->n_bindings; i++) {
+		const struct plan_binding *binding = &plan->bindings[i];
+
+		if (binding->buffer == NO_BUFFER)
+			continue;
+		struct slice whole = executor->buffers.slices[binding->buffer];
+		executor->bindings[i] = slice_part(whole, binding->offset, whole.size - binding->offset);
+	}
+}
+
+static bool run_launch(const struct executor *executor, const struct plan_launch *shape,
+                       struct error *err)
+{
+	const struct plan *plan = executor->plan;
+	struct launch launch = {
+		.module = executor->kernels[shape->kernel]->module,
+		.entry = plan->kernels[shape->kernel].entry,
+		.shape = shape,
+		.values = (const char *)plan->data.data + shape->values,
+		.bindings = plan->bindings + shape->first_binding,
+		.slices = executor->bindings + shape->first_binding,
+	};
+
+	return executor->context->backend->launch(executor->context, &launch, err);
+}
+
+static bool run_commands(struct executor *executor, const struct plan_command *commands,
+                         size_t count, struct error *err);
+
+static bool run_loop(struct executor *executor, const struct plan_command *command,
+                     struct error *err)
+{
+	for (uint64_t round = 0; command->loop.length && round < command->loop.repeat; round++)
+		if (!run_commands(executor, command + 1, command->loop.length, err))
+			return false;
+	return true;
+}
+
+/* A fault surfaces at some later call, so it is not that call's step that is to blame. */
+static bool is_about_the_call(enum error_kind kind)
+{
+	return kind != ERR_FAULT && kind != ERR_INTERNAL;
+}
+
+static bool run_commands(struct executor *executor, const struct plan_command *commands,
+                         size_t count, struct error *err)
+{
+	for (const struct plan_command *command = commands; command < commands + count; command++) {
+		if (command->kind == COMMAND_LOOP) {
+			if (!run_loop(executor, command, err))
+				return false;
+			command += command->loop.length;
+		} else if (!run_launch(executor, &command->launch, err)) {
+			if (is_about_the_call(err->kind))
+				executor->outcome->step = command->step;
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Lets what was enqueued run out, since its memory is about to be reused. */
+static void recover(struct executor *executor)
+{
+	struct outcome *outcome = executor->outcome;
+	struct error later;
+
+	if (is_about_the_call(outcome->error.kind) &&
+	    !executor->context->backend->finish(executor->context, &later) &&
+	    !is_about_the_call(later.kind))
+		outcome->error = later;
+	outcome->fatal = !is_about_the_call(outcome->error.kind);
+	bytes_clear(&executor->outputs);
+}
+
+static bool run_plan(struct executor *executor, uint32_t *flags, struct error *err)
+{
+	const struct plan *plan = executor->plan;
+
+	if (!prepare_kernels(executor, flags, err) ||
+	    !buffers_load(&executor->buffers, plan, &executor->arena, err))
+		return false;
+	resolve_bindings(executor);
+	return run_commands(executor, plan->commands, plan->n_commands, err) &&
+	       buffers_store(&executor->buffers, &executor->outputs, err);
+}
+
+void executor_run(struct executor *executor, uint64_t ticket, const struct plan *plan,
+                  struct outcome *outcome)
+{
+	uint64_t started_at = monotonic_ns();
+	uint32_t flags = 0;
+
+	*outcome = (struct outcome){.ticket = ticket, .step = NO_STEP};
+	executor->plan = plan;
+	executor->outcome = outcome;
+	bytes_clear(&executor->outputs);
+	bytes_clear(&executor->printed);
+
+	outcome->succeeded = run_plan(executor, &flags, &outcome->error);
+	if (!outcome->succeeded)
+		recover(executor);
+	if (flags & PROGRAM_PRINTS)
+		executor->context->backend->take_printed(executor->context, &executor->printed);
+	outcome->fatal |= (flags & PROGRAM_USES_HEAP) != 0;
+	outcome->outputs = bytes_span(&executor->outputs);
+	outcome->printed = bytes_span(&executor->printed);
+
+	buffers_release(&executor->buffers);
+	arena_free(&executor->arena);
+	outcome->run_ns = monotonic_ns() - started_at;
+}

@@ -1,0 +1,28 @@
+/* The programs that the daemon has sent, loaded onto the device when a plan first uses them. */
+#pragma once
+
+#include <uthash.h>
+
+#include "daemon/runner/backend.h"
+
+struct resident {
+	uint64_t id;
+	struct arena arena;
+	struct program program;
+	struct module *module;
+	struct memory *initial; /* what the variables held when it was loaded */
+	uint64_t prepared_for;  /* the ticket of the last job that used it */
+	UT_hash_handle hh;
+};
+
+struct modules {
+	struct context *context;
+	struct resident *table;
+};
+
+void modules_add(struct modules *modules, uint64_t id, struct span encoded);
+void modules_forget(struct modules *modules, uint64_t id);
+
+/* Loads the program, or resets its variables if an earlier job has used it. */
+struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t ticket,
+                                 struct error *err);

@@ -1,0 +1,80 @@
+/* What the parts of the Vulkan backend share. */
+#pragma once
+
+#include "daemon/runner/backend.h"
+#include "daemon/runner/vulkan/features.h"
+
+/* Commands are submitted, and waited for, when this many have been recorded. */
+enum { BATCH_LAUNCHES = 256, BATCH_DESCRIPTORS = 8192, MAX_SETS = 32 };
+
+struct vulkan_context {
+	struct context base;
+	VkPhysicalDevice physical;
+	VkPhysicalDeviceLimits limits;
+	VkPhysicalDeviceMemoryProperties memory_types;
+	struct features features;
+	VkDevice device;
+	VkQueue queue;
+
+	VkCommandPool command_pool;
+	VkCommandBuffer commands;
+	VkDescriptorPool descriptors;
+	VkFence fence;
+	bool is_recording;
+	size_t n_launches; /* in this batch */
+	size_t n_descriptors;
+
+	struct memory *nothing;  /* stands in for null and empty buffers */
+	struct memory *verdicts; /* NULL unless the driver may cut loops; see loop_guard.h */
+	size_t n_verdicts;
+	struct bytes values;
+};
+
+struct vulkan_memory {
+	struct memory base;
+	VkBuffer buffer;
+	VkDeviceMemory handle;
+	VkDeviceAddress address;
+};
+
+struct vulkan_module {
+	struct module base;
+	VkDescriptorSetLayout sets[MAX_SETS];
+	uint32_t n_sets;
+	VkPipelineLayout layout;
+	VkPipeline pipeline;
+	bool is_guarded;
+	uint32_t guard_binding; /* in set 0 */
+};
+
+static inline struct vulkan_context *vulkan_context(struct context *context)
+{
+	return (struct vulkan_context *)context;
+}
+
+static inline struct vulkan_memory *vulkan_memory(struct memory *memory)
+{
+	return (struct vulkan_memory *)memory;
+}
+
+/* `doing` completes "cannot ...". */
+bool vulkan_ok(VkResult result, const char *doing, struct error *err);
+
+bool vulkan_discover(struct bytes *infos, struct error *err);
+struct context *vulkan_open(const struct device_info *info, struct error *err);
+
+struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
+                               struct error *err);
+void vulkan_free(struct context *context, struct memory *base);
+
+struct module *vulkan_load(struct context *context, const struct program *program,
+                           struct error *err);
+void vulkan_unload(struct context *context, struct module *base);
+bool vulkan_launch(struct context *context, const struct launch *launch, struct error *err);
+
+bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err);
+/* Readies the command buffer for a command that sees all earlier ones. */
+bool vulkan_begin_command(struct vulkan_context *vulkan, struct error *err);
+bool vulkan_copy(struct context *context, struct slice to, struct slice from, struct error *err);
+bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, struct error *err);
+bool vulkan_finish(struct context *context, struct error *err);

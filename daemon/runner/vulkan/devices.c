@@ -1,0 +1,178 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/loop_guard.h"
+
+enum { MAX_DEVICES = 64, MAX_QUEUE_FAMILIES = 16 };
+
+static VkPhysicalDevice physical_devices[MAX_DEVICES];
+static uint32_t n_physical_devices;
+
+struct properties {
+	VkPhysicalDeviceProperties2 v10;
+	VkPhysicalDeviceVulkan11Properties v11;
+	VkPhysicalDeviceVulkan12Properties v12;
+};
+
+static bool find_queue_family(VkPhysicalDevice physical, uint32_t *family)
+{
+	VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
+	uint32_t count = MAX_QUEUE_FAMILIES;
+
+	vkGetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
+	for (*family = 0; *family < count; ++*family)
+		if (families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT)
+			return true;
+	return false;
+}
+
+/* Returns false for a device that cannot serve: one without compute, or older than Vulkan 1.2. */
+static bool query_properties(VkPhysicalDevice physical, struct properties *properties)
+{
+	*properties = (struct properties){
+		{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &properties->v11},
+		{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &properties->v12},
+		{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES},
+	};
+	vkGetPhysicalDeviceProperties(physical, &properties->v10.properties);
+	if (properties->v10.properties.apiVersion < VK_API_VERSION_1_2)
+		return false;
+	vkGetPhysicalDeviceProperties2(physical, &properties->v10);
+	return find_queue_family(physical, &(uint32_t){0});
+}
+
+static uint64_t largest_local_heap(VkPhysicalDevice physical)
+{
+	VkPhysicalDeviceMemoryProperties memory;
+	uint64_t largest = 0;
+
+	vkGetPhysicalDeviceMemoryProperties(physical, &memory);
+	for (uint32_t i = 0; i < memory.memoryHeapCount; i++)
+		if (memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+			largest = MAX(largest, memory.memoryHeaps[i].size);
+	return largest;
+}
+
+static struct device_info describe(VkPhysicalDevice physical, const struct properties *properties)
+{
+	const VkPhysicalDeviceProperties *basics = &properties->v10.properties;
+	const VkPhysicalDeviceLimits *limits = &basics->limits;
+	struct device_info info = {
+		.kind = basics->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? DEVICE_CPU : DEVICE_GPU,
+		.vendor = basics->vendorID,
+		.target = basics->apiVersion >= VK_API_VERSION_1_3 ? 13 : 12,
+		.warp_size = properties->v11.subgroupSize,
+		.max_threads = limits->maxComputeWorkGroupInvocations,
+		.max_shared_bytes = limits->maxComputeSharedMemorySize,
+		.max_value_bytes = limits->maxPushConstantsSize,
+		.offset_alignment = limits->minStorageBufferOffsetAlignment,
+		.max_buffer_bytes =
+			MIN(limits->maxStorageBufferRange, properties->v11.maxMemoryAllocationSize),
+		.memory_bytes = largest_local_heap(physical),
+	};
+
+	memcpy(info.uuid, properties->v11.deviceUUID, UUID_SIZE);
+	snprintf(info.name, sizeof(info.name), "%s", basics->deviceName);
+	memcpy(info.max_block, limits->maxComputeWorkGroupSize, sizeof(info.max_block));
+	memcpy(info.max_grid, limits->maxComputeWorkGroupCount, sizeof(info.max_grid));
+	return info;
+}
+
+bool vulkan_discover(struct bytes *infos, struct error *err)
+{
+	VkApplicationInfo application = {
+		.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+		.pApplicationName = "gpud",
+		.apiVersion = VK_API_VERSION_1_3,
+	};
+	VkInstanceCreateInfo creation = {
+		.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+		.pApplicationInfo = &application,
+	};
+	VkInstance instance;
+
+	/* Mesa's layer for choosing a device would look for a display server. */
+	setenv("NODEVICE_SELECT", "1", false);
+	VkResult result = vkCreateInstance(&creation, NULL, &instance);
+
+	if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
+		return true;
+	if (!vulkan_ok(result, "start Vulkan", err))
+		return false;
+	n_physical_devices = MAX_DEVICES;
+	result = vkEnumeratePhysicalDevices(instance, &n_physical_devices, physical_devices);
+	/* This is how the loader says that drivers are installed but none has a device. */
+	if (result == VK_ERROR_INITIALIZATION_FAILED)
+		return true;
+	if (result < 0)
+		return vulkan_ok(result, "list the devices", err);
+
+	for (uint32_t i = 0; i < n_physical_devices; i++) {
+		struct properties properties;
+
+		if (query_properties(physical_devices[i], &properties)) {
+			struct device_info info = describe(physical_devices[i], &properties);
+
+			bytes_append(infos, &info, sizeof(info));
+		}
+	}
+	return true;
+}
+
+static bool create_device(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err)
+{
+	VkDeviceQueueCreateInfo queue = {
+		.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+		.queueFamilyIndex = queue_family,
+		.queueCount = 1,
+		.pQueuePriorities = &(float){1},
+	};
+
+	features_query(vulkan->physical, &vulkan->features);
+	VkDeviceCreateInfo creation = {
+		.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+		.pNext = &vulkan->features.v10,
+		.queueCreateInfoCount = 1,
+		.pQueueCreateInfos = &queue,
+		.enabledExtensionCount = vulkan->features.n_extensions,
+		.ppEnabledExtensionNames = vulkan->features.extensions,
+	};
+	if (!vulkan_ok(vkCreateDevice(vulkan->physical, &creation, NULL, &vulkan->device),
+	               "open the device", err))
+		return false;
+	vkGetDeviceQueue(vulkan->device, queue_family, 0, &vulkan->queue);
+	return true;
+}
+
+struct context *vulkan_open(const struct device_info *info, struct error *err)
+{
+	static struct vulkan_context vulkan;
+	struct context *context = &vulkan.base;
+	struct properties properties;
+	uint32_t queue_family = 0;
+	uint32_t index = 0;
+
+	while (!query_properties(physical_devices[index], &properties) ||
+	       memcmp(properties.v11.deviceUUID, info->uuid, UUID_SIZE) != 0)
+		index++;
+	vulkan = (struct vulkan_context){
+		.base = {&vulkan_backend, *info},
+		.physical = physical_devices[index],
+		.limits = properties.v10.properties.limits,
+	};
+	vkGetPhysicalDeviceMemoryProperties(vulkan.physical, &vulkan.memory_types);
+	find_queue_family(vulkan.physical, &queue_family);
+	if (!create_device(&vulkan, queue_family, err) || !vulkan_init_batches(&vulkan, queue_family, err))
+		return NULL;
+
+	vulkan.nothing = vulkan_allocate(context, MEMORY_DEVICE, SLICE_ALIGNMENT, err);
+	if (!vulkan.nothing ||
+	    !vulkan_fill(context, (struct slice){vulkan.nothing, 0, SLICE_ALIGNMENT}, 0, err))
+		return NULL;
+	if (properties.v12.driverID != VK_DRIVER_ID_MESA_LLVMPIPE)
+		return context;
+	vulkan.verdicts =
+		vulkan_allocate(context, MEMORY_HOST, BATCH_LAUNCHES * sizeof(struct loop_verdict), err);
+	return vulkan.verdicts ? context : NULL;
+}

@@ -1,0 +1,29 @@
+/* What a device can do. All of it is switched on, and shaders are checked against it,
+ * because a driver runs a capability that it lacks to a wrong result. */
+#pragma once
+
+#include <vulkan/vulkan.h>
+
+#include "protocol/error.h"
+
+enum { MAX_EXTENSIONS = 16 };
+
+/* Its structs point at each other, so it must not move. */
+struct features {
+	VkPhysicalDeviceFeatures2 v10;
+	VkPhysicalDeviceVulkan11Features v11;
+	VkPhysicalDeviceVulkan12Features v12;
+	VkPhysicalDeviceVulkan13Features v13;
+	VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic_float;
+	VkPhysicalDeviceShaderAtomicFloat2FeaturesEXT atomic_float2;
+	VkPhysicalDeviceShaderClockFeaturesKHR clock;
+	VkPhysicalDeviceCooperativeMatrixFeaturesNV cooperative_matrix;
+	VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR explicit_layout;
+	VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR uniform_control_flow;
+	VkSubgroupFeatureFlags subgroup_operations;
+	const char *extensions[MAX_EXTENSIONS];
+	uint32_t n_extensions;
+};
+
+void features_query(VkPhysicalDevice physical, struct features *features);
+bool features_admit(const struct features *features, struct span spirv, struct error *err);

@@ -1,0 +1,207 @@
+#include "daemon/runner/vulkan/loop_guard.h"
+
+#include "daemon/ipc/spirv.h"
+
+enum { LOOPS_WHOLE = 1, LOOPS_CUT = 2, PROBE_ROUNDS = 2 };
+
+/* The ids that the wrapper defines, counted from the module's old bound. */
+enum {
+	UINT, BOOL, BLOCK, BLOCK_POINTER, UINT_POINTER, VERDICT, ZERO, ONE, TWO, SCOPE,
+	OLD_ENTRY, CALL, START, HEADER, CONTINUE, AFTER, RECORD, END,
+	ROUNDS_POINTER, ROUNDS, ROUND, NEXT_ROUND, GOES_ON, IS_WHOLE, FOUND,
+	KNOWN_POINTER, KNOWN, IS_NEWS, REPLACED, N_IDS
+};
+
+struct guard {
+	struct bytes *out;
+	uint32_t version;
+	uint32_t id[N_IDS];
+	bool has_uint; /* a module may declare these only once */
+	bool has_bool;
+	bool has_memory_model;
+	const uint32_t *entry_point;
+	const uint32_t *function;
+};
+
+#define EMIT(guard, op, ...) \
+	emit(guard, op, (const uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
+
+static void emit(const struct guard *guard, SpvOp op, const uint32_t *operands, size_t size)
+{
+	uint32_t first = (uint32_t)(size / sizeof(uint32_t) + 1) << SpvWordCountShift | op;
+
+	bytes_append(guard->out, &first, sizeof(first));
+	bytes_append(guard->out, operands, size);
+}
+
+static void survey(struct guard *guard, struct span spirv, const char *entry)
+{
+	SPIRV_FOREACH (spirv, words) {
+		SpvOp op = spirv_op(words);
+
+		if (op == SpvOpEntryPoint && words[1] == SpvExecutionModelGLCompute &&
+		    !strcmp((const char *)(words + 3), entry)) {
+			guard->entry_point = words;
+		} else if (op == SpvOpMemoryModel) {
+			guard->has_memory_model = words[2] == SpvMemoryModelVulkan;
+		} else if (op == SpvOpTypeInt && words[2] == 32 && !words[3]) {
+			guard->has_uint = true;
+			guard->id[UINT] = words[1];
+		} else if (op == SpvOpTypeBool) {
+			guard->has_bool = true;
+			guard->id[BOOL] = words[1];
+		} else if (op == SpvOpFunction && guard->entry_point && words[2] == guard->entry_point[2]) {
+			guard->function = words;
+		}
+	}
+}
+
+static bool has_storage_class(const struct guard *guard)
+{
+	return guard->version >= 0x10300;
+}
+
+static void emit_decorations(const struct guard *guard, uint32_t binding)
+{
+	const uint32_t *id = guard->id;
+
+	EMIT(guard, SpvOpDecorate, id[BLOCK],
+	     has_storage_class(guard) ? SpvDecorationBlock : SpvDecorationBufferBlock);
+	EMIT(guard, SpvOpMemberDecorate, id[BLOCK], 0, SpvDecorationOffset,
+	     offsetof(struct loop_verdict, rounds));
+	EMIT(guard, SpvOpMemberDecorate, id[BLOCK], 1, SpvDecorationOffset,
+	     offsetof(struct loop_verdict, found));
+	EMIT(guard, SpvOpDecorate, id[VERDICT], SpvDecorationDescriptorSet, 0);
+	EMIT(guard, SpvOpDecorate, id[VERDICT], SpvDecorationBinding, binding);
+}
+
+static void emit_globals(const struct guard *guard)
+{
+	const uint32_t *id = guard->id;
+	uint32_t storage = has_storage_class(guard) ? SpvStorageClassStorageBuffer : SpvStorageClassUniform;
+
+	if (!guard->has_uint)
+		EMIT(guard, SpvOpTypeInt, id[UINT], 32, 0);
+	if (!guard->has_bool)
+		EMIT(guard, SpvOpTypeBool, id[BOOL]);
+	EMIT(guard, SpvOpTypeStruct, id[BLOCK], id[UINT], id[UINT]);
+	EMIT(guard, SpvOpTypePointer, id[BLOCK_POINTER], storage, id[BLOCK]);
+	EMIT(guard, SpvOpTypePointer, id[UINT_POINTER], storage, id[UINT]);
+	EMIT(guard, SpvOpVariable, id[BLOCK_POINTER], id[VERDICT], storage);
+	EMIT(guard, SpvOpConstant, id[UINT], id[ZERO], 0);
+	EMIT(guard, SpvOpConstant, id[UINT], id[ONE], 1);
+	EMIT(guard, SpvOpConstant, id[UINT], id[TWO], 2);
+	EMIT(guard, SpvOpConstant, id[UINT], id[SCOPE],
+	     guard->has_memory_model ? SpvScopeQueueFamily : SpvScopeDevice);
+}
+
+/* It takes the entry point's id, so the execution modes apply to it unchanged. */
+static void emit_wrapper(const struct guard *guard)
+{
+	const uint32_t *id = guard->id;
+	const uint32_t *old = guard->function;
+
+	EMIT(guard, SpvOpFunction, old[1], old[2], SpvFunctionControlMaskNone, old[4]);
+	EMIT(guard, SpvOpLabel, id[START]);
+	EMIT(guard, SpvOpFunctionCall, old[1], id[CALL], id[OLD_ENTRY]);
+	EMIT(guard, SpvOpAccessChain, id[UINT_POINTER], id[ROUNDS_POINTER], id[VERDICT], id[ZERO]);
+	EMIT(guard, SpvOpLoad, id[UINT], id[ROUNDS], id[ROUNDS_POINTER]);
+	EMIT(guard, SpvOpBranch, id[HEADER]);
+
+	EMIT(guard, SpvOpLabel, id[HEADER]);
+	EMIT(guard, SpvOpPhi, id[UINT], id[ROUND], id[ZERO], id[START], id[NEXT_ROUND], id[CONTINUE]);
+	EMIT(guard, SpvOpULessThan, id[BOOL], id[GOES_ON], id[ROUND], id[ROUNDS]);
+	EMIT(guard, SpvOpLoopMerge, id[AFTER], id[CONTINUE], SpvLoopControlMaskNone);
+	EMIT(guard, SpvOpBranchConditional, id[GOES_ON], id[CONTINUE], id[AFTER]);
+	EMIT(guard, SpvOpLabel, id[CONTINUE]);
+	EMIT(guard, SpvOpIAdd, id[UINT], id[NEXT_ROUND], id[ROUND], id[ONE]);
+	EMIT(guard, SpvOpBranch, id[HEADER]);
+
+	EMIT(guard, SpvOpLabel, id[AFTER]);
+	EMIT(guard, SpvOpIEqual, id[BOOL], id[IS_WHOLE], id[ROUND], id[ZERO + PROBE_ROUNDS]);
+	EMIT(guard, SpvOpSelect, id[UINT], id[FOUND], id[IS_WHOLE], id[ZERO + LOOPS_WHOLE],
+	     id[ZERO + LOOPS_CUT]);
+	EMIT(guard, SpvOpAccessChain, id[UINT_POINTER], id[KNOWN_POINTER], id[VERDICT], id[ONE]);
+	EMIT(guard, SpvOpLoad, id[UINT], id[KNOWN], id[KNOWN_POINTER]);
+	EMIT(guard, SpvOpULessThan, id[BOOL], id[IS_NEWS], id[KNOWN], id[FOUND]);
+	EMIT(guard, SpvOpSelectionMerge, id[END], SpvSelectionControlMaskNone);
+	EMIT(guard, SpvOpBranchConditional, id[IS_NEWS], id[RECORD], id[END]);
+	EMIT(guard, SpvOpLabel, id[RECORD]);
+	EMIT(guard, SpvOpAtomicUMax, id[UINT], id[REPLACED], id[KNOWN_POINTER], id[SCOPE], id[ZERO],
+	     id[FOUND]);
+	EMIT(guard, SpvOpBranch, id[END]);
+
+	EMIT(guard, SpvOpLabel, id[END]);
+	emit(guard, SpvOpReturn, NULL, 0);
+	emit(guard, SpvOpFunctionEnd, NULL, 0);
+}
+
+static void copy_instruction(const struct guard *guard, const uint32_t *words)
+{
+	size_t size = spirv_length(words) * sizeof(uint32_t);
+	uint32_t *copy = (uint32_t *)bytes_reserve(guard->out, size + sizeof(uint32_t));
+
+	memcpy(copy, words, size);
+	if (words == guard->function)
+		copy[2] = guard->id[OLD_ENTRY];
+	/* From version 1.4 on, an entry point lists every variable that it uses. */
+	if (words == guard->entry_point && guard->version >= 0x10400) {
+		copy[spirv_length(words)] = guard->id[VERDICT];
+		copy[0] += 1U << SpvWordCountShift;
+		size += sizeof(uint32_t);
+	}
+	bytes_commit(guard->out, size);
+}
+
+void loop_guard_add(struct span spirv, const char *entry, uint32_t binding, struct bytes *out)
+{
+	const uint32_t *header = spirv.data;
+	struct guard guard = {.out = out, .version = header[SPIRV_VERSION_WORD]};
+	enum { BEFORE_TYPES, IN_TYPES, IN_FUNCTIONS } section = BEFORE_TYPES;
+
+	for (uint32_t i = 0; i < N_IDS; i++)
+		guard.id[i] = header[SPIRV_BOUND_WORD] + i;
+	survey(&guard, spirv, entry);
+	bytes_append(out, header, SPIRV_HEADER_WORDS * sizeof(*header));
+	((uint32_t *)out->data)[SPIRV_BOUND_WORD] += N_IDS;
+
+	SPIRV_FOREACH (spirv, words) {
+		SpvOp op = spirv_op(words);
+		bool is_type = op >= SpvOpTypeVoid && op <= SpvOpTypeForwardPointer;
+
+		if (section == BEFORE_TYPES && (is_type || op == SpvOpLine)) {
+			emit_decorations(&guard, binding);
+			section = IN_TYPES;
+		} else if (section == IN_TYPES && op == SpvOpFunction) {
+			emit_globals(&guard);
+			section = IN_FUNCTIONS;
+		}
+		copy_instruction(&guard, words);
+	}
+	if (guard.function)
+		emit_wrapper(&guard);
+}
+
+bool spirv_has_loops(struct span spirv)
+{
+	SPIRV_FOREACH (spirv, instruction)
+		if (spirv_op(instruction) == SpvOpLoopMerge)
+			return true;
+	return false;
+}
+
+void loop_guard_reset(struct loop_verdict *verdict)
+{
+	*verdict = (struct loop_verdict){.rounds = PROBE_ROUNDS};
+}
+
+bool loop_guard_check(const struct loop_verdict *verdicts, size_t count, struct error *err)
+{
+	for (size_t i = 0; i < count; i++)
+		if (verdicts[i].found != LOOPS_WHOLE)
+			return error_set(err, ERR_LIMIT,
+			                 "this version of lavapipe stops an invocation after 65,535 loop rounds "
+			                 "in all, and a shader reached that; spread the work over more "
+			                 "invocations, or use another device");
+	return true;
+}

@@ -1,0 +1,93 @@
+#include <stdlib.h>
+
+#include "daemon/runner/vulkan/context.h"
+
+/* Drivers list their types best first, so the first that has the properties is the one. */
+static bool find_type(const struct vulkan_context *vulkan, uint32_t allowed,
+                      VkMemoryPropertyFlags wanted, uint32_t *type)
+{
+	for (*type = 0; *type < vulkan->memory_types.memoryTypeCount; ++*type)
+		if ((allowed & BIT(*type)) &&
+		    (vulkan->memory_types.memoryTypes[*type].propertyFlags & wanted) == wanted)
+			return true;
+	return false;
+}
+
+static bool choose_type(const struct vulkan_context *vulkan, enum memory_kind kind, uint32_t allowed,
+                        uint32_t *type, struct error *err)
+{
+	const VkMemoryPropertyFlags visible =
+		VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+	bool found = kind == MEMORY_DEVICE
+	                     ? find_type(vulkan, allowed, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, type)
+	                     : find_type(vulkan, allowed, visible | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, type) ||
+	                               find_type(vulkan, allowed, visible, type);
+
+	return found || error_set(err, ERR_UNSUPPORTED, "the device has no fitting type of memory");
+}
+
+static bool create_buffer(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
+                          struct error *err)
+{
+	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
+	VkBufferCreateInfo creation = {
+		.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+		.size = memory->base.size,
+		.usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+	                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+	                 (has_addresses ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
+	};
+
+	return vulkan_ok(vkCreateBuffer(vulkan->device, &creation, NULL, &memory->buffer),
+	                 "make a buffer", err);
+}
+
+static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
+                        enum memory_kind kind, struct error *err)
+{
+	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
+	VkDevice device = vulkan->device;
+	VkMemoryRequirements needs;
+
+	vkGetBufferMemoryRequirements(device, memory->buffer, &needs);
+	VkMemoryAllocateFlagsInfo flags = {
+		.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+		.flags = has_addresses ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0,
+	};
+	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, 0};
+	if (!choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex, err) ||
+	    !vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &memory->handle), "allocate memory", err) ||
+	    !vulkan_ok(vkBindBufferMemory(device, memory->buffer, memory->handle, 0), "bind memory", err))
+		return false;
+
+	VkBufferDeviceAddressInfo query = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL,
+	                                   memory->buffer};
+	if (has_addresses)
+		memory->address = vkGetBufferDeviceAddress(device, &query);
+	return kind == MEMORY_DEVICE ||
+	       vulkan_ok(vkMapMemory(device, memory->handle, 0, VK_WHOLE_SIZE, 0, &memory->base.host),
+	                 "map memory", err);
+}
+
+struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
+                               struct error *err)
+{
+	struct vulkan_context *vulkan = vulkan_context(context);
+	struct vulkan_memory *memory = allocate(sizeof(*memory));
+
+	memory->base.size = size;
+	if (create_buffer(vulkan, memory, err) && back_buffer(vulkan, memory, kind, err))
+		return &memory->base;
+	vulkan_free(context, &memory->base);
+	return NULL;
+}
+
+void vulkan_free(struct context *context, struct memory *base)
+{
+	VkDevice device = vulkan_context(context)->device;
+	struct vulkan_memory *memory = vulkan_memory(base);
+
+	vkDestroyBuffer(device, memory->buffer, NULL);
+	vkFreeMemory(device, memory->handle, NULL);
+	free(memory);
+}

@@ -1,0 +1,152 @@
+#include <stdlib.h>
+
+#include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/loop_guard.h"
+
+static const struct signature *signature_of(const struct vulkan_module *module)
+{
+	return module->base.program->entries;
+}
+
+static bool measure_layout(const struct vulkan_context *vulkan, struct vulkan_module *module,
+                           struct error *err)
+{
+	const struct signature *signature = signature_of(module);
+	uint32_t max_sets = MIN(vulkan->limits.maxBoundDescriptorSets, MAX_SETS);
+	uint32_t max_buffers = MIN(vulkan->limits.maxPerStageDescriptorStorageBuffers, BATCH_DESCRIPTORS) -
+	                       module->is_guarded;
+	uint32_t n_buffers = 0;
+
+	module->n_sets = module->is_guarded;
+	for (size_t i = 0; i < signature->n_parameters; i++) {
+		const struct parameter *parameter = &signature->parameters[i];
+
+		if (parameter->kind == PARAMETER_VALUE)
+			continue;
+		if (parameter->set >= max_sets)
+			return error_set(err, ERR_LIMIT, "the shader uses set %u; this device has sets 0 to %u",
+			                 parameter->set, max_sets - 1);
+		module->n_sets = MAX(module->n_sets, parameter->set + 1);
+		if (parameter->set == 0)
+			module->guard_binding = MAX(module->guard_binding, parameter->binding + 1);
+		n_buffers++;
+	}
+	return n_buffers <= max_buffers ||
+	       error_set(err, ERR_LIMIT, "the shader has %u storage buffers; this device takes %u",
+	                 n_buffers, max_buffers);
+}
+
+static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan_module *module,
+                              uint32_t set, struct error *err)
+{
+	const struct signature *signature = signature_of(module);
+	VkDescriptorSetLayoutBinding *bindings = allocate((signature->n_parameters + 1) * sizeof(*bindings));
+	VkDescriptorSetLayoutBinding binding = {
+		.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+		.descriptorCount = 1,
+		.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
+		.binding = module->guard_binding,
+	};
+	VkDescriptorSetLayoutCreateInfo creation = {
+		.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+		.pBindings = bindings,
+	};
+
+	if (module->is_guarded && set == 0)
+		bindings[creation.bindingCount++] = binding;
+	for (size_t i = 0; i < signature->n_parameters; i++) {
+		const struct parameter *parameter = &signature->parameters[i];
+
+		binding.binding = parameter->binding;
+		if (parameter->kind != PARAMETER_VALUE && parameter->set == set)
+			bindings[creation.bindingCount++] = binding;
+	}
+	VkResult result = vkCreateDescriptorSetLayout(vulkan->device, &creation, NULL, &module->sets[set]);
+	free(bindings);
+	return vulkan_ok(result, "lay out the descriptors", err);
+}
+
+static bool create_layout(const struct vulkan_context *vulkan, struct vulkan_module *module,
+                          struct error *err)
+{
+	VkPushConstantRange values = {VK_SHADER_STAGE_COMPUTE_BIT, 0, signature_of(module)->value_bytes};
+	VkPipelineLayoutCreateInfo creation = {
+		.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+		.setLayoutCount = module->n_sets,
+		.pSetLayouts = module->sets,
+		.pushConstantRangeCount = values.size > 0,
+		.pPushConstantRanges = &values,
+	};
+
+	for (uint32_t set = 0; set < module->n_sets; set++)
+		if (!create_set_layout(vulkan, module, set, err))
+			return false;
+	return vulkan_ok(vkCreatePipelineLayout(vulkan->device, &creation, NULL, &module->layout),
+	                 "lay out the pipeline", err);
+}
+
+static bool create_pipeline(const struct vulkan_context *vulkan, struct vulkan_module *module,
+                            struct span code, struct error *err)
+{
+	VkShaderModuleCreateInfo shader = {
+		.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+		.codeSize = code.size,
+		.pCode = code.data,
+	};
+	VkComputePipelineCreateInfo creation = {
+		.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+		.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+		.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT,
+		.stage.pName = signature_of(module)->symbol,
+		.layout = module->layout,
+	};
+	VkResult result = vkCreateShaderModule(vulkan->device, &shader, NULL, &creation.stage.module);
+
+	if (result == VK_SUCCESS)
+		result = vkCreateComputePipelines(vulkan->device, NULL, 1, &creation, NULL, &module->pipeline);
+	vkDestroyShaderModule(vulkan->device, creation.stage.module, NULL);
+	if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST)
+		return error_set(err, ERR_COMPILE, "the driver refuses the shader (VkResult %d)", result);
+	return vulkan_ok(result, "compile the shader", err);
+}
+
+static bool build(const struct vulkan_context *vulkan, struct vulkan_module *module, struct error *err)
+{
+	struct span code = module->base.program->binary;
+	struct bytes guarded = {0};
+
+	module->is_guarded = vulkan->verdicts && spirv_has_loops(code);
+	if (!features_admit(&vulkan->features, code, err) || !measure_layout(vulkan, module, err) ||
+	    !create_layout(vulkan, module, err))
+		return false;
+	if (module->is_guarded) {
+		loop_guard_add(code, signature_of(module)->symbol, module->guard_binding, &guarded);
+		code = bytes_span(&guarded);
+	}
+	bool ok = create_pipeline(vulkan, module, code, err);
+	bytes_free(&guarded);
+	return ok;
+}
+
+struct module *vulkan_load(struct context *context, const struct program *program, struct error *err)
+{
+	struct vulkan_module *module = allocate(sizeof(*module));
+
+	module->base.program = program;
+	if (build(vulkan_context(context), module, err))
+		return &module->base;
+	vulkan_unload(context, &module->base);
+	return NULL;
+}
+
+void vulkan_unload(struct context *context, struct module *base)
+{
+	VkDevice device = vulkan_context(context)->device;
+	struct vulkan_module *module = (struct vulkan_module *)base;
+
+	vkDestroyPipeline(device, module->pipeline, NULL);
+	vkDestroyPipelineLayout(device, module->layout, NULL);
+	for (uint32_t set = 0; set < module->n_sets; set++)
+		vkDestroyDescriptorSetLayout(device, module->sets[set], NULL);
+	free(module);
+}

@@ -1,0 +1,239 @@
+#include "daemon/schedule/devices.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <utlist.h>
+
+#include "protocol/bytes.h"
+
+const struct device_info *device_info(const struct device *device)
+{
+	return &device->views[device->has_api[API_CUDA] ? API_CUDA : API_VULKAN];
+}
+
+static bool is_cpu(const struct device *device)
+{
+	return device_info(device)->kind == DEVICE_CPU;
+}
+
+static void format_uuid(struct device *device)
+{
+	static const char *const tags[] = {
+		[DEVICE_GPU] = "GPU-", [DEVICE_MIG] = "MIG-", [DEVICE_CPU] = ""};
+	const struct device_info *info = device_info(device);
+	char *end = stpcpy(device->uuid, tags[info->kind]);
+
+	for (size_t i = 0; i < UUID_SIZE; i++) {
+		if (i == 4 || i == 6 || i == 8 || i == 10)
+			*end++ = '-';
+		end += snprintf(end, 3, "%02x", info->uuid[i]);
+	}
+}
+
+static int compare_devices(const struct device *a, const struct device *b)
+{
+	return is_cpu(a) != is_cpu(b) ? is_cpu(a) - is_cpu(b) : strcmp(a->uuid, b->uuid);
+}
+
+void devices_add(struct devices *devices, enum api api, const struct device_info *info)
+{
+	struct device *device = devices->list;
+
+	while (device && memcmp(device_info(device)->uuid, info->uuid, UUID_SIZE) != 0)
+		device = device->next;
+	if (!device) {
+		device = allocate(sizeof(*device));
+		device->served = !devices->restricted;
+		DL_APPEND(devices->list, device);
+	}
+	if (!device->has_api[api])
+		device->views[api] = *info;
+	device->has_api[api] = true;
+	format_uuid(device);
+	DL_SORT(devices->list, compare_devices);
+}
+
+static void device_free(struct device *device)
+{
+	free(device->failure);
+	free(device);
+}
+
+void devices_hide_cards_without_cuda(struct devices *devices)
+{
+	struct device *device;
+	struct device *next;
+
+	DL_FOREACH_SAFE (devices->list, device, next) {
+		if (!device->has_api[API_CUDA] && device_info(device)->vendor == VENDOR_NVIDIA) {
+			DL_DELETE(devices->list, device);
+			device_free(device);
+		}
+	}
+}
+
+static const char *skip_tag(const char *uuid)
+{
+	return !strncasecmp(uuid, "GPU-", 4) || !strncasecmp(uuid, "MIG-", 4) ? uuid + 4 : uuid;
+}
+
+static bool has_prefix(const struct device *device, const char *prefix)
+{
+	const char *digit = skip_tag(device->uuid);
+
+	for (prefix = skip_tag(prefix); *prefix; prefix++) {
+		if (*prefix == '-')
+			continue;
+		digit += *digit == '-';
+		if (tolower((unsigned char)*prefix) != *digit++)
+			return false;
+	}
+	return true;
+}
+
+/* Ends the error's message with what there is to choose from. */
+static struct device *list_choices(const struct devices *devices, struct error *err)
+{
+	const char *separator = "; the devices are ";
+	struct bytes text = {0};
+	const struct device *device;
+
+	bytes_append_string(&text, err->message);
+	for (enum api api = 0; api < API_COUNT; api++)
+		if (devices->api_failure[api])
+			bytes_printf(&text, "; %s failed to start: %s", api_names[api],
+			             devices->api_failure[api]);
+	DL_FOREACH (devices->list, device) {
+		if (!device->served)
+			continue;
+		bytes_printf(&text, "%s%s (%s", separator, device->uuid, device_info(device)->name);
+		for (enum api api = 0; api < API_COUNT; api++)
+			if (device->has_api[api])
+				bytes_printf(&text, ", %s", api_names[api]);
+		bytes_append_string(&text, ")");
+		separator = ", ";
+	}
+	error_format(err, err->kind, "%s%s", text.data,
+	             *separator == ';' ? "; there are no devices" : "");
+	bytes_free(&text);
+	return NULL;
+}
+
+static struct device *find_by_prefix(const struct devices *devices, const char *prefix,
+                                     struct error *err)
+{
+	struct device *found = NULL;
+	struct device *device;
+	size_t matches = 0;
+
+	DL_FOREACH (devices->list, device) {
+		if (device->served && has_prefix(device, prefix)) {
+			found = device;
+			matches++;
+		}
+	}
+	if (matches == 1)
+		return found;
+	if (matches)
+		error_format(err, ERR_NO_DEVICE, "%zu devices have the UUID prefix \"%.64s\"; give more of it",
+		             matches, prefix);
+	else
+		error_format(err, ERR_NO_DEVICE, "no device has the UUID prefix \"%.64s\"", prefix);
+	return list_choices(devices, err);
+}
+
+bool devices_restrict(struct devices *devices, char *const *prefixes, size_t count,
+                      struct error *err)
+{
+	struct device *device;
+
+	for (size_t i = 0; i < count; i++)
+		if (!find_by_prefix(devices, prefixes[i], err))
+			return false;
+	devices->restricted = true;
+	DL_FOREACH (devices->list, device) {
+		device->served = false;
+		for (size_t i = 0; i < count; i++)
+			device->served |= has_prefix(device, prefixes[i]);
+	}
+	return true;
+}
+
+/* A GPU whose driver failed still counts, so that its jobs do not slip to a CPU unnoticed. */
+static bool cpus_serve(const struct devices *devices)
+{
+	return devices->restricted ||
+	       (!devices->api_failure[API_CUDA] && devices->list && is_cpu(devices->list));
+}
+
+static bool is_better(const struct device *a, const struct device *b)
+{
+	if (!a->failure != !b->failure)
+		return !a->failure;
+	return a->n_jobs < b->n_jobs;
+}
+
+static struct device *least_busy(const struct devices *devices, enum api api)
+{
+	struct device *best = NULL;
+	struct device *device;
+
+	DL_FOREACH (devices->list, device)
+		if (device->served && device->has_api[api] && (!is_cpu(device) || cpus_serve(devices)) &&
+		    (!best || is_better(device, best)))
+			best = device;
+	return best;
+}
+
+static struct device *place_by_prefix(const struct devices *devices, const char *prefix,
+                                      enum api *api, struct error *err)
+{
+	struct device *device = find_by_prefix(devices, prefix, err);
+
+	if (device && *api == API_ANY)
+		*api = device->has_api[API_CUDA] ? API_CUDA : API_VULKAN;
+	if (device && !device->has_api[*api]) {
+		error_format(err, ERR_NO_DEVICE, "%s cannot run %s", device->uuid, api_names[*api]);
+		device = list_choices(devices, err);
+	}
+	if (!device)
+		error_format_path(err, "device");
+	return device;
+}
+
+struct device *devices_place(const struct devices *devices, const char *prefix, enum api *api,
+                             struct error *err)
+{
+	if (prefix)
+		return place_by_prefix(devices, prefix, api, err);
+	for (enum api tried = 0; tried < API_COUNT; tried++) {
+		struct device *device =
+			*api == tried || *api == API_ANY ? least_busy(devices, tried) : NULL;
+
+		if (device) {
+			*api = tried;
+			return device;
+		}
+	}
+
+	bool skipped_cpu = *api != API_CUDA && devices->list && is_cpu(devices->list->prev) &&
+	                   devices->list->prev->served;
+	error_format(err, ERR_NO_DEVICE, "no %s can run %s%s", skipped_cpu ? "GPU" : "device",
+	             *api == API_ANY ? "jobs" : api_names[*api],
+	             skipped_cpu ? ", and a CPU device serves only if `device` names it" : "");
+	return list_choices(devices, err);
+}
+
+void devices_free(struct devices *devices)
+{
+	struct device *device;
+	struct device *next;
+
+	DL_FOREACH_SAFE (devices->list, device, next)
+		device_free(device);
+	for (enum api api = 0; api < API_COUNT; api++)
+		free(devices->api_failure[api]);
+	*devices = (struct devices){0};
+}

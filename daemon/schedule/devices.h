@@ -1,0 +1,40 @@
+/* The machine's devices, merged across APIs by UUID, and the choice of one for a job.
+ * A zeroed table is empty. */
+#pragma once
+
+#include "daemon/ipc/device_info.h"
+#include "protocol/api.h"
+#include "protocol/error.h"
+
+struct device {
+	char uuid[48]; /* as nvidia-smi prints it */
+	bool has_api[API_COUNT];
+	struct device_info views[API_COUNT];
+	bool served;   /* false if the daemon was given other devices */
+	size_t n_jobs; /* placed on it, and not yet finished */
+	char *failure; /* why its last runner did not start, or NULL */
+	struct station *station;
+	struct device *prev, *next;
+};
+
+struct devices {
+	struct device *list; /* GPUs first, then by UUID */
+	char *api_failure[API_COUNT];
+	bool restricted;
+};
+
+/* The view of the first API that has one. */
+const struct device_info *device_info(const struct device *device);
+
+void devices_add(struct devices *devices, enum api api, const struct device_info *info);
+/* Drops the NVIDIA cards that CUDA does not show, which is how CUDA_VISIBLE_DEVICES hides them. */
+void devices_hide_cards_without_cuda(struct devices *devices);
+/* Serves only the devices that the prefixes pick. */
+bool devices_restrict(struct devices *devices, char *const *prefixes, size_t count,
+                      struct error *err);
+
+/* Picks a device for a job, by `prefix` or, if that is NULL, by load. Settles API_ANY. */
+struct device *devices_place(const struct devices *devices, const char *prefix, enum api *api,
+                             struct error *err);
+
+void devices_free(struct devices *devices);

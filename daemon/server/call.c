@@ -1,0 +1,244 @@
+#include "daemon/server/call.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/server/methods.h"
+#include "daemon/server/server.h"
+#include "protocol/reader.h"
+
+/* About a millisecond of parsing. */
+#define HEAVY_REQUEST_BYTES (32 * KIB)
+
+/* What `params` points to until the request has been parsed. */
+struct request {
+	char *line;
+	size_t length;
+	bool is_valid;
+	enum rpc_code code;
+	void *params;
+	struct error err;
+};
+
+static void begin_reply(struct call *call, const char *member)
+{
+	bytes_append_string(&call->reply, "{\"jsonrpc\":\"2.0\",\"id\":");
+	bytes_append_string(&call->reply, call->id ? call->id : "null");
+	bytes_append_string(&call->reply, member);
+}
+
+static void end_reply(struct call *call, const char *ending)
+{
+	struct connection *connection = call->connection;
+
+	bytes_append_string(&call->reply, ending);
+	if (!call->id)
+		bytes_clear(&call->reply);
+	connection->call_bytes -= call->held_bytes;
+	connection_end_call(connection, &call->reply);
+	bytes_free(&call->reply);
+	arena_free(&call->arena);
+	free(call);
+}
+
+void call_begin_result(struct call *call)
+{
+	begin_reply(call, ",\"result\":");
+}
+
+void call_end_result(struct call *call)
+{
+	end_reply(call, "}\n");
+}
+
+static void begin_error(struct call *call, enum rpc_code code, const struct error *err)
+{
+	struct bytes *out = &call->reply;
+
+	begin_reply(call, ",\"error\":");
+	bytes_printf(out, "{\"code\":%d,\"message\":", code);
+	/* Many clients show the message alone, so it repeats the path. */
+	json_print_string(out, arena_format(&call->arena, "%s%s%s", err->path, *err->path ? ": " : "",
+	                                    err->message));
+	bytes_printf(out, ",\"data\":{\"kind\":\"%s\"", error_kind_name(err->kind));
+	if (*err->path) {
+		bytes_append_string(out, ",\"path\":");
+		json_print_string(out, err->path);
+	}
+}
+
+void call_begin_error(struct call *call, const struct error *err)
+{
+	begin_error(call, rpc_code_for(err->kind), err);
+}
+
+void call_end_error(struct call *call)
+{
+	end_reply(call, "}}}\n");
+}
+
+void call_succeed(struct call *call, const char *result)
+{
+	call_begin_result(call);
+	bytes_append_string(&call->reply, result);
+	call_end_result(call);
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
+	call_begin_error(call, err);
+	call_end_error(call);
+}
+
+void call_hold_bytes(struct call *call, uint64_t size)
+{
+	call->held_bytes += size;
+	call->connection->call_bytes += size;
+}
+
+static void run_off_loop(uv_work_t *work)
+{
+	struct call *call = CONTAINER_OF(work, struct call, work);
+
+	call->off_loop(call);
+}
+
+static void run_on_loop(uv_work_t *work, UNUSED int status)
+{
+	struct call *call = CONTAINER_OF(work, struct call, work);
+
+	call->on_loop(call);
+}
+
+void call_work(struct call *call, bool heavy, void (*work)(struct call *call),
+               void (*then)(struct call *call))
+{
+	if (heavy) {
+		call->off_loop = work;
+		call->on_loop = then;
+		uv_queue_work(&call->server->loop, &call->work, run_off_loop, run_on_loop);
+	} else {
+		work(call);
+		then(call);
+	}
+}
+
+static void keep_id(struct call *call, const cJSON *id)
+{
+	json_print(&call->reply, id);
+	call->id = arena_string(&call->arena, call->reply.data);
+	bytes_clear(&call->reply);
+}
+
+/* A request that is refused unread still gets its id, if that comes first, as it usually does. */
+static void salvage_id(struct call *call, const char *line)
+{
+	char start[128];
+	struct error ignored;
+
+	snprintf(start, sizeof(start), "%.127s", line);
+	char *end = strstr(start, "\"params\"");
+	if (end) {
+		memcpy(end, "\"\":0}", sizeof("\"\":0}"));
+		cJSON *json = json_parse(start, strlen(start), NULL, &ignored);
+		if (json_get(json, "id"))
+			keep_id(call, json_get(json, "id"));
+		cJSON_Delete(json);
+	}
+}
+
+static bool parse_envelope(struct call *call, struct request *request, const cJSON *json)
+{
+	enum { JSONRPC, ID, METHOD, PARAMS, N_KEYS };
+	static const char *const keys[N_KEYS] = {"jsonrpc", "id", "method", "params"};
+	struct reader in = {json, &call->arena, &request->err};
+	const cJSON *id = json_get(json, "id");
+	const cJSON *fields[N_KEYS];
+
+	request->code = RPC_INVALID_REQUEST;
+	if (id && !cJSON_IsNumber(id) && !cJSON_IsString(id) && !cJSON_IsNull(id))
+		return reader_fail(&in, id, "expected a number or a string");
+	if (id)
+		keep_id(call, id);
+	if (!json_get_string(json, "method"))
+		return error_set(in.err, ERR_INVALID,
+		                 "expected one request a line, such as "
+		                 "{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"submit\", \"params\": JOB}");
+	if (!read_fields(&in, json, keys, N_KEYS, fields) ||
+	    !read_choice(&in, fields[JSONRPC], (const char *[]){"2.0"}, 1, &(unsigned){0}))
+		return false;
+	if (!id && fields[JSONRPC])
+		call->id = NULL;
+
+	request->code = RPC_METHOD_NOT_FOUND;
+	call->method = method_find(fields[METHOD]->valuestring, in.err);
+	if (!call->method)
+		return false;
+	request->params = method_parse(call, fields[PARAMS], in.err);
+	if (!request->params)
+		request->code = rpc_code_for(in.err->kind);
+	return request->params;
+}
+
+static void parse_request(struct call *call)
+{
+	const struct limits *limits = &call->server->options->limits;
+	struct request *request = call->params;
+	cJSON *json = NULL;
+
+	if (request->length > limits->request_bytes)
+		error_format(&request->err, ERR_LIMIT,
+		             "the request is over %" PRIu64 " bytes (the limit `request_bytes`)",
+		             limits->request_bytes);
+	else
+		json = json_parse(request->line, request->length, limits, &request->err);
+
+	if (json) {
+		request->is_valid = parse_envelope(call, request, json);
+		cJSON_Delete(json);
+	} else if (request->err.kind == ERR_INVALID) {
+		request->code = RPC_PARSE_ERROR;
+	} else {
+		request->code = RPC_SERVER_ERROR;
+		salvage_id(call, request->line);
+	}
+}
+
+static void on_parsed(struct call *call)
+{
+	struct connection *connection = call->connection;
+	struct request *request = call->params;
+
+	connection->is_parsing = false;
+	if (request->length > HEAVY_REQUEST_BYTES)
+		connection_resume(connection);
+	if (connection->uid != geteuid()) {
+		error_format(&request->err, ERR_DENIED, "this daemon serves only its own user");
+		call_fail(call, &request->err);
+	} else if (!request->is_valid || connection->fd < 0) {
+		begin_error(call, request->code, &request->err);
+		call_end_error(call);
+	} else {
+		call->params = request->params;
+		method_run(call);
+	}
+}
+
+void call_start(struct connection *connection, char *line, size_t length)
+{
+	struct call *call = allocate(sizeof(*call));
+	struct request *request = ARENA_NEW(&call->arena, struct request, 1);
+
+	call->connection = connection;
+	call->server = connection->server;
+	call->id = "null";
+	call->params = request;
+	request->line = line;
+	request->length = length;
+	connection_begin_call(connection);
+	call_hold_bytes(call, length);
+	connection->is_parsing = true;
+	call_work(call, length > HEAVY_REQUEST_BYTES, parse_request, on_parsed);
+}

@@ -1,0 +1,43 @@
+/* One JSON-RPC request, from its line to its single reply. */
+#pragma once
+
+#include "daemon/server/connection.h"
+#include "protocol/job.h"
+#include "protocol/socket.h"
+
+struct call {
+	struct connection *connection;
+	struct server *server;
+	struct arena arena; /* for all that lasts as long as the call */
+	const char *id;     /* as JSON; NULL for a notification */
+	const struct method *method;
+	void *params; /* whatever the method's parser made */
+	struct bytes reply;
+	uint64_t held_bytes;
+
+	uv_work_t work;
+	void (*off_loop)(struct call *call);
+	void (*on_loop)(struct call *call);
+	struct call *prev, *next;
+};
+
+/* The line must stay in place while the connection `is_parsing`. */
+void call_start(struct connection *connection, char *line, size_t length);
+
+/* Counts memory against the connection's budget until the call ends. */
+void call_hold_bytes(struct call *call, uint64_t size);
+
+/* Runs `work` and then `then`. Work that is `heavy` goes to a thread, so that others are served
+ * meanwhile; it may touch only what belongs to the call. */
+void call_work(struct call *call, bool heavy, void (*work)(struct call *call),
+               void (*then)(struct call *call));
+
+/* A reply is begun, printed to `call->reply`, and ended. An error is left open inside `data`. */
+void call_begin_result(struct call *call);
+void call_begin_error(struct call *call, const struct error *err);
+void call_end_result(struct call *call);
+void call_end_error(struct call *call);
+
+/* Each of these is a whole reply. Like the two above, they free the call. */
+void call_succeed(struct call *call, const char *result);
+void call_fail(struct call *call, const struct error *err);

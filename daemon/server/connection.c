@@ -1,0 +1,197 @@
+#include "daemon/server/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "daemon/server/job.h"
+#include "daemon/server/server.h"
+
+/* Past either budget the daemon stops reading, until the client has taken some replies. */
+#define MAX_CALLS 4096
+#define MAX_HELD_BYTES (128 * MIB)
+
+/* Small enough that one client's burst does not hold up the loop. */
+#define READ_SIZE (32 * KIB)
+
+static void connection_release(struct connection *connection)
+{
+	if (--connection->holders)
+		return;
+	lines_free(&connection->input);
+	bytes_free(&connection->output);
+	free(connection);
+}
+
+static void on_closed(uv_handle_t *poll)
+{
+	connection_release(poll->data);
+}
+
+void connection_close(struct connection *connection)
+{
+	struct server *server = connection->server;
+
+	if (connection->fd < 0)
+		return;
+	uv_close((uv_handle_t *)&connection->poll, on_closed);
+	close(connection->fd);
+	connection->fd = -1;
+	task_cancel(&server->tasks, &connection->service);
+	DL_DELETE(server->connections, connection);
+	if (connection->n_calls)
+		jobs_cancel_all(server, connection, "its client has gone");
+	server_note_progress(server);
+}
+
+bool connection_is_quiet(const struct connection *connection)
+{
+	return !connection->n_calls && !connection->output.size;
+}
+
+static bool takes_requests(const struct connection *connection)
+{
+	return !connection->is_parsing && connection->n_calls < MAX_CALLS &&
+	       connection->call_bytes + connection->output.size < MAX_HELD_BYTES;
+}
+
+/* Returns whether every whole line has been taken. */
+static bool take_requests(struct connection *connection)
+{
+	uint64_t max_length = connection->server->options->limits.request_bytes;
+
+	while (takes_requests(connection)) {
+		char *line;
+		size_t length;
+		enum line_status status = lines_next(&connection->input, max_length, &line, &length);
+
+		if (status == LINE_INCOMPLETE)
+			return true;
+		call_start(connection, line, length);
+	}
+	return false;
+}
+
+static bool send_replies(struct connection *connection)
+{
+	struct bytes *output = &connection->output;
+
+	if (!output->size)
+		return true;
+	ssize_t sent = send(connection->fd, output->data + connection->output_sent,
+	                    output->size - connection->output_sent, MSG_NOSIGNAL);
+	if (sent < 0)
+		return errno == EAGAIN || errno == EINTR;
+	connection->output_sent += (size_t)sent;
+	/* Moving the rest only when it is the smaller half keeps the cost linear. */
+	if (connection->output_sent >= output->size - connection->output_sent) {
+		bytes_drop_front(output, connection->output_sent);
+		connection->output_sent = 0;
+	}
+	server_note_progress(connection->server);
+	return true;
+}
+
+static void on_socket(uv_poll_t *poll, int status, int events);
+
+static void service(struct task *task)
+{
+	struct connection *connection = CONTAINER_OF(task, struct connection, service);
+
+	if (!send_replies(connection)) {
+		connection_close(connection);
+		return;
+	}
+	bool wants_input = take_requests(connection);
+	if (wants_input && connection->input_ended && connection_is_quiet(connection)) {
+		connection_close(connection);
+		return;
+	}
+
+	/* Watched alone, UV_PRIORITIZED tells a client that has gone from one that only stopped
+	 * sending. If the task is due again, it will send what there is without being woken. */
+	int events = UV_PRIORITIZED | (wants_input && !connection->input_ended ? UV_READABLE : 0) |
+	             (connection->output.size && !task->pending ? UV_WRITABLE : 0);
+	if (events != connection->watched)
+		uv_poll_start(&connection->poll, events, on_socket);
+	connection->watched = events;
+}
+
+static bool receive(struct connection *connection)
+{
+	ssize_t size = recv(connection->fd, lines_reserve(&connection->input, READ_SIZE), READ_SIZE, 0);
+
+	if (size < 0)
+		return errno == EAGAIN || errno == EINTR;
+	lines_commit(&connection->input, (size_t)size);
+	if (size == 0) {
+		lines_finish(&connection->input);
+		connection->input_ended = true;
+	}
+	return true;
+}
+
+static void on_socket(uv_poll_t *poll, int status, int events)
+{
+	struct connection *connection = poll->data;
+
+	supervisor_stay_awake(&connection->server->supervisor);
+	if (status < 0 || (events & UV_PRIORITIZED) || ((events & UV_READABLE) && !receive(connection)))
+		connection_close(connection);
+	else
+		connection_resume(connection);
+}
+
+void connection_resume(struct connection *connection)
+{
+	if (connection->fd >= 0)
+		task_schedule(&connection->server->tasks, &connection->service);
+}
+
+bool connection_open(struct server *server, int fd)
+{
+	struct ucred peer;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)})) {
+		close(fd);
+		return false;
+	}
+	fcntl(fd, F_SETFD, FD_CLOEXEC);
+
+	struct connection *connection = allocate(sizeof(*connection));
+	*connection = (struct connection){
+		.server = server,
+		.fd = fd,
+		.uid = peer.uid,
+		.service.run = service,
+		.holders = 1,
+	};
+	uv_poll_init(&server->loop, &connection->poll, fd);
+	connection->poll.data = connection;
+	DL_APPEND(server->connections, connection);
+	connection_resume(connection);
+	return true;
+}
+
+void connection_begin_call(struct connection *connection)
+{
+	connection->holders++;
+	connection->n_calls++;
+}
+
+void connection_end_call(struct connection *connection, struct bytes *reply)
+{
+	if (reply->size > MAX(connection->output.capacity, READ_SIZE) && !connection->output.size) {
+		struct bytes spare = connection->output;
+
+		connection->output = *reply;
+		*reply = spare;
+	} else if (connection->fd >= 0) {
+		bytes_append(&connection->output, reply->data, reply->size);
+	}
+	connection->n_calls--;
+	connection_resume(connection);
+	connection_release(connection);
+}

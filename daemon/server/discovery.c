@@ -1,0 +1,128 @@
+#include "daemon/server/discovery.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "daemon/log.h"
+#include "daemon/server/job.h"
+#include "daemon/server/methods.h"
+#include "daemon/server/server.h"
+
+#define RETRY_INTERVAL_NS (10 * NS_PER_S)
+
+static struct server *server_of(struct discovery *discovery)
+{
+	return CONTAINER_OF(discovery, struct server, discovery);
+}
+
+static void log_devices(const struct devices *devices)
+{
+	const struct device *device;
+
+	DL_FOREACH (devices->list, device)
+		if (device->served)
+			log_event("found %s: %s", device->uuid, device_info(device)->name);
+	if (!devices->list)
+		log_event("found no devices");
+}
+
+static void complete(struct server *server)
+{
+	const struct options *options = server->options;
+	struct error err;
+
+	if (getenv("CUDA_VISIBLE_DEVICES"))
+		devices_hide_cards_without_cuda(&server->devices);
+	if (options->n_devices &&
+	    !devices_restrict(&server->devices, options->devices, options->n_devices, &err)) {
+		server_stop(server, &err);
+		return;
+	}
+	server->discovery.is_complete = true;
+	log_devices(&server->devices);
+}
+
+static void record_answer(struct server *server, enum api api, const struct error *err)
+{
+	struct discovery *discovery = &server->discovery;
+	bool all_answered = true;
+
+	free(server->devices.api_failure[api]);
+	server->devices.api_failure[api] = err ? string_copy(err->message) : NULL;
+	discovery->states[api] = DISCOVERY_ANSWERED;
+	for (enum api other = 0; other < API_COUNT; other++)
+		all_answered &= discovery->states[other] == DISCOVERY_ANSWERED;
+	if (all_answered && !discovery->is_complete)
+		complete(server);
+}
+
+static void ask(struct server *server, enum api api)
+{
+	struct error err;
+
+	server->discovery.states[api] = DISCOVERY_ASKED;
+	if (!runner_start(&server->runners, api, &err))
+		record_answer(server, api, &err);
+}
+
+void discovery_on_listed(struct runner *runner, const struct device_info *devices, size_t count,
+                         const struct error *err)
+{
+	struct server *server = CONTAINER_OF(runner->pool, struct server, runners);
+	struct discovery *discovery = &server->discovery;
+
+	for (size_t i = 0; i < count; i++)
+		devices_add(&server->devices, runner->api, &devices[i]);
+	record_answer(server, runner->api, err);
+	jobs_retry_placement(server);
+	while (discovery->is_complete && discovery->waiting) {
+		struct call *call = discovery->waiting;
+
+		DL_DELETE(discovery->waiting, call);
+		method_run(call);
+	}
+}
+
+bool discovery_covers(struct discovery *discovery, enum api api)
+{
+	struct server *server = server_of(discovery);
+
+	if (discovery->is_complete)
+		return true;
+	if (server->options->n_devices)
+		api = API_ANY;
+	for (enum api asked = 0; asked < API_COUNT; asked++)
+		if ((api == asked || api == API_ANY) && discovery->states[asked] == DISCOVERY_UNASKED)
+			ask(server, asked);
+	return api == API_ANY ? discovery->is_complete : discovery->states[api] == DISCOVERY_ANSWERED;
+}
+
+void discovery_defer(struct discovery *discovery, struct call *call)
+{
+	DL_APPEND(discovery->waiting, call);
+}
+
+void discovery_retry(struct discovery *discovery)
+{
+	struct server *server = server_of(discovery);
+
+	if (monotonic_ns() - MAX(discovery->retried_at, server->started_at) < RETRY_INTERVAL_NS)
+		return;
+	discovery->retried_at = monotonic_ns();
+	for (enum api api = 0; api < API_COUNT; api++)
+		if (server->devices.api_failure[api] && discovery->states[api] == DISCOVERY_ANSWERED)
+			ask(server, api);
+}
+
+void discovery_close(struct discovery *discovery)
+{
+	struct error err;
+
+	error_format(&err, ERR_BUSY, "the daemon is shutting down");
+	while (discovery->waiting) {
+		struct call *call = discovery->waiting;
+
+		DL_DELETE(discovery->waiting, call);
+		call_fail(call, &err);
+	}
+}

@@ -1,0 +1,73 @@
+/* A job's one way from request to reply. The only way back is to the queue, for a job that was
+ * offered to a runner and had not started. A job lives in its call's arena, and ends with it. */
+#pragma once
+
+#include "daemon/children/programs.h"
+#include "daemon/ipc/outcome.h"
+#include "daemon/plan/bind.h"
+#include "daemon/schedule/queue.h"
+#include "daemon/server/call.h"
+
+enum job_state {
+	JOB_PLACING, /* waits for the devices to be found */
+	JOB_COMPILING,
+	JOB_BINDING,
+	JOB_QUEUED,
+	JOB_OFFERED, /* in a runner's window; the first one there is running */
+	JOB_ENDED,
+	JOB_N_STATES
+};
+
+/* Kernels that are compiled together, and the job's hold on the result. */
+struct job_program {
+	struct job *job;
+	struct compile_request request;
+	struct program_hold hold;
+};
+
+struct job {
+	uint64_t id;
+	enum job_state state;
+	struct call *call;
+	struct job_spec *spec;
+	const char *cancelled; /* the reason, once a cancel has had to wait */
+
+	struct device *device;
+	enum api api;
+	struct job_program *programs;
+	size_t n_programs;
+	size_t n_compiling;
+	struct plan_kernel *kernels; /* here `program` is an index into `programs` */
+	struct bytes plan;
+	uint64_t output_bytes; /* of the inline outputs */
+	struct error *bind_error;
+
+	struct queue_entry entry;
+	uint64_t ticket;
+	unsigned n_deaths; /* of runners that it was next in line for */
+	struct job *window_prev, *window_next;
+
+	uint64_t received_at;
+	uint64_t placed_at;
+	uint64_t compiled_at; /* the same as `placed_at` if all was in memory */
+	uint64_t queued_at;
+	uint64_t started_at;
+	const struct outcome *outcome;
+	struct job *prev, *next;
+};
+
+/* The `submit` method. */
+void job_start(struct call *call);
+void job_move(struct job *job, enum job_state state);
+
+/* These two end the job, which must be in no queue or window. */
+void job_fail(struct job *job, const struct error *err);
+void job_finish(struct job *job, const struct outcome *outcome);
+
+/* Ends the job, at once unless it is running. `reason` is a constant. */
+void job_cancel(struct job *job, const char *reason);
+/* With no `connection`, everybody's. */
+void jobs_cancel_all(struct server *server, const struct connection *connection, const char *reason);
+void jobs_retry_placement(struct server *server);
+
+bool job_is_visible(const struct job *job, uid_t viewer);

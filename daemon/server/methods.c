@@ -1,0 +1,146 @@
+#include "daemon/server/methods.h"
+
+#include <inttypes.h>
+#include <utlist.h>
+
+#include "daemon/server/job.h"
+#include "daemon/server/report.h"
+#include "daemon/server/server.h"
+#include "protocol/reader.h"
+#include "protocol/suggest.h"
+
+struct method {
+	const char *name;
+	void *(*parse)(struct call *call, const struct reader *in);
+	void (*run)(struct call *call);
+};
+
+static void *parse_nothing(struct call *call, const struct reader *in)
+{
+	bool is_empty_list = cJSON_IsArray(in->root) && !in->root->child;
+
+	return is_empty_list || read_fields(in, in->root, NULL, 0, NULL) ? call : NULL;
+}
+
+static void *parse_submit(struct call *call, const struct reader *in)
+{
+	struct job_spec *job = ARENA_NEW(in->arena, struct job_spec, 1);
+
+	return job_parse(in->root, &call->server->options->limits, in->arena, job, in->err) ? job : NULL;
+}
+
+struct cancel_params {
+	uint64_t job;
+	const char *request; /* an id, as JSON */
+};
+
+static void *parse_cancel(UNUSED struct call *call, const struct reader *in)
+{
+	enum { JOB, REQUEST, N_KEYS };
+	static const char *const keys[N_KEYS] = {"job", "request"};
+	struct cancel_params *params = ARENA_NEW(in->arena, struct cancel_params, 1);
+	const cJSON *fields[N_KEYS];
+	const cJSON *chosen;
+
+	if (!read_fields(in, in->root, keys, N_KEYS, fields) ||
+	    !read_one_of(in, fields, N_KEYS, &chosen) ||
+	    !read_integer(in, fields[JOB], 1, UINT64_MAX, &params->job))
+		return NULL;
+	if (!chosen) {
+		error_format(in->err, ERR_INVALID, "`cancel` needs `job` or `request`");
+		return NULL;
+	}
+	if (fields[REQUEST]) {
+		struct bytes id = {0};
+
+		json_print(&id, fields[REQUEST]);
+		params->request = arena_string(in->arena, id.data);
+		bytes_free(&id);
+	}
+	return params;
+}
+
+static bool is_meant(const struct job *job, const struct call *call)
+{
+	const struct cancel_params *params = call->params;
+
+	if (!params->request)
+		return job->id == params->job && job_is_visible(job, call->connection->uid);
+	return job->call->connection == call->connection && job->call->id &&
+	       !strcmp(job->call->id, params->request);
+}
+
+static void run_cancel(struct call *call)
+{
+	struct error err;
+	struct job *job;
+
+	DL_FOREACH (call->server->jobs, job) {
+		if (is_meant(job, call)) {
+			job_cancel(job, "the job was cancelled");
+			call_succeed(call, "{}");
+			return;
+		}
+	}
+	error_format(&err, ERR_INVALID, "you have no such job; it may have finished already");
+	call_fail(call, &err);
+}
+
+static void run_devices(struct call *call)
+{
+	struct server *server = call->server;
+
+	if (!discovery_covers(&server->discovery, API_ANY)) {
+		discovery_defer(&server->discovery, call);
+		return;
+	}
+	call_begin_result(call);
+	report_devices(&call->reply, server);
+	call_end_result(call);
+}
+
+static void run_jobs(struct call *call)
+{
+	call_begin_result(call);
+	report_jobs(&call->reply, call->server, call->connection->uid);
+	call_end_result(call);
+}
+
+static void run_status(struct call *call)
+{
+	call_begin_result(call);
+	report_status(&call->reply, call->server);
+	call_end_result(call);
+}
+
+static const struct method methods[] = {
+	{"submit", parse_submit, job_start},   {"cancel", parse_cancel, run_cancel},
+	{"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, run_jobs},
+	{"status", parse_nothing, run_status},
+};
+
+const struct method *method_find(const char *name, struct error *err)
+{
+	struct suggestion suggestion = {.typed = name};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(methods); i++)
+		if (!strcmp(name, methods[i].name))
+			return &methods[i];
+	for (size_t i = 0; i < ARRAY_LENGTH(methods); i++)
+		suggestion_consider(&suggestion, methods[i].name);
+	error_format(err, ERR_INVALID, "unknown method \"%.64s\"; did you mean \"%s\"?", name,
+	             suggestion.best);
+	return NULL;
+}
+
+void *method_parse(struct call *call, const cJSON *params, struct error *err)
+{
+	struct reader in = {cJSON_IsNull(params) ? NULL : params, &call->arena, err};
+
+	return call->method->parse(call, &in);
+}
+
+void method_run(struct call *call)
+{
+	call->method->run(call);
+}

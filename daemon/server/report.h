@@ -1,0 +1,8 @@
+/* What the daemon tells about itself, as JSON. */
+#pragma once
+
+#include "daemon/server/server.h"
+
+void report_devices(struct bytes *out, const struct server *server);
+void report_jobs(struct bytes *out, const struct server *server, uid_t viewer);
+void report_status(struct bytes *out, const struct server *server);

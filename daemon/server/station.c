@@ -1,0 +1,323 @@
+#include "daemon/server/station.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "daemon/log.h"
+#include "daemon/server/server.h"
+
+/* Long against the 140 us that a switch between processes costs the device. */
+#define LEASE_NS (2 * NS_PER_MS)
+
+enum {
+	/* A cancelled job may end by itself in this time, which saves its runner. */
+	CANCEL_GRACE_MS = 20,
+	MAX_DEATHS = 3,
+};
+
+static struct job *job_of(struct queue_entry *entry)
+{
+	return CONTAINER_OF(entry, struct job, entry);
+}
+
+static void dispatch_soon(struct station *station)
+{
+	task_schedule(&station->server->tasks, &station->dispatch);
+}
+
+static void on_deadline(uv_timer_t *deadline);
+
+/* Call when a job has become the first in the window. */
+static void start_clock(struct station *station)
+{
+	struct job *job = station->window;
+
+	if (!job) {
+		uv_timer_stop(&station->deadline);
+		return;
+	}
+	job->started_at = monotonic_ns();
+	uv_update_time(station->deadline.loop);
+	uv_timer_start(&station->deadline, on_deadline,
+	               job->cancelled ? CANCEL_GRACE_MS : (uint64_t)ceil(job->spec->timeout * 1000) + 1, 0);
+}
+
+static void leave_window(struct station *station, struct job *job)
+{
+	bool was_running = job == station->window;
+
+	DL_DELETE2(station->window, job, window_prev, window_next);
+	if (was_running) {
+		queue_charge(&station->queue, job->entry.uid, monotonic_ns() - job->started_at);
+		start_clock(station);
+	}
+	dispatch_soon(station);
+}
+
+/* Last first, so that the runner cannot skip a job and start a later one. */
+static void withdraw_behind_first(struct station *station)
+{
+	while (station->window && station->window->window_next) {
+		struct job *last = station->window->window_prev;
+
+		if (!runner_withdraw(station->holder, last->ticket))
+			return;
+		leave_window(station, last);
+		job_move(last, JOB_QUEUED);
+		queue_push_front(&station->queue, &last->entry);
+	}
+}
+
+/* Kills the holder, and empties the window but for the first job, which it returns. */
+static struct job *evict_holder(struct station *station)
+{
+	struct job *first = station->window;
+	struct error err;
+
+	runner_kill(station->holder);
+	withdraw_behind_first(station);
+	error_format(&err, ERR_INTERNAL, "the job's runner started it out of turn");
+	while (first->window_next) {
+		struct job *stray = first->window_next;
+
+		leave_window(station, stray);
+		job_fail(stray, &err);
+	}
+	leave_window(station, first);
+	return first;
+}
+
+static void log_failure(const struct job *job, const struct error *err)
+{
+	log_event("job %" PRIu64 " of user %u on %s: %s: %s", job->id, job->entry.uid,
+	          job->device->uuid, error_kind_name(err->kind), err->message);
+}
+
+static void on_deadline(uv_timer_t *deadline)
+{
+	struct station *station = deadline->data;
+	uint64_t overdue = station->window->id;
+	struct error err;
+
+	/* Its outcome may be waiting, unread. */
+	withdraw_behind_first(station);
+	runner_poll(station->holder);
+	if (!station->window || station->window->id != overdue)
+		return;
+
+	struct job *job = evict_holder(station);
+	if (job->cancelled)
+		error_format(&err, ERR_CANCELLED, "%s", job->cancelled);
+	else
+		error_format(&err, ERR_TIMEOUT,
+		             "the job was stopped after %g seconds on the device; "
+		             "look for an endless loop, or raise `timeout`",
+		             job->spec->timeout);
+	log_failure(job, &err);
+	job_fail(job, &err);
+}
+
+bool station_on_outcome(struct runner *runner, const struct outcome *outcome)
+{
+	struct station *station = runner->device->station;
+	struct job *job = station->window;
+
+	if (!job || station->holder != runner || outcome->ticket != job->ticket ||
+	    (outcome->succeeded && outcome->outputs.size != job->output_bytes))
+		return false;
+	if (outcome->fatal)
+		evict_holder(station);
+	else
+		leave_window(station, job);
+	if (outcome->fatal && !outcome->succeeded)
+		log_failure(job, &outcome->error);
+	job_finish(job, outcome);
+	return true;
+}
+
+void station_on_died(struct runner *runner, const struct error *err)
+{
+	struct station *station = runner->device->station;
+
+	if (!station->window || station->holder != runner)
+		return;
+
+	struct job *job = evict_holder(station);
+	if (runner_withdraw(runner, job->ticket) && ++job->n_deaths < MAX_DEATHS) {
+		job_move(job, JOB_QUEUED);
+		queue_push_front(&station->queue, &job->entry);
+	} else {
+		job_fail(job, err);
+	}
+}
+
+static void fail_queued(struct station *station, uid_t uid, enum api api, const struct error *err)
+{
+	struct queue_entry *entry;
+	struct queue_entry *next;
+	struct share *share;
+
+	DL_SEARCH_SCALAR(station->queue.shares, share, uid, uid);
+	DL_FOREACH_SAFE (share ? share->entries : NULL, entry, next) {
+		if (job_of(entry)->api == api) {
+			queue_remove(&station->queue, entry);
+			job_fail(job_of(entry), err);
+		}
+	}
+	dispatch_soon(station);
+}
+
+void station_on_opened(struct runner *runner, const struct error *err)
+{
+	struct device *device = runner->device;
+
+	if (!err || runner->has_user) {
+		free(device->failure);
+		device->failure = err ? string_copy(err->message) : NULL;
+	}
+	if (!err)
+		dispatch_soon(device->station);
+	else if (runner->has_user)
+		fail_queued(device->station, runner->uid, runner->api, err);
+}
+
+/* The job that is due, among those whose runner is ready. Starts the others' runners. */
+static struct job *next_job(struct station *station, struct runner **runner)
+{
+	struct share *share;
+	struct error err;
+
+	DL_FOREACH (station->queue.shares, share) {
+		if (!share->entries)
+			continue;
+
+		struct job *job = job_of(share->entries);
+		*runner = runners_get(&station->server->runners, station->device, job->api, share->uid, &err);
+		if (!*runner)
+			fail_queued(station, share->uid, job->api, &err);
+		else if ((*runner)->state == RUNNER_READY)
+			return job;
+	}
+	return NULL;
+}
+
+static void offer(struct station *station, struct job *job, struct runner *runner)
+{
+	struct server *server = station->server;
+
+	if (runner != station->holder)
+		station->lease_ends_at = monotonic_ns() + LEASE_NS;
+	station->holder = runner;
+	queue_remove(&station->queue, &job->entry);
+	job_move(job, JOB_OFFERED);
+	for (size_t i = 0; i < job->n_programs; i++)
+		runner_provide(runner, job->programs[i].hold.program);
+	job->ticket = runner_offer(runner, bytes_span(&job->plan));
+	DL_APPEND2(station->window, job, window_prev, window_next);
+	if (station->window == job)
+		start_clock(station);
+
+	/* A private daemon with a single job would only be slowed by a spare. */
+	if (!runner->has_spare && (!server->options->is_private || server->counters.submitted > 1))
+		runners_keep_spare(&server->runners, runner);
+}
+
+static void on_lease_ended(uv_timer_t *lease)
+{
+	dispatch_soon(lease->data);
+}
+
+static void end_lease(struct station *station)
+{
+	uint64_t now = monotonic_ns();
+
+	if (now >= station->lease_ends_at)
+		withdraw_behind_first(station);
+	else
+		uv_timer_start(&station->lease, on_lease_ended,
+		               howmany(station->lease_ends_at - now, NS_PER_MS), 0);
+}
+
+static void dispatch(struct task *task)
+{
+	struct station *station = CONTAINER_OF(task, struct station, dispatch);
+	struct runner *runner;
+	struct job *job;
+
+	while ((job = next_job(station, &runner))) {
+		if (station->window && runner != station->holder) {
+			if (queue_is_ahead(&station->queue, runner->uid, station->holder->uid))
+				end_lease(station);
+			return;
+		}
+		if (!runner_has_room(runner))
+			return;
+		offer(station, job, runner);
+	}
+}
+
+static struct station *station_open(struct server *server, struct device *device)
+{
+	struct station *station = allocate(sizeof(*station));
+
+	*station = (struct station){.server = server, .device = device, .dispatch.run = dispatch};
+	uv_timer_init(&server->loop, &station->deadline);
+	uv_timer_init(&server->loop, &station->lease);
+	station->deadline.data = station->lease.data = station;
+	return station;
+}
+
+void station_enqueue(struct job *job)
+{
+	struct device *device = job->device;
+
+	if (!device->station)
+		device->station = station_open(job->call->server, device);
+	job_move(job, JOB_QUEUED);
+	queue_push(&device->station->queue, &job->entry);
+	dispatch_soon(device->station);
+}
+
+bool station_recall(struct job *job)
+{
+	struct station *station = job->device->station;
+
+	if (job->state == JOB_QUEUED) {
+		queue_remove(&station->queue, &job->entry);
+		dispatch_soon(station);
+		return true;
+	}
+	if (runner_withdraw(station->holder, job->ticket)) {
+		leave_window(station, job);
+		return true;
+	}
+	if (job == station->window)
+		uv_timer_start(&station->deadline, on_deadline, CANCEL_GRACE_MS, 0);
+	return false;
+}
+
+static void on_lease_closed(uv_handle_t *lease)
+{
+	struct station *station = lease->data;
+
+	queue_free(&station->queue);
+	free(station);
+}
+
+static void on_deadline_closed(uv_handle_t *deadline)
+{
+	struct station *station = deadline->data;
+
+	uv_close((uv_handle_t *)&station->lease, on_lease_closed);
+}
+
+void station_close(struct station *station)
+{
+	if (!station)
+		return;
+	task_cancel(&station->server->tasks, &station->dispatch);
+	uv_timer_stop(&station->lease);
+	uv_close((uv_handle_t *)&station->deadline, on_deadline_closed);
+}

@@ -1,0 +1,5 @@
+__global__ void add(int *c, const int *a, const int *b)
+{
+	int i = threadIdx.x;
+	c[i] = a[i] + b[i];
+}

@@ -1,0 +1,29 @@
+/* What the parts of the job parser share. */
+#pragma once
+
+#include "protocol/job.h"
+#include "protocol/reader.h"
+
+struct parser {
+	struct reader in;
+	const struct limits *limits;
+	struct job_spec *job;
+	struct names kernels;
+	struct names buffers;
+};
+
+bool parse_kernel(const struct reader *in, const cJSON *json, struct kernel_spec *kernel);
+bool parse_buffers(struct parser *parser, const cJSON *json);
+bool parse_steps(struct parser *parser, const cJSON *json, struct step_list *list);
+bool parse_arguments(const struct parser *parser, const cJSON *json, struct argument **arguments,
+                     size_t *count);
+
+bool parse_shape(const struct reader *in, const cJSON *json, struct shape *shape);
+/* Stores nested arrays of numbers, or a single one, and gives the shape that they form. */
+bool parse_elements(const struct reader *in, const cJSON *json, enum dtype dtype,
+                    struct shape *shape, struct span *elements);
+
+/* Refuses a key of job files, if it is there: the daemon never opens a path that a client names. */
+bool refuse_client_key(const struct reader *in, const cJSON *value, const char *instead);
+bool check_count(const struct reader *in, const cJSON *json, size_t count, uint64_t limit,
+                 const char *limit_name);

@@ -1,0 +1,97 @@
+#include "protocol/job/parser.h"
+
+static bool parse_dimensions(const struct reader *in, const cJSON *json, uint64_t lowest,
+                             uint64_t dimensions[3])
+{
+	bool is_list = cJSON_IsArray(json);
+	size_t count = is_list ? cJSON_GetArraySize(json) : 1;
+
+	if (!json)
+		return true;
+	if (count < 1 || count > 3)
+		return reader_fail(in, json, "expected one to three numbers, x first");
+
+	const cJSON *side = is_list ? json->child : json;
+	for (size_t axis = 0; axis < 3; axis++) {
+		dimensions[axis] = 1;
+		if (axis >= count)
+			continue;
+		if (!read_integer(in, side, lowest, INT64_MAX, &dimensions[axis]))
+			return false;
+		side = side->next;
+	}
+	return true;
+}
+
+static bool parse_launch(const struct parser *parser, const cJSON *json, struct launch_spec *launch)
+{
+	enum { KERNEL, ARGS, GRID, SIZE, BLOCK, TILE, SHARED_BYTES, N_KEYS };
+	static const char *const keys[N_KEYS] = {"kernel", "args", "grid",        "size",
+	                                         "block",  "tile", "shared_bytes"};
+	const struct reader *in = &parser->in;
+	const cJSON *fields[N_KEYS];
+	const cJSON *extent;
+
+	if (!read_fields(in, json, keys, N_KEYS, fields) || !read_one_of(in, fields + GRID, 2, &extent))
+		return false;
+	if (!fields[KERNEL])
+		return reader_fail(in, json, "a step needs `kernel` or `repeat`");
+	if (!read_reference(in, fields[KERNEL], &parser->kernels, &launch->kernel))
+		return false;
+	if (!extent)
+		return reader_fail(in, json, "a launch needs `grid` (in blocks) or `size` (in threads)");
+	if (fields[TILE] && !fields[SIZE])
+		return reader_fail(in, fields[TILE], "`tile` divides `size`, and does not go with `grid`");
+	if (!fields[BLOCK] && parser->job->api == API_CUDA)
+		return reader_fail(in, json, "a CUDA launch needs `block`, such as [256]");
+
+	/* An empty problem is fine, but a grid of no blocks is a mistake. */
+	launch->extent_is_size = fields[SIZE];
+	return parse_dimensions(in, extent, !launch->extent_is_size, launch->extent) &&
+	       parse_dimensions(in, fields[BLOCK], 1, launch->block) &&
+	       parse_dimensions(in, fields[TILE], 1, launch->tile) &&
+	       read_integer(in, fields[SHARED_BYTES], 0, INT64_MAX, &launch->shared_bytes) &&
+	       parse_arguments(parser, fields[ARGS], &launch->args, &launch->n_args);
+}
+
+static bool parse_loop(struct parser *parser, const cJSON *json, struct step_spec *step)
+{
+	enum { REPEAT, STEPS, N_KEYS };
+	static const char *const keys[N_KEYS] = {"repeat", "steps"};
+	const cJSON *fields[N_KEYS];
+
+	if (!read_fields(&parser->in, json, keys, N_KEYS, fields))
+		return false;
+	if (!fields[REPEAT] || !cJSON_GetArraySize(fields[STEPS]))
+		return reader_fail(&parser->in, json, "a loop needs `repeat` and at least one of `steps`");
+	return read_integer(&parser->in, fields[REPEAT], 0, INT64_MAX, &step->loop.repeat) &&
+	       parse_steps(parser, fields[STEPS], &step->loop.body);
+}
+
+static bool parse_step(struct parser *parser, const cJSON *json, struct step_spec *step)
+{
+	step->number = parser->job->n_steps++;
+	if (!json_get(json, "kernel") && (json_get(json, "repeat") || json_get(json, "steps"))) {
+		step->kind = STEP_LOOP;
+		return parse_loop(parser, json, step);
+	}
+	step->kind = STEP_LAUNCH;
+	return parse_launch(parser, json, &step->launch);
+}
+
+bool parse_steps(struct parser *parser, const cJSON *json, struct step_list *list)
+{
+	const struct reader *in = &parser->in;
+	size_t count = cJSON_GetArraySize(json);
+	const cJSON *item;
+
+	if (json && !cJSON_IsArray(json))
+		return reader_fail(in, json, "expected a list of steps");
+	if (!check_count(in, json, parser->job->n_steps + count, parser->limits->steps, "steps"))
+		return false;
+	list->steps = ARENA_NEW(in->arena, struct step_spec, count);
+	cJSON_ArrayForEach (item, json)
+		if (!parse_step(parser, item, &list->steps[list->count++]))
+			return false;
+	return check_count(in, json, parser->job->n_steps, parser->limits->steps, "steps");
+}

@@ -1,0 +1,106 @@
+/* cJSON's own printer changes one double in six, and passes on bytes that are not UTF-8. */
+#include <math.h>
+
+#include "protocol/json.h"
+#include "protocol/number.h"
+#include "protocol/utf8.h"
+
+static void print_escape(struct bytes *out, unsigned char byte)
+{
+	static const char *const short_forms[] = {
+		['\n'] = "\\n", ['\r'] = "\\r", ['\t'] = "\\t", ['"'] = "\\\"", ['\\'] = "\\\\",
+	};
+
+	if (byte < ARRAY_LENGTH(short_forms) && short_forms[byte])
+		bytes_append_string(out, short_forms[byte]);
+	else
+		/* json_parse() refuses \u0000, so a NUL is replaced too. */
+		bytes_printf(out, "\\u%04x", byte && byte < 0x80 ? byte : 0xfffd);
+}
+
+void json_print_text(struct bytes *out, const char *text, size_t length)
+{
+	const char *end = text + length;
+	const char *plain = text;
+
+	bytes_append(out, "\"", 1);
+	while (text < end) {
+		unsigned char byte = (unsigned char)*text;
+		size_t width = byte < 0x80 ? byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f
+		                           : utf8_length(text, end);
+
+		text += width;
+		if (!width) {
+			bytes_append(out, plain, (size_t)(text - plain));
+			print_escape(out, byte);
+			plain = ++text;
+		}
+	}
+	bytes_append(out, plain, (size_t)(text - plain));
+	bytes_append(out, "\"", 1);
+}
+
+void json_print_string(struct bytes *out, const char *string)
+{
+	json_print_text(out, string, strlen(string));
+}
+
+void json_print_unsigned(struct bytes *out, uint64_t value)
+{
+	char digits[20];
+	char *first = digits + sizeof(digits);
+
+	do
+		*--first = (char)('0' + value % 10);
+	while (value /= 10);
+	bytes_append(out, first, (size_t)(digits + sizeof(digits) - first));
+}
+
+static void print_number(struct bytes *out, const cJSON *number)
+{
+	double value = number->valuedouble;
+
+	if (number->valuestring && isfinite(value)) {
+		bytes_append_string(out, number->valuestring);
+	} else if (value == trunc(value) && fabs(value) < (double)FIRST_INEXACT_INTEGER) {
+		if (signbit(value))
+			bytes_append(out, "-", 1);
+		json_print_unsigned(out, (uint64_t)fabs(value));
+		/* Many parsers read -0 as the integer, and lose its sign. */
+		if (signbit(value) && value == 0)
+			bytes_append_string(out, ".0");
+	} else {
+		number_print(out, DTYPE_FLOAT64, &value);
+	}
+}
+
+static void print_members(struct bytes *out, const cJSON *container)
+{
+	bool is_object = cJSON_IsObject(container);
+
+	bytes_append(out, is_object ? "{" : "[", 1);
+	for (const cJSON *member = container->child; member; member = member->next) {
+		if (member != container->child)
+			bytes_append(out, ",", 1);
+		if (is_object) {
+			json_print_string(out, member->string);
+			bytes_append(out, ":", 1);
+		}
+		json_print(out, member);
+	}
+	bytes_append(out, is_object ? "}" : "]", 1);
+}
+
+void json_print(struct bytes *out, const cJSON *value)
+{
+	if (cJSON_IsString(value))
+		json_print_string(out, value->valuestring);
+	else if (cJSON_IsNumber(value))
+		print_number(out, value);
+	else if (cJSON_IsObject(value) || cJSON_IsArray(value))
+		print_members(out, value);
+	else if (cJSON_IsBool(value))
+		bytes_append_string(out, cJSON_IsTrue(value) ? "true" : "false");
+	else
+		bytes_append_string(out, "null");
+}

@@ -1,0 +1,249 @@
+#include "protocol/number.h"
+
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "protocol/json.h"
+
+/* Elements are little-endian, so an integer's low bytes come first. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "gpud needs a little-endian machine");
+
+/* Takes digits with an optional sign, and optional zeros after a point. */
+static bool parse_integer(const char *text, struct number *number)
+{
+	const char *digits = text + (*text == '-');
+	char *end;
+
+	if (*digits < '0' || *digits > '9')
+		return false;
+	errno = 0;
+	uint64_t magnitude = strtoull(digits, &end, 10);
+	if (*end == '.')
+		end += 1 + strspn(end + 1, "0");
+	if (errno || *end)
+		return false;
+	*number = (struct number){NUMBER_INTEGER, digits != text, magnitude, strtod(text, NULL)};
+	return true;
+}
+
+static bool parse_string(const char *text, struct number *number, struct error *err)
+{
+	if (parse_integer(text, number))
+		return true;
+	if (strcmp(text, "NaN") != 0 && strcmp(text + (*text == '-'), "Infinity") != 0)
+		return error_set(err, ERR_INVALID,
+		                 "\"%.40s\" is not a number; only integers of up to 64 bits, "
+		                 "\"NaN\", \"Infinity\" and \"-Infinity\" can be strings",
+		                 text);
+	*number = (struct number){.kind = NUMBER_REAL, .real = strtod(text, NULL)};
+	return true;
+}
+
+static struct number from_double(double real, const char *literal)
+{
+	struct number number = {.kind = NUMBER_REAL, .real = real};
+
+	if (literal && (parse_integer(literal, &number) || strlen(literal) > DBL_DIG || real == 0))
+		return number;
+	if (real == trunc(real) && fabs(real) < (double)FIRST_INEXACT_INTEGER)
+		return (struct number){NUMBER_INTEGER, real < 0, (uint64_t)fabs(real), real};
+	return number;
+}
+
+bool number_from_json(const cJSON *value, struct number *number, struct error *err)
+{
+	if (cJSON_IsNumber(value)) {
+		*number = from_double(value->valuedouble, value->valuestring);
+		return true;
+	}
+	if (cJSON_IsBool(value)) {
+		bool truth = cJSON_IsTrue(value);
+
+		*number = (struct number){NUMBER_BOOL, false, truth, truth};
+		return true;
+	}
+	if (cJSON_IsString(value))
+		return parse_string(value->valuestring, number, err);
+	return error_set(err, ERR_INVALID, "expected a number");
+}
+
+static int mantissa_bits(enum dtype half)
+{
+	return half == DTYPE_FLOAT16 ? 10 : 7;
+}
+
+static int exponent_bias(enum dtype half)
+{
+	return half == DTYPE_FLOAT16 ? 15 : 127;
+}
+
+static uint16_t half_from_double(enum dtype half, double value)
+{
+	int bits = mantissa_bits(half);
+	int bias = exponent_bias(half);
+	unsigned infinity = (2U * bias + 1) << bits;
+	unsigned sign = signbit(value) ? 0x8000 : 0;
+
+	if (isnan(value))
+		return infinity | 1U << (bits - 1);
+	if (value == 0 || isinf(value))
+		return sign | (value == 0 ? 0 : infinity);
+
+	int exponent = MAX(ilogb(value), 1 - bias);
+	/* The mantissa's leading 1, and any carry from rounding, add into the exponent. */
+	unsigned rounded = ((unsigned)(exponent + bias - 1) << bits) +
+	                   (unsigned)nearbyint(ldexp(fabs(value), bits - exponent));
+	return sign | MIN(rounded, infinity);
+}
+
+static double half_to_double(enum dtype half, uint16_t element)
+{
+	int bits = mantissa_bits(half);
+	int bias = exponent_bias(half);
+	int exponent = (element & 0x7fff) >> bits;
+	int mantissa = element & ((1 << bits) - 1);
+	double magnitude = mantissa ? NAN : INFINITY;
+
+	if (exponent <= 2 * bias)
+		magnitude = ldexp(mantissa + (exponent ? 1 << bits : 0), MAX(exponent, 1) - bias - bits);
+	return element & 0x8000 ? -magnitude : magnitude;
+}
+
+static bool store_float(double value, enum dtype dtype, void *element, struct error *err)
+{
+	if (dtype == DTYPE_FLOAT64)
+		memcpy(element, &value, sizeof(value));
+	else if (dtype == DTYPE_FLOAT32)
+		memcpy(element, &(float){(float)value}, sizeof(float));
+	else
+		memcpy(element, &(uint16_t){half_from_double(dtype, value)}, sizeof(uint16_t));
+
+	if (isfinite(value) && isinf(number_load(dtype, element)))
+		return error_set(err, ERR_INVALID, "%g is too large for %s", value, dtype_names[dtype]);
+	return true;
+}
+
+static bool store_integer(const struct number *number, enum dtype dtype, void *element,
+                          struct error *err)
+{
+	bool is_signed = dtype_class(dtype) == DTYPE_CLASS_SIGNED;
+	size_t bits = dtype == DTYPE_BOOL ? 1 : 8 * dtype_size(dtype) - is_signed;
+	uint64_t highest = UINT64_MAX >> (64 - bits);
+	uint64_t lowest = is_signed ? highest + 1 : 0;
+	const char *name = dtype_names[dtype];
+
+	if (number->kind == NUMBER_REAL && isfinite(number->real) &&
+	    number->real == trunc(number->real))
+		return error_set(err, ERR_INVALID,
+		                 "a number near %g may have been rounded, so %s cannot take it; "
+		                 "write out every digit of an integer in its range",
+		                 number->real, name);
+	if (number->kind == NUMBER_REAL)
+		return error_set(err, ERR_INVALID, "%.15g is not a whole number, so %s cannot hold it",
+		                 number->real, name);
+	if (number->magnitude > (number->negative ? lowest : highest))
+		return error_set(err, ERR_INVALID,
+		                 "%s%" PRIu64 " is outside the range of %s, %s%" PRIu64 " to %" PRIu64,
+		                 number->negative ? "-" : "", number->magnitude, name,
+		                 is_signed ? "-" : "", lowest, highest);
+
+	uint64_t twos_complement = number->negative ? -number->magnitude : number->magnitude;
+	memcpy(element, &twos_complement, dtype_size(dtype));
+	return true;
+}
+
+bool number_store(const struct number *number, enum dtype dtype, void *element, struct error *err)
+{
+	if (dtype_class(dtype) == DTYPE_CLASS_FLOAT)
+		return store_float(number->real, dtype, element, err);
+	return store_integer(number, dtype, element, err);
+}
+
+static uint64_t load_magnitude(enum dtype dtype, const void *element, bool *negative)
+{
+	size_t size = dtype_size(dtype);
+
+	*negative = dtype_class(dtype) == DTYPE_CLASS_SIGNED && ((const int8_t *)element)[size - 1] < 0;
+	uint64_t extended = *negative ? UINT64_MAX : 0;
+	memcpy(&extended, element, size);
+	return *negative ? -extended : extended;
+}
+
+double number_load(enum dtype dtype, const void *element)
+{
+	union {
+		uint16_t half;
+		float single;
+		double full;
+	} value;
+	bool negative;
+
+	if (dtype_class(dtype) != DTYPE_CLASS_FLOAT) {
+		double magnitude = (double)load_magnitude(dtype, element, &negative);
+
+		return negative ? -magnitude : magnitude;
+	}
+	memcpy(&value, element, dtype_size(dtype));
+	if (dtype == DTYPE_FLOAT64)
+		return value.full;
+	return dtype == DTYPE_FLOAT32 ? value.single : half_to_double(dtype, value.half);
+}
+
+static void print_integer(struct bytes *out, bool negative, uint64_t magnitude)
+{
+	bool quoted = magnitude >= FIRST_INEXACT_INTEGER;
+
+	bytes_append(out, "\"", quoted);
+	bytes_append(out, "-", negative);
+	json_print_unsigned(out, magnitude);
+	bytes_append(out, "\"", quoted);
+}
+
+/* Readers parse a double and then narrow it, so that is the trip which the digits must survive. */
+static void print_digits(struct bytes *out, double value, bool is_single)
+{
+	char text[32];
+
+	for (int digits = is_single ? 6 : 15; digits <= 17; digits++) {
+		snprintf(text, sizeof(text), "%.*g", digits, value);
+		double read = strtod(text, NULL);
+		if ((is_single ? (float)read : read) == value)
+			break;
+	}
+	bytes_append_string(out, text);
+	if (!strpbrk(text, ".e"))
+		bytes_append_string(out, ".0");
+}
+
+static void print_float(struct bytes *out, double value, bool is_single)
+{
+	if (isnan(value)) {
+		bytes_append_string(out, "\"NaN\"");
+	} else if (isinf(value)) {
+		bytes_append_string(out, value < 0 ? "\"-Infinity\"" : "\"Infinity\"");
+	} else if (value == trunc(value) && fabs(value) < 1e15) {
+		print_integer(out, signbit(value), (uint64_t)fabs(value));
+		bytes_append_string(out, ".0");
+	} else {
+		print_digits(out, value, is_single);
+	}
+}
+
+void number_print(struct bytes *out, enum dtype dtype, const void *element)
+{
+	bool negative;
+
+	if (dtype == DTYPE_BOOL) {
+		bytes_append_string(out, *(const char *)element ? "true" : "false");
+	} else if (dtype_class(dtype) == DTYPE_CLASS_FLOAT) {
+		print_float(out, number_load(dtype, element), dtype == DTYPE_FLOAT32);
+	} else {
+		uint64_t magnitude = load_magnitude(dtype, element, &negative);
+
+		print_integer(out, negative, magnitude);
+	}
+}

@@ -1,0 +1,104 @@
+import subprocess
+
+import pytest
+
+from harness import EXAMPLES, SUMS, wait_until
+
+
+def counters(client):
+    return client.call("status")["counters"]
+
+
+def endless_compile(target):
+    """Its macros expand to 2^40 tokens, all of them empty, so it needs no memory."""
+    job = target.add()
+    macros = "#define M0\n" + "".join(f"#define M{i + 1} M{i} M{i}\n" for i in range(40))
+    job["kernels"]["add"]["source"] += macros + "M40\n"
+    return job
+
+
+def test_identical_compiles_are_shared_and_others_are_not(start_daemon, target):
+    client = start_daemon().connect()
+    requests = [client.submit(target.add()) for _ in range(10)]
+    assert all(client.result(request)["buffers"]["c"]["data"] == SUMS for request in requests)
+    assert counters(client)["compiles"] == 1
+    for factor in (2, 3):
+        job = target.add()
+        source = job["kernels"]["add"]["source"].replace("= a[i]", "= F * a[i]")
+        job["kernels"]["add"] = {"source": source, "defines": {"F": factor}}
+        assert client.run(job)["buffers"]["c"]["data"][0] == 10 + factor
+    assert counters(client)["compiles"] == 3
+
+
+def test_the_disk_cache_outlives_the_daemon_and_heals(start_daemon, any_target):
+    def compiles():
+        with start_daemon() as daemon:
+            client = daemon.connect()
+            assert client.run(any_target.add())["buffers"]["c"]["data"] == SUMS
+            return counters(client)["compiles"], daemon.cache
+
+    count, cache = compiles()
+    assert (count, compiles()[0]) == (1, 0)
+    (entry,) = cache.glob("*.program")
+    damaged = bytearray(entry.read_bytes())
+    damaged[len(damaged) // 3] ^= 1
+    entry.write_bytes(damaged)
+    assert (compiles()[0], compiles()[0]) == (1, 0)
+
+
+def test_an_unusable_cache_costs_only_time(start_daemon, any_target):
+    daemon = start_daemon("--cache-dir", "/dev/null/cache")
+    assert daemon.connect().run(any_target.add())["buffers"]["c"]["data"] == SUMS
+    wait_until(lambda: "cannot write to the compile cache" in daemon.log)
+
+
+def test_the_disk_cache_keeps_to_its_size(start_daemon, any_target):
+    with start_daemon("--max-cache-bytes", "32K") as daemon:
+        daemon.cache.mkdir()
+        (daemon.cache / "notes.txt").write_bytes(bytes(100_000))
+        client = daemon.connect()
+        for i in range(30):
+            job = any_target.add()
+            job["kernels"]["add"]["defines"] = {"VARIANT": i}
+            client.run(job)
+    assert 0 < sum(entry.stat().st_size for entry in daemon.cache.glob("*.program")) <= 32768
+    assert (daemon.cache / "notes.txt").exists()
+
+
+def test_a_slow_compile_holds_up_no_other_job_and_can_be_cancelled(client, any_target):
+    client.run(any_target.add())
+    slow = client.submit(endless_compile(any_target))
+    client.wait_for_states("compiling")
+    assert client.run(any_target.add())["buffers"]["c"]["data"] == SUMS
+    client.call("cancel", {"request": slow})
+    assert client.error(slow)["kind"] == "cancelled"
+
+
+def test_a_compile_has_a_time_limit(start_daemon, any_target):
+    error = start_daemon("--max-compile-seconds", 1).connect().fail(endless_compile(any_target))
+    assert error["kind"] == "limit" and "compile_seconds" in error["message"]
+
+
+def test_more_programs_than_a_runner_keeps(client, any_target):
+    def variant(i):
+        job = any_target.add()
+        job["kernels"]["add"]["defines"] = {"VARIANT": i}
+        return job
+
+    requests = [client.submit(variant(i)) for i in range(270)]
+    assert all(client.result(request)["buffers"]["c"]["data"] == SUMS for request in requests)
+    assert client.run(variant(0))["buffers"]["c"]["data"] == SUMS
+
+
+@pytest.mark.only("vulkan")
+@pytest.mark.parametrize("flags", ["--target-env=vulkan1.0 -O", "--target-env=vulkan1.3 -g"])
+def test_spirv_from_glslc_runs(daemon, target, tmp_path, flags):
+    try:
+        command = ["glslc", *flags.split(), EXAMPLES / "add" / "add.comp", "-o", tmp_path / "a.spv"]
+        subprocess.run(command, check=True)
+    except FileNotFoundError:
+        pytest.skip("needs glslc")
+    job = (EXAMPLES / "add" / "vulkan.json").read_text().replace("add.comp", "a.spv")
+    (tmp_path / "job.json").write_text(job)
+    output = daemon.gpuctl("submit", tmp_path / "job.json", "--device", target.uuid)
+    assert str(SUMS) in output.stdout, output.stderr

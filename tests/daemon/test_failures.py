@@ -1,0 +1,114 @@
+"""Whatever happens to one job, the others get their results."""
+
+import os
+import signal
+
+from harness import SUMS, is_alive, wait_until
+
+
+def sums(result):
+    return result["buffers"]["c"]["data"]
+
+
+def warm(client, target):
+    assert sums(client.run(target.add())) == SUMS
+
+
+def test_jobs_around_a_crash_succeed(client, target):
+    warm(client, target)
+    assert client.fail(target.crash())["kind"] == "fault"
+    requests = [client.submit(target.crash() if i == 20 else target.add()) for i in range(60)]
+    assert client.error(requests.pop(20))["kind"] == "fault"
+    assert all(sums(client.result(request)) == SUMS for request in requests)
+
+
+def test_a_hang_times_out_while_the_daemon_answers(client, target):
+    warm(client, target)
+    hang = client.submit(target.spin(timeout=1, label="hang"))
+    client.wait_for_states("running")
+    behind = client.submit(target.add())
+    jobs = client.wait_for_states("running", "queued")
+    assert (jobs[0]["label"], jobs[0]["device"], jobs[0]["uid"]) == ("hang", target.uuid, os.getuid())
+    device = next(d for d in client.call("status")["devices"] if d["uuid"] == target.uuid)
+    assert (device["state"], device["queued"]) == ("busy", 1)
+    assert client.error(hang)["kind"] == "timeout"
+    assert sums(client.result(behind)) == SUMS
+
+
+def test_cancel_takes_a_waiting_job_and_a_running_one(daemon, client, target):
+    warm(client, target)
+    running = client.submit(target.spin())
+    (job,) = client.wait_for_states("running")
+    waiting, last = client.submit(target.add()), client.submit(target.add())
+    client.call("cancel", {"request": waiting})
+    assert client.error(waiting)["kind"] == "cancelled"
+    client.wait_for_states("running", "queued")
+    assert daemon.gpuctl("cancel", job["job"]).returncode == 0
+    assert client.error(running)["kind"] == "cancelled"
+    assert sums(client.result(last)) == SUMS
+
+
+def test_a_vanished_client_takes_only_its_own_jobs(daemon, client, target):
+    warm(client, target)
+    before = client.call("status")["counters"]["failed"]["cancelled"]
+    other = daemon.connect()
+    for _ in range(3):
+        other.submit(target.spin())
+    client.wait_for_states("running", "queued", "queued")
+    mine = client.submit(target.add())
+    other.close()
+    assert sums(client.result(mine)) == SUMS
+    assert client.call("status")["counters"]["failed"]["cancelled"] == before + 3
+
+
+def test_a_killed_runner_costs_only_the_running_job(start_daemon, any_target):
+    daemon = start_daemon()
+    client = daemon.connect()
+    warm(client, any_target)
+    running = client.submit(any_target.spin())
+    client.wait_for_states("running")
+    behind = client.submit(any_target.add())
+    client.wait_for_states("running", "queued")
+    for runner in daemon.children("runner"):
+        os.kill(runner, signal.SIGKILL)
+    assert "SIGKILL" in client.error(running)["message"]
+    assert sums(client.result(behind)) == SUMS
+
+
+def test_sigterm_finishes_accepted_jobs_and_refuses_new_ones(start_daemon, any_target):
+    daemon = start_daemon()
+    client = daemon.connect()
+    warm(client, any_target)
+    hang = client.submit(any_target.spin())
+    (job,) = client.wait_for_states("running")
+    accepted = client.submit(any_target.add())
+    client.wait_for_states("running", "queued")
+    children = daemon.children()
+    daemon.process.terminate()
+    wait_until(lambda: not daemon.path.exists())
+    assert client.fail(any_target.add())["kind"] == "busy"
+    client.call("cancel", {"job": job["job"]})
+    assert client.error(hang)["kind"] == "cancelled"
+    assert sums(client.result(accepted)) == SUMS
+    assert daemon.process.wait() == 0
+    assert not any(map(is_alive, children))
+
+
+def test_kill_9_leaves_no_child_and_needs_no_clean_up(start_daemon, any_target):
+    daemon = start_daemon()
+    client = daemon.connect()
+    client.submit(any_target.spin())
+    client.wait_for_states("running")
+    children = daemon.children()
+    daemon.process.kill()
+    assert client.read() is None
+    wait_until(lambda: not any(map(is_alive, children)))
+    assert daemon.gpuctl("status").returncode == 7
+    warm(start_daemon().connect(), any_target)
+
+
+def test_a_second_daemon_leaves_the_first_alone(start_daemon):
+    first = start_daemon()
+    second = start_daemon()
+    assert second.process.wait() == 7 and "another gpud" in second.log
+    assert first.connect().call("status")["protocol"] == 1

@@ -1,0 +1,194 @@
+"""A real daemon, and a client that speaks the socket's protocol with nothing in between."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+EXAMPLES = TESTS.parent / "examples"
+KERNELS = TESTS / "jobs" / "kernels"
+BIN = Path(os.environ.get("GPUD_BIN", TESTS.parent / "bin")).resolve()
+PATIENCE = 60  # seconds; only a guard against hangs
+SUMS = [11, 22, 33, 44, 55]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.005)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def gpuctl(*arguments, **options):
+    command = [BIN / "gpuctl", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A device with one of its APIs, and the jobs that tests run on it."""
+
+    uuid: str
+    api: str
+    kind: str
+
+    def __str__(self):
+        return f"{self.api}-{self.kind}"
+
+    def job(self, **keys):
+        return {"device": self.uuid, "api": self.api, **keys}
+
+    def kernel(self, name, folder=KERNELS):
+        return {"source": (folder / f"{name}.{self.extension}").read_text()}
+
+    @property
+    def extension(self):
+        return "cu" if self.api == "cuda" else "comp"
+
+    def add(self, **keys):
+        job = json.loads((EXAMPLES / "add" / "cuda.json").read_text())
+        return self.job(**job | {"kernels": {"add": self.kernel("add", EXAMPLES / "add")}}, **keys)
+
+    def launch(self, name, buffers, args, grid=1, block=1, **keys):
+        step = {"kernel": "k", "grid": [grid], "block": [block], "args": args}
+        return self.job(kernels={"k": self.kernel(name)}, buffers=buffers, steps=[step], **keys)
+
+    def crash(self, **keys):
+        return self.launch("crash", {"o": {"dtype": "int32", "shape": [1]}}, ["o"], **keys)
+
+    def spin(self, seconds=10, **keys):
+        """One launch that ends by itself, after very roughly this long."""
+        rounds = seconds * 2e8
+        grid = 1 if self.kind == "gpu" else min(int(rounds / 60000 * os.cpu_count()), 65535)
+        args = ["o", int(rounds) if self.kind == "gpu" else 60000]
+        return self.launch("spin", {"o": {"dtype": "uint32", "shape": [1]}}, args, grid, **keys)
+
+
+def list_targets(devices):
+    return [Target(d["uuid"], api, d["kind"]) for d in devices for api in d["apis"]]
+
+
+class Client:
+    def __init__(self, path):
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.connect(str(path))
+        self.socket.settimeout(PATIENCE)
+        self.lines = self.socket.makefile("rb")
+        self.last_id = 0
+        self.early = {}
+
+    def close(self):
+        self.lines.close()
+        self.socket.close()
+
+    def send(self, method, params=None, fds=()):
+        self.last_id += 1
+        request = {"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}
+        line = json.dumps(request).encode() + b"\n"
+        sent = socket.send_fds(self.socket, [line], fds) if fds else 0
+        self.socket.sendall(line[sent:])
+        return self.last_id
+
+    def read(self):
+        line = self.lines.readline()
+        return json.loads(line) if line else None
+
+    def reply(self, request):
+        while request not in self.early:
+            reply = self.read()
+            assert reply, "the daemon closed the connection"
+            assert reply["id"] not in self.early, "two replies to one request"
+            self.early[reply["id"]] = reply
+        return self.early.pop(request)
+
+    def result(self, request):
+        reply = self.reply(request)
+        assert "result" in reply, reply["error"]
+        return reply["result"]
+
+    def error(self, request):
+        """The error's data, with its message and code."""
+        reply = self.reply(request)
+        assert "error" in reply, reply["result"]
+        return reply["error"]["data"] | {key: reply["error"][key] for key in ("message", "code")}
+
+    def call(self, method, params=None, fds=()):
+        return self.result(self.send(method, params, fds))
+
+    def submit(self, job):
+        return self.send("submit", job)
+
+    def run(self, job):
+        return self.result(self.submit(job))
+
+    def fail(self, job):
+        return self.error(self.submit(job))
+
+    def wait_for_states(self, *states):
+        def listed():
+            jobs = self.call("jobs")
+            return sorted(job["state"] for job in jobs) == sorted(states) and [jobs]
+
+        return wait_until(listed)[0]
+
+
+class Daemon:
+    def __init__(self, folder, *flags, env=None):
+        self.folder = Path(folder)
+        self.path = self.folder / "socket"
+        self.cache = self.folder / "cache"
+        self.clients = []
+        command = [BIN / "gpud", "--socket", self.path, "--cache-dir", self.cache, *map(str, flags)]
+        with open(self.folder / "log", "w") as log:
+            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
+        wait_until(lambda: "listens" in self.log or self.process.poll() is not None)
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def connect(self):
+        self.clients.append(Client(self.path))
+        return self.clients[-1]
+
+    def gpuctl(self, *arguments, **options):
+        return gpuctl("--socket", self.path, *arguments, **options)
+
+    def children(self, name=""):
+        pid = self.process.pid
+        found = []
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            try:
+                if name in Path(f"/proc/{child}/comm").read_text() and is_alive(child):
+                    found.append(int(child))
+            except OSError:
+                continue
+        return found
+
+    def stop(self):
+        for client in self.clients:
+            client.close()
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGTERM)
+            assert self.process.wait(PATIENCE) == 0, self.log
+        # This is where the validation layer and the children's sanitizers speak.
+        assert " says: " not in self.log, self.log
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()

@@ -1,0 +1,89 @@
+#include <poll.h>
+#include <stdlib.h>
+
+#include "daemon/ipc/link.h"
+#include "daemon/ipc/window.h"
+#include "tests/unit/unit.h"
+
+struct pair {
+	struct link *daemon;
+	struct link *child;
+};
+
+static struct pair open_pair(void)
+{
+	struct error err;
+	int socket;
+	int memory;
+	struct link *daemon = link_create(&socket, &memory, &err);
+
+	ck_assert_ptr_nonnull(daemon);
+	return (struct pair){daemon, link_join(socket, memory, &err)};
+}
+
+static bool is_readable(const struct link *link)
+{
+	return poll(&(struct pollfd){link_socket(link), POLLIN, 0}, 1, 0) == 1;
+}
+
+START_TEST(messages_of_any_size_arrive_whole_and_in_order)
+{
+	static const size_t sizes[] = {0, 1, 131055, 131072, 7, 1000003, 64};
+	struct pair pair = open_pair();
+	char *data = allocate(MIB);
+	uint64_t seed = 1;
+	struct message message;
+
+	for (size_t i = 0; i < MIB; i++)
+		data[i] = (char)unit_random(&seed);
+	for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++)
+		link_send(pair.daemon, MESSAGE_RUN, NULL, (struct span){data + i, sizes[i]});
+	for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
+		while (link_receive(pair.child, MIB, &message) != LINK_MESSAGE)
+			link_flush(pair.daemon);
+		ck_assert_uint_eq(message.body.size, sizes[i]);
+		ck_assert(!memcmp(message.body.data, data + i, sizes[i]));
+	}
+	ck_assert_int_eq(link_receive(pair.child, MIB, &message), LINK_IDLE);
+
+	link_send(pair.child, MESSAGE_OUTCOME, NULL, (struct span){data, 100});
+	ck_assert_int_eq(link_receive(pair.daemon, 99, &message), LINK_CORRUPT);
+	free(data);
+	link_destroy(pair.daemon);
+	link_destroy(pair.child);
+}
+END_TEST
+
+START_TEST(only_a_sleeper_is_woken)
+{
+	struct pair pair = open_pair();
+	struct message message;
+
+	link_send(pair.daemon, MESSAGE_RUN, NULL, (struct span){0});
+	ck_assert(!is_readable(pair.child));
+	ck_assert(!link_prepare_sleep(pair.child));
+	ck_assert_int_eq(link_receive(pair.child, MIB, &message), LINK_MESSAGE);
+	ck_assert(link_prepare_sleep(pair.child));
+	link_send(pair.daemon, MESSAGE_RUN, NULL, (struct span){0});
+	ck_assert(is_readable(pair.child));
+	ck_assert(link_wake(pair.child));
+	link_destroy(pair.daemon);
+	ck_assert(!link_wake(pair.child));
+	link_destroy(pair.child);
+}
+END_TEST
+
+START_TEST(a_ticket_is_taken_once)
+{
+	struct window window = {0};
+
+	window_offer(&window, WINDOW_SIZE + 3);
+	ck_assert(window_take(&window, WINDOW_SIZE + 3));
+	window_offer(&window, 2 * WINDOW_SIZE + 3);
+	ck_assert(!window_take(&window, WINDOW_SIZE + 3));
+	ck_assert(window_take(&window, 2 * WINDOW_SIZE + 3));
+}
+END_TEST
+
+UNIT_SUITE("link", messages_of_any_size_arrive_whole_and_in_order, only_a_sleeper_is_woken,
+           a_ticket_is_taken_once)
