@@ -18,7 +18,7 @@ struct context {
 
 struct memory {
 	uint64_t size;
-	void *host; /* where the CPU sees MEMORY_HOST; NULL otherwise */
+	void *host; /* where the CPU sees it, or NULL */
 };
 
 struct module {
@@ -27,7 +27,8 @@ struct module {
 
 enum memory_kind {
 	MEMORY_DEVICE,
-	MEMORY_HOST, /* pinned, for staging */
+	MEMORY_HOST,   /* pinned, for staging */
+	MEMORY_MAPPED, /* on the device and, if it can be, open to the CPU: quick to write, slow to read */
 };
 
 /* Slices that the executor makes start at a multiple of this, and so suit any type. */

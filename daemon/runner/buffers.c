@@ -4,6 +4,8 @@
 
 #define SHARED_BYTES (256 * KIB)
 #define MAX_SMALL_BYTES (32 * KIB)
+/* Up to this, reading over the bus beats asking the device for a copy. */
+#define MAX_READ_IN_PLACE 256
 
 bool buffers_init(struct buffers *buffers, struct context *context, struct error *err)
 {
@@ -11,7 +13,7 @@ bool buffers_init(struct buffers *buffers, struct context *context, struct error
 
 	*buffers = (struct buffers){context, .pool.context = context, .transfer.context = context};
 	buffers->shared_dirty = SHARED_BYTES;
-	buffers->shared = backend->allocate(context, MEMORY_DEVICE, SHARED_BYTES, err);
+	buffers->shared = backend->allocate(context, MEMORY_MAPPED, SHARED_BYTES, err);
 	if (buffers->shared)
 		buffers->mirror = backend->allocate(context, MEMORY_HOST, SHARED_BYTES, err);
 	return buffers->mirror;
@@ -119,32 +121,42 @@ bool buffers_load(struct buffers *buffers, const struct plan *plan, struct arena
 		else if (!load_large(buffers, i, err))
 			return false;
 	buffers->shared_dirty = used;
+	if (buffers->shared->host) {
+		memcpy(buffers->shared->host, buffers->mirror->host, span);
+		return true;
+	}
 	return !span || context->backend->copy(context, (struct slice){buffers->shared, 0, span},
 	                                       (struct slice){buffers->mirror, 0, span}, err);
 }
 
+/* Waits for the device, and brings the small outputs into the mirror. */
 static bool fetch_small_outputs(const struct buffers *buffers, struct error *err)
 {
 	struct context *context = buffers->context;
-	uint64_t start = SHARED_BYTES;
-	uint64_t end = 0;
+	struct slice from = {buffers->shared, SHARED_BYTES, 0};
 
 	for (size_t i = 0; i < buffers->plan->n_buffers; i++) {
+		const struct slice *slice = &buffers->slices[i];
+
 		if (buffers->plan->buffers[i].output != OUTPUT_NONE && is_small(buffers, i)) {
-			start = MIN(start, buffers->slices[i].offset);
-			end = buffers->slices[i].offset + buffers->slices[i].size;
+			from.offset = MIN(from.offset, slice->offset);
+			from.size = slice->offset + slice->size - from.offset;
 		}
 	}
-	return end <= start ||
-	       context->backend->copy(context, (struct slice){buffers->mirror, start, end - start},
-	                              (struct slice){buffers->shared, start, end - start}, err);
+
+	struct slice to = {buffers->mirror, from.offset, from.size};
+	bool in_place = from.memory->host && from.size <= MAX_READ_IN_PLACE;
+	if ((from.size && !in_place && !context->backend->copy(context, to, from, err)) ||
+	    !context->backend->finish(context, err))
+		return false;
+	if (in_place)
+		memcpy((char *)to.memory->host + to.offset, (char *)from.memory->host + from.offset, from.size);
+	return true;
 }
 
 bool buffers_store(struct buffers *buffers, struct bytes *outputs, struct error *err)
 {
-	struct context *context = buffers->context;
-
-	if (!fetch_small_outputs(buffers, err) || !context->backend->finish(context, err))
+	if (!fetch_small_outputs(buffers, err))
 		return false;
 	for (size_t i = 0; i < buffers->plan->n_buffers; i++) {
 		struct slice slice = buffers->slices[i];

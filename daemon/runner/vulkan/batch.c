@@ -59,12 +59,13 @@ bool vulkan_begin_command(struct vulkan_context *vulkan, struct error *err)
 		.flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
 	};
 
-	if (!vulkan->is_recording &&
-	    !vulkan_ok(vkBeginCommandBuffer(vulkan->commands, &begin), "record commands", err))
-		return false;
-	vulkan->is_recording = true;
-	add_barrier(vulkan, device_stages, VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT);
-	return true;
+	/* The wait for the last batch has already ordered the first command. */
+	if (vulkan->is_recording)
+		add_barrier(vulkan, device_stages, VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT);
+	else
+		vulkan->is_recording =
+			vulkan_ok(vkBeginCommandBuffer(vulkan->commands, &begin), "record commands", err);
+	return vulkan->is_recording;
 }
 
 bool vulkan_copy(struct context *context, struct slice to, struct slice from, struct error *err)

@@ -2,28 +2,32 @@
 
 #include "daemon/runner/vulkan/context.h"
 
-/* Drivers list their types best first, so the first that has the properties is the one. */
-static bool find_type(const struct vulkan_context *vulkan, uint32_t allowed,
-                      VkMemoryPropertyFlags wanted, uint32_t *type)
-{
-	for (*type = 0; *type < vulkan->memory_types.memoryTypeCount; ++*type)
-		if ((allowed & BIT(*type)) &&
-		    (vulkan->memory_types.memoryTypes[*type].propertyFlags & wanted) == wanted)
-			return true;
-	return false;
-}
+enum {
+	LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
+	VISIBLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+	CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
+};
 
+/* The properties to look for, and those to settle for. */
+static const VkMemoryPropertyFlags wishes[][2] = {
+	[MEMORY_DEVICE] = {LOCAL, 0},
+	[MEMORY_HOST] = {VISIBLE | CACHED, VISIBLE},
+	[MEMORY_MAPPED] = {LOCAL | VISIBLE, LOCAL},
+};
+
+/* Drivers list their types best first. Sets the properties that were asked of the one chosen. */
 static bool choose_type(const struct vulkan_context *vulkan, enum memory_kind kind, uint32_t allowed,
-                        uint32_t *type, struct error *err)
+                        uint32_t *type, VkMemoryPropertyFlags *wanted, struct error *err)
 {
-	const VkMemoryPropertyFlags visible =
-		VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-	bool found = kind == MEMORY_DEVICE
-	                     ? find_type(vulkan, allowed, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, type)
-	                     : find_type(vulkan, allowed, visible | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, type) ||
-	                               find_type(vulkan, allowed, visible, type);
+	const VkPhysicalDeviceMemoryProperties *types = &vulkan->memory_types;
 
-	return found || error_set(err, ERR_UNSUPPORTED, "the device has no fitting type of memory");
+	for (size_t wish = 0; wish < ARRAY_LENGTH(wishes[kind]); wish++) {
+		*wanted = wishes[kind][wish];
+		for (*type = 0; *type < types->memoryTypeCount; ++*type)
+			if ((allowed & BIT(*type)) && (types->memoryTypes[*type].propertyFlags & *wanted) == *wanted)
+				return true;
+	}
+	return error_set(err, ERR_UNSUPPORTED, "the device has no fitting type of memory");
 }
 
 static bool create_buffer(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
@@ -47,6 +51,7 @@ static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memor
 {
 	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
 	VkDevice device = vulkan->device;
+	VkMemoryPropertyFlags properties;
 	VkMemoryRequirements needs;
 
 	vkGetBufferMemoryRequirements(device, memory->buffer, &needs);
@@ -55,7 +60,7 @@ static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memor
 		.flags = has_addresses ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0,
 	};
 	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, 0};
-	if (!choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex, err) ||
+	if (!choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex, &properties, err) ||
 	    !vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &memory->handle), "allocate memory", err) ||
 	    !vulkan_ok(vkBindBufferMemory(device, memory->buffer, memory->handle, 0), "bind memory", err))
 		return false;
@@ -64,7 +69,7 @@ static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memor
 	                                   memory->buffer};
 	if (has_addresses)
 		memory->address = vkGetBufferDeviceAddress(device, &query);
-	return kind == MEMORY_DEVICE ||
+	return !(properties & VISIBLE) ||
 	       vulkan_ok(vkMapMemory(device, memory->handle, 0, VK_WHOLE_SIZE, 0, &memory->base.host),
 	                 "map memory", err);
 }
