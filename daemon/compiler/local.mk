@@ -14,7 +14,9 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/entries.c daemon/compiler/cuda/entries.h \
 	daemon/compiler/cuda/nvrtc.c \
 	daemon/compiler/cuda/parameter_names.c daemon/compiler/cuda/parameter_names.h \
-	daemon/compiler/cuda/probe.c daemon/compiler/cuda/probe.cuh daemon/compiler/cuda/probe.h
+	daemon/compiler/cuda/probe.c daemon/compiler/cuda/probe.cuh daemon/compiler/cuda/probe.h \
+	daemon/compiler/cuda/ptx.c daemon/compiler/cuda/ptx.h \
+	daemon/compiler/cuda/tool.c daemon/compiler/cuda/tool.h
 endif
 $(daemon_compiler_libcompiler_a_OBJECTS): $(filter %.cuh,$(daemon_compiler_libcompiler_a_SOURCES))
 

@@ -29,6 +29,7 @@ void program_encode(struct bytes *out, const struct program *program)
 	for (size_t i = 0; i < program->n_variables; i++) {
 		wire_put_string(out, program->variables[i].symbol);
 		wire_put_number(out, program->variables[i].size);
+		wire_put_number(out, program->variables[i].is_writable);
 	}
 }
 
@@ -91,6 +92,7 @@ bool program_decode(struct span encoded, struct arena *arena, struct program *pr
 	for (size_t i = 0; i < program->n_variables; i++) {
 		variables[i].symbol = wire_get_string(&in);
 		variables[i].size = wire_get_number(&in);
+		variables[i].is_writable = wire_get_below(&in, 2);
 	}
 	program->variables = variables;
 	return wire_finished(&in);

@@ -65,6 +65,7 @@ enum program_flag {
 struct variable {
 	const char *symbol;
 	uint64_t size;
+	bool is_writable; /* by kernels */
 };
 
 struct program {

@@ -49,6 +49,9 @@ bool reply_matches(const cJSON *expected, const cJSON *actual, struct bytes *dif
 
 	if (json_get(expected, "$contains")) {
 		same = contains_all(json_get(expected, "$contains"), cJSON_GetStringValue(actual));
+	} else if (json_get(expected, "$length")) {
+		same = cJSON_IsString(actual) &&
+		       (double)strlen(actual->valuestring) == json_get_number(expected, "$length");
 	} else if (cJSON_IsArray(expected)) {
 		return arrays_match(expected, actual, difference);
 	} else if (cJSON_IsObject(expected)) {

@@ -15,3 +15,10 @@ const char *build_prelude(struct compilation *compilation)
 	bytes_free(&text);
 	return prelude;
 }
+
+const char *build_architecture(struct compilation *compilation)
+{
+	uint32_t target = compilation->request.target;
+
+	return arena_format(&compilation->arena, "sm_%u%s", target, target >= 90 ? "a" : "");
+}

@@ -6,6 +6,7 @@
 /* With no `addresses`, it only finds out which kernels there are. */
 struct cuda_build {
 	const char **addresses; /* for each entry, an expression such as "&gemm<128, 8>" */
+	const char *ptx;
 	struct span cubin;
 	const char **symbols; /* for each entry, its mangled name */
 	const char **probes;  /* and its probe's */
@@ -14,6 +15,8 @@ struct cuda_build {
 
 #define PRELUDE_NAME "gpud-prelude.cuh"
 
+/* Such as "sm_90a": the suffix adds the instructions that only this architecture has. */
+const char *build_architecture(struct compilation *compilation);
 /* The header that comes before the user's code. */
 const char *build_prelude(struct compilation *compilation);
 

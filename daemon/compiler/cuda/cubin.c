@@ -132,7 +132,17 @@ static bool is_variable(const struct cubin *cubin, const Elf64_Sym *symbol)
 	       (starts_with(section, ".nv.global") || !strcmp(section, ".nv.constant3"));
 }
 
-void cubin_describe(const struct cubin *cubin, struct arena *arena, struct program *program)
+/* Each one costs every job a copy, and headers declare dozens that no code uses. */
+static bool is_writable(const struct cubin *cubin, const Elf64_Sym *symbol, const char *ptx)
+{
+	const char *name = symbol_name(cubin, symbol);
+	const char *declaration = ptx ? strstr(ptx, name) : NULL;
+
+	return starts_with(section_name(cubin, symbol->st_shndx), ".nv.global") &&
+	       (!declaration || strstr(declaration + 1, name));
+}
+
+void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena, struct program *program)
 {
 	struct variable *variables = ARENA_NEW(arena, struct variable, cubin->n_symbols);
 
@@ -147,7 +157,7 @@ void cubin_describe(const struct cubin *cubin, struct arena *arena, struct progr
 		else if (!strcmp(name, "malloc"))
 			program->flags |= PROGRAM_USES_HEAP;
 		else if (is_variable(cubin, symbol))
-			variables[program->n_variables++] = (struct variable){name, symbol->st_size};
+			variables[program->n_variables++] = (struct variable){name, symbol->st_size, is_writable(cubin, symbol, ptx)};
 	}
 }
 

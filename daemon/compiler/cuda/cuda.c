@@ -3,6 +3,7 @@
 #include "daemon/compiler/cuda/entries.h"
 #include "daemon/compiler/cuda/parameter_names.h"
 #include "daemon/compiler/cuda/probe.h"
+#include "daemon/compiler/cuda/ptx.h"
 
 /* An entry that the compiler refused may still name one kernel: `norm` is also a built-in
  * function, and `add` may lie in a namespace. A build without entries shows what there is. */
@@ -57,7 +58,7 @@ static bool describe(struct compilation *compilation, const struct cuda_build *b
 	}
 	compilation->program.entries = entries;
 	compilation->program.n_entries = request->n_entries;
-	cubin_describe(&cubin, arena, &compilation->program);
+	cubin_describe(&cubin, build->ptx, arena, &compilation->program);
 	return true;
 }
 
@@ -72,5 +73,5 @@ bool compile_cuda(struct compilation *compilation)
 	bool built = nvrtc_build(compilation, &build) ||
 	             (build.blames_entries && clarify_entries(compilation, build.addresses) &&
 	              nvrtc_build(compilation, &build));
-	return built && describe(compilation, &build);
+	return built && ptx_limit_printing(compilation, &build) && describe(compilation, &build);
 }

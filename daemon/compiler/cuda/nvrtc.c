@@ -3,6 +3,7 @@
 
 #include "daemon/compiler/cuda/build.h"
 #include "daemon/compiler/cuda/probe.h"
+#include "daemon/compiler/cuda/tool.h"
 #include "daemon/ipc/library.h"
 #include "daemon/ipc/toolkit.h"
 
@@ -15,6 +16,8 @@
 	X(nvrtcGetCUBINSize)      \
 	X(nvrtcGetErrorString)    \
 	X(nvrtcGetLoweredName)    \
+	X(nvrtcGetPTX) \
+	X(nvrtcGetPTXSize) \
 	X(nvrtcGetProgramLog)     \
 	X(nvrtcGetProgramLogSize) \
 	X(nvrtcVersion)
@@ -51,34 +54,27 @@ static bool nvrtc_load(struct error *err)
 	return loaded;
 }
 
-static void add_option(struct bytes *options, const char *option)
-{
-	bytes_append(options, &option, sizeof(option));
-}
-
 static void add_include_option(struct bytes *options, struct arena *arena, const char *folder)
 {
 	char *path = toolkit_path(folder);
 
-	add_option(options, arena_format(arena, "-I%s", path));
+	tool_add(options, arena_format(arena, "-I%s", path));
 	free(path);
 }
 
 static void list_options(struct compilation *compilation, struct bytes *options)
 {
 	struct arena *arena = &compilation->arena;
-	uint32_t target = compilation->request.target;
 	int major = 0;
 	int minor = 0;
 
-	/* The suffix adds the instructions that only this architecture has. */
-	add_option(options, arena_format(arena, "-arch=sm_%u%s", target, target >= 90 ? "a" : ""));
-	add_option(options, "--pre-include=" PRELUDE_NAME);
-	add_option(options, "--no-source-include");
-	add_option(options, "-default-device");
+	tool_add(options, arena_format(arena, "-arch=%s", build_architecture(compilation)));
+	tool_add(options, "--pre-include=" PRELUDE_NAME);
+	tool_add(options, "--no-source-include");
+	tool_add(options, "-default-device");
 	nvrtc.nvrtcVersion(&major, &minor);
 	if (major * 100 + minor >= 1209)
-		add_option(options, "--no-cache"); /* its cache would start the GPU's driver */
+		tool_add(options, "--no-cache"); /* its cache would start the GPU's driver */
 	add_include_option(options, arena, "include");
 	add_include_option(options, arena, "include/cccl");
 }
@@ -113,6 +109,10 @@ static void take_results(struct compilation *compilation, nvrtcProgram program,
 	char *cubin = arena_allocate(arena, size + 1);
 	nvrtc.nvrtcGetCUBIN(program, cubin);
 	build->cubin = (struct span){cubin, size};
+	nvrtc.nvrtcGetPTXSize(program, &size);
+	char *ptx = arena_allocate(arena, size + 1);
+	nvrtc.nvrtcGetPTX(program, ptx);
+	build->ptx = ptx;
 	build->symbols = ARENA_NEW(arena, const char *, n_entries);
 	build->probes = ARENA_NEW(arena, const char *, n_entries);
 	for (size_t i = 0; i < n_entries; i++) {

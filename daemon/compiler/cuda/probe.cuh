@@ -18,7 +18,7 @@ typedef unsigned long long __number;
 enum : __number { __lane = 1 << 8, __pointer = 1 << 16, __constant = 1 << 17, __void = 1 << 18 };
 
 template <__number _Value> struct __is {
-	static constexpr __number __value = _Value;
+	enum : __number { __value = _Value }; /* a constexpr would become a device variable */
 };
 
 template <class _Type, bool = __is_enum(_Type)> struct __code : __is<0> {};
@@ -76,13 +76,14 @@ template <class _Type, size_t _Count>
 struct __element<const _Type[_Count]> : __element<const _Type> {};
 
 template <class _Type> struct __parameter : __code<_Type> {
-	static constexpr __number __target_alignment = 1;
+	enum : __number { __target_alignment = 1 };
 };
 template <class _Type> struct __parameter<_Type *> {
 	typedef typename __element<_Type>::__type __target;
-	static constexpr __number __value =
-		__code<__target>::__value + __pointer + __element<_Type>::__flags;
-	static constexpr __number __target_alignment = __alignment<__target>::__value;
+	enum : __number {
+		__value = __number(__code<__target>::__value) + __pointer + __element<_Type>::__flags,
+		__target_alignment = __alignment<__target>::__value
+	};
 };
 template <class _Type> struct __parameter<_Type *__restrict__> : __parameter<_Type *> {};
 

@@ -7,11 +7,9 @@
 #include "daemon/runner/cuda/context.h"
 #include "protocol/file.h"
 
-/* The device's queue drops old entries without a word when it is full. It is sized so that by then
- * the text is over our own limit, even at one character an entry, and so is marked as cut. */
-#define MAX_PRINTED_BYTES (128 * KIB)
-#define QUEUE_ENTRY_BYTES 256
-#define QUEUE_BYTES (2 * MAX_PRINTED_BYTES * QUEUE_ENTRY_BYTES)
+#define MAX_PRINTED_BYTES MIB
+/* Ample for the calls that the compiler lets through; a full queue would drop some in silence. */
+#define QUEUE_BYTES (64 * MIB)
 
 bool cuda_catch_printed(struct cuda_context *cuda, struct error *err)
 {

@@ -107,10 +107,11 @@ static VkResult submit_and_wait(const struct vulkan_context *vulkan)
 
 	/* A CPU device needs the core that polling would take. */
 	uint64_t sleep_at = vulkan->base.info.kind == DEVICE_CPU ? 0 : monotonic_ns() + POLL_NS;
+	/* Short waits, because NVIDIA's driver notices a fault only between them. */
 	do
 		result = monotonic_ns() < sleep_at
 		                 ? vkGetFenceStatus(vulkan->device, vulkan->fence)
-		                 : vkWaitForFences(vulkan->device, 1, &vulkan->fence, true, UINT64_MAX);
+		                 : vkWaitForFences(vulkan->device, 1, &vulkan->fence, true, NS_PER_MS);
 	while (result == VK_NOT_READY || result == VK_TIMEOUT);
 	return result;
 }

@@ -1,0 +1,11 @@
+/* PTX: assembling it, and the one change that gpud makes to it. */
+#pragma once
+
+#include "daemon/compiler/cuda/build.h"
+
+/* Makes the build's cubin from its PTX. */
+bool ptx_assemble(struct compilation *compilation, struct cuda_build *build);
+
+/* The device drops printf's output in silence once its queue is full. So in a build that prints,
+ * the calls are counted, and those past a limit give way to a line that says so. */
+bool ptx_limit_printing(struct compilation *compilation, struct cuda_build *build);
