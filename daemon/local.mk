@@ -24,6 +24,7 @@ gpud_SOURCES = \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/discovery.c daemon/server/discovery.h \
 	daemon/server/job.c daemon/server/job.h \
+	daemon/server/json_arena.c daemon/server/json_arena.h \
 	daemon/server/listener.c daemon/server/listener.h \
 	daemon/server/methods.c daemon/server/methods.h \
 	daemon/server/reply.c daemon/server/reply.h \

@@ -18,16 +18,16 @@ enum {
 };
 
 static const struct option flags[] = {
-	{"socket", required_argument, NULL, SOCKET},
-	{"device", required_argument, NULL, DEVICE},
-	{"cache-dir", required_argument, NULL, CACHE_DIR},
-	{"private", no_argument, NULL, PRIVATE},
-	{"help", no_argument, NULL, HELP},
-	{"version", no_argument, NULL, VERSION_},
+        {"socket", required_argument, NULL, SOCKET},
+        {"device", required_argument, NULL, DEVICE},
+        {"cache-dir", required_argument, NULL, CACHE_DIR},
+        {"private", no_argument, NULL, PRIVATE},
+        {"help", no_argument, NULL, HELP},
+        {"version", no_argument, NULL, VERSION_},
 #define LIMIT(field, flag, ...) {flag, required_argument, NULL, FIRST_LIMIT + LIMIT_##field},
 #include "protocol/limits.def"
 #undef LIMIT
-	{0},
+        {0},
 };
 
 static void print_help(void)
@@ -58,7 +58,8 @@ static uint64_t parse_amount(const char *flag, const char *text)
 
 	if (*text < '1' || *text > '9' || end[suffix != NULL] || amount >> (50 - shift))
 		errx(error_exit_status(ERR_INVALID),
-		     "--%s takes a whole number above 0, such as 100 or 64M, not \"%s\"", flag, text);
+		     "--%s takes a whole number above 0, such as 100 or 64M, not \"%s\"", flag,
+		     text);
 	return amount << shift;
 }
 
@@ -83,7 +84,8 @@ static char *default_cache_dir(void)
 
 	if (shared && *shared)
 		return string_format("%s/gpud", shared);
-	return home && *home ? string_format("%s/.cache/gpud", home) : string_copy("/var/cache/gpud");
+	return home && *home ? string_format("%s/.cache/gpud", home)
+	                     : string_copy("/var/cache/gpud");
 }
 
 void options_parse(struct options *options, int argc, char **argv)
@@ -91,8 +93,8 @@ void options_parse(struct options *options, int argc, char **argv)
 	const char *cache_dir = NULL;
 
 	*options = (struct options){
-		.devices = allocate(argc * sizeof(char *)),
-		.limits = default_limits,
+	        .devices = allocate(argc * sizeof(char *)),
+	        .limits = default_limits,
 	};
 	for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
 		switch (flag) {
@@ -119,7 +121,8 @@ void options_parse(struct options *options, int argc, char **argv)
 		}
 	}
 	if (optind < argc)
-		errx(error_exit_status(ERR_INVALID), "unexpected \"%s\"; see `gpud --help`", argv[optind]);
+		errx(error_exit_status(ERR_INVALID), "unexpected \"%s\"; see `gpud --help`",
+		     argv[optind]);
 	options->socket = socket_path(options->socket);
 	options->cache_dir = cache_dir ? string_copy(cache_dir) : default_cache_dir();
 }

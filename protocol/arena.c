@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_SIZE = 4000 };
+enum { BLOCK_SIZE = 8000 };
 
 struct arena_block {
 	struct arena_block *next;

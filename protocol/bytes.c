@@ -24,15 +24,6 @@ void bytes_commit(struct bytes *bytes, size_t written)
 	bytes->data[bytes->size] = '\0';
 }
 
-void bytes_append(struct bytes *bytes, const void *data, size_t size)
-{
-	char *end = bytes_reserve(bytes, size);
-
-	if (size)
-		memcpy(end, data, size);
-	bytes_commit(bytes, size);
-}
-
 void bytes_append_zeros(struct bytes *bytes, size_t count)
 {
 	memset(bytes_reserve(bytes, count), 0, count);

@@ -17,10 +17,21 @@ struct bytes {
 char *bytes_reserve(struct bytes *bytes, size_t more) __attribute__((returns_nonnull));
 void bytes_commit(struct bytes *bytes, size_t written);
 
-void bytes_append(struct bytes *bytes, const void *data, size_t size);
 void bytes_append_zeros(struct bytes *bytes, size_t count);
 void bytes_printf(struct bytes *bytes, const char *format, ...) PRINTF_LIKE(2, 3);
 void bytes_vprintf(struct bytes *bytes, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+
+static inline void bytes_append(struct bytes *bytes, const void *data, size_t size)
+{
+	char *end = bytes->data && size < bytes->capacity - bytes->size
+	                    ? bytes->data + bytes->size
+	                    : bytes_reserve(bytes, size);
+
+	if (size)
+		memcpy(end, data, size);
+	end[size] = '\0';
+	bytes->size += size;
+}
 
 static inline void bytes_append_string(struct bytes *bytes, const char *string)
 {

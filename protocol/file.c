@@ -13,7 +13,8 @@ bool file_read_all(int fd, const char *name, uint64_t max_size, struct bytes *co
                    struct error *err)
 {
 	for (uint64_t total = 0; total <= max_size;) {
-		ssize_t size = TEMP_FAILURE_RETRY(read(fd, bytes_reserve(contents, READ_SIZE), READ_SIZE));
+		ssize_t size =
+		        TEMP_FAILURE_RETRY(read(fd, bytes_reserve(contents, READ_SIZE), READ_SIZE));
 
 		if (size < 0)
 			return error_set(err, ERR_INVALID, "cannot read %s: %m", name);
@@ -22,7 +23,8 @@ bool file_read_all(int fd, const char *name, uint64_t max_size, struct bytes *co
 			return true;
 		total += (size_t)size;
 	}
-	return error_set(err, ERR_LIMIT, "%s is over the limit of %" PRIu64 " bytes", name, max_size);
+	return error_set(err, ERR_LIMIT, "%s is over the limit of %" PRIu64 " bytes", name,
+	                 max_size);
 }
 
 bool file_read(const char *path, uint64_t max_size, struct bytes *contents, struct error *err)
@@ -40,7 +42,7 @@ bool file_read_at(int fd, void *data, size_t size, uint64_t offset)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t count = TEMP_FAILURE_RETRY(
-			pread(fd, (char *)data + done, size - done, (off_t)(offset + done)));
+		        pread(fd, (char *)data + done, size - done, (off_t)(offset + done)));
 
 		if (count == 0)
 			errno = ENODATA;
@@ -54,8 +56,9 @@ bool file_read_at(int fd, void *data, size_t size, uint64_t offset)
 bool file_write_at(int fd, struct span data, uint64_t offset)
 {
 	for (size_t done = 0; done < data.size;) {
-		ssize_t count = TEMP_FAILURE_RETRY(pwrite(fd, (const char *)data.data + done,
-		                                          data.size - done, (off_t)(offset + done)));
+		ssize_t count =
+		        TEMP_FAILURE_RETRY(pwrite(fd, (const char *)data.data + done,
+		                                  data.size - done, (off_t)(offset + done)));
 
 		if (count < 0)
 			return false;

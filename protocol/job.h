@@ -18,7 +18,7 @@ struct define {
 struct kernel_spec {
 	const char *name;
 	enum language language;
-	struct span code; /* followed by a NUL */
+	struct span code;     /* followed by a NUL */
 	const char *filename; /* what the compiler's messages call the code */
 	const char *entry;
 	struct define *defines;

@@ -119,9 +119,18 @@ static bool scan_escape(struct scan *scan)
 	return true;
 }
 
+static void skip_plain_text(struct scan *scan)
+{
+	char *at = scan->at;
+
+	while ((signed char)*at >= ' ' && *at != '"' && *at != '\\')
+		at++;
+	scan->at = at;
+}
+
 static bool scan_string(struct scan *scan)
 {
-	for (scan->at++; !accept(scan, '"');) {
+	for (scan->at++; skip_plain_text(scan), !accept(scan, '"');) {
 		unsigned char byte = (unsigned char)*scan->at;
 
 		if (byte == '\\') {
@@ -134,10 +143,11 @@ static bool scan_string(struct scan *scan)
 			            "a string holds a line break or another control character; "
 			            "close the string, or use an escape such as \\n or \\t");
 		} else {
-			size_t length = byte < 0x80 ? 1 : utf8_length(scan->at, scan->end);
+			size_t length = utf8_length(scan->at, scan->end);
 
 			if (!length)
-				return fail(scan, ERR_INVALID, "this is not UTF-8; save it as UTF-8");
+				return fail(scan, ERR_INVALID,
+				            "this is not UTF-8; save it as UTF-8");
 			scan->at += length;
 		}
 	}
@@ -147,8 +157,11 @@ static bool scan_string(struct scan *scan)
 static void add_patch(struct scan *scan, char *literal)
 {
 	size_t length = (size_t)(scan->at - literal);
-	struct patch patch = {scan->n_values, memcpy(allocate(length + 1), literal, length)};
+	struct patch patch = {scan->n_values, cJSON_malloc(length + 1)};
 
+	if (!patch.literal)
+		abort();
+	*(char *)mempcpy(patch.literal, literal, length) = '\0';
 	bytes_append(&scan->patches, &patch, sizeof(patch));
 	memset(literal, ' ', length);
 	*literal = '0';
@@ -208,7 +221,8 @@ static bool scan_number(struct scan *scan)
 
 static bool scan_word(struct scan *scan)
 {
-	static const char *const words[] = {"true", "false", "null", "NaN", "Infinity", "-Infinity"};
+	static const char *const words[] = {"true", "false",    "null",
+	                                    "NaN",  "Infinity", "-Infinity"};
 	enum { FIRST_NUMBER = 3 };
 	char *literal = scan->at;
 
@@ -259,7 +273,8 @@ static bool scan_members(struct scan *scan, char close)
 static bool scan_container(struct scan *scan)
 {
 	if (!scan->depth_left)
-		return fail(scan, ERR_LIMIT, "arrays and objects nest deeper than the limit `nesting`");
+		return fail(scan, ERR_LIMIT,
+		            "arrays and objects nest deeper than the limit `nesting`");
 	scan->depth_left--;
 	bool ok = scan_members(scan, *scan->at++ == '{' ? '}' : ']');
 	scan->depth_left++;
@@ -281,7 +296,7 @@ static bool scan_value(struct scan *scan)
 	else if (*scan->at == '{' || *scan->at == '[')
 		ok = scan_container(scan);
 	else
-		ok = scan_word(scan) || scan_number(scan);
+		ok = (!isdigit((unsigned char)*scan->at) && scan_word(scan)) || scan_number(scan);
 	skip_space(scan);
 	return ok;
 }
@@ -305,11 +320,12 @@ cJSON *json_parse(char *text, size_t length, const struct limits *limits, struct
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	struct scan scan = {
-		.at = text,
-		.end = text + length,
-		.max_values = limits ? limits->request_values : UINT64_MAX,
-		.depth_left = limits ? MIN(limits->nesting, CJSON_NESTING_LIMIT) : CJSON_NESTING_LIMIT,
-		.err = err,
+	        .at = text,
+	        .end = text + length,
+	        .max_values = limits ? limits->request_values : UINT64_MAX,
+	        .depth_left =
+	                limits ? MIN(limits->nesting, CJSON_NESTING_LIMIT) : CJSON_NESTING_LIMIT,
+	        .err = err,
 	};
 	cJSON *root = NULL;
 
@@ -327,7 +343,7 @@ cJSON *json_parse(char *text, size_t length, const struct limits *limits, struct
 	if (n_patches)
 		apply_patches(root, &(uint64_t){0}, patches, patches + n_patches);
 	for (size_t i = 0; i < n_patches; i++)
-		free(patches[i].literal);
+		cJSON_free(patches[i].literal);
 	bytes_free(&scan.patches);
 	return root;
 }

@@ -8,7 +8,7 @@
 static void print_escape(struct bytes *out, unsigned char byte)
 {
 	static const char *const short_forms[] = {
-		['\n'] = "\\n", ['\r'] = "\\r", ['\t'] = "\\t", ['"'] = "\\\"", ['\\'] = "\\\\",
+	        ['\n'] = "\\n", ['\r'] = "\\r", ['\t'] = "\\t", ['"'] = "\\\"", ['\\'] = "\\\\",
 	};
 
 	if (byte < ARRAY_LENGTH(short_forms) && short_forms[byte])
@@ -26,8 +26,9 @@ void json_print_text(struct bytes *out, const char *text, size_t length)
 	bytes_append(out, "\"", 1);
 	while (text < end) {
 		unsigned char byte = (unsigned char)*text;
-		size_t width = byte < 0x80 ? byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f
-		                           : utf8_length(text, end);
+		size_t width = byte < 0x80
+		                       ? byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f
+		                       : utf8_length(text, end);
 
 		text += width;
 		if (!width) {

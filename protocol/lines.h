@@ -13,7 +13,8 @@ struct lines {
 enum line_status {
 	LINE_READY,
 	LINE_INCOMPLETE,
-	LINE_TOO_LONG, /* comes as soon as it is known, with the line's start; the rest is dropped */
+	LINE_TOO_LONG, /* comes as soon as it is known, with the line's start; the rest is dropped
+	                */
 };
 
 /* Where to read up to `size` bytes to; lines_commit() then counts those that came. */

@@ -109,7 +109,8 @@ static double half_to_double(enum dtype half, uint16_t element)
 	double magnitude = mantissa ? NAN : INFINITY;
 
 	if (exponent <= 2 * bias)
-		magnitude = ldexp(mantissa + (exponent ? 1 << bits : 0), MAX(exponent, 1) - bias - bits);
+		magnitude = ldexp(mantissa + (exponent ? 1 << bits : 0),
+		                  MAX(exponent, 1) - bias - bits);
 	return element & 0x8000 ? -magnitude : magnitude;
 }
 
@@ -123,7 +124,8 @@ static bool store_float(double value, enum dtype dtype, void *element, struct er
 		memcpy(element, &(uint16_t){half_from_double(dtype, value)}, sizeof(uint16_t));
 
 	if (isfinite(value) && isinf(number_load(dtype, element)))
-		return error_set(err, ERR_INVALID, "%g is too large for %s", value, dtype_names[dtype]);
+		return error_set(err, ERR_INVALID, "%g is too large for %s", value,
+		                 dtype_names[dtype]);
 	return true;
 }
 
@@ -143,11 +145,13 @@ static bool store_integer(const struct number *number, enum dtype dtype, void *e
 		                 "write out every digit of an integer in its range",
 		                 number->real, name);
 	if (number->kind == NUMBER_REAL)
-		return error_set(err, ERR_INVALID, "%.15g is not a whole number, so %s cannot hold it",
-		                 number->real, name);
+		return error_set(err, ERR_INVALID,
+		                 "%.15g is not a whole number, so %s cannot hold it", number->real,
+		                 name);
 	if (number->magnitude > (number->negative ? lowest : highest))
 		return error_set(err, ERR_INVALID,
-		                 "%s%" PRIu64 " is outside the range of %s, %s%" PRIu64 " to %" PRIu64,
+		                 "%s%" PRIu64 " is outside the range of %s, %s%" PRIu64
+		                 " to %" PRIu64,
 		                 number->negative ? "-" : "", number->magnitude, name,
 		                 is_signed ? "-" : "", lowest, highest);
 
@@ -167,7 +171,8 @@ static uint64_t load_magnitude(enum dtype dtype, const void *element, bool *nega
 {
 	size_t size = dtype_size(dtype);
 
-	*negative = dtype_class(dtype) == DTYPE_CLASS_SIGNED && ((const int8_t *)element)[size - 1] < 0;
+	*negative =
+	        dtype_class(dtype) == DTYPE_CLASS_SIGNED && ((const int8_t *)element)[size - 1] < 0;
 	uint64_t extended = *negative ? UINT64_MAX : 0;
 	memcpy(&extended, element, size);
 	return *negative ? -extended : extended;

@@ -52,17 +52,20 @@ static bool unknown_word(const struct reader *reader, const cJSON *value, const 
 	struct bytes list = {0};
 
 	if (!n_words)
-		return reader_fail(reader, value, "unknown %s \"%.64s\"; none is expected", what, typed);
+		return reader_fail(reader, value, "unknown %s \"%.64s\"; none is expected", what,
+		                   typed);
 	suggest_list(&list, words, n_words);
-	error_format(reader->err, ERR_INVALID, "unknown %s \"%.64s\"; did you mean \"%s\"? (valid: %s)",
-	             what, typed, suggest_nearest(typed, words, n_words), list.data);
+	error_format(reader->err, ERR_INVALID,
+	             "unknown %s \"%.64s\"; did you mean \"%s\"? (valid: %s)", what, typed,
+	             suggest_nearest(typed, words, n_words), list.data);
 	bytes_free(&list);
 	return reader_locate(reader, value);
 }
 
 static bool repeated_key(const struct reader *reader, const cJSON *member)
 {
-	return reader_fail(reader, member, "the key \"%.64s\" is repeated; keep one", member->string);
+	return reader_fail(reader, member, "the key \"%.64s\" is repeated; keep one",
+	                   member->string);
 }
 
 bool read_fields(const struct reader *reader, const cJSON *object, const char *const *keys,
@@ -136,7 +139,8 @@ bool read_integer(const struct reader *reader, const cJSON *value, uint64_t lowe
 		return true;
 	}
 	if (highest >= FIRST_INEXACT_INTEGER)
-		return reader_fail(reader, value, "expected a whole number, %" PRIu64 " or more", lowest);
+		return reader_fail(reader, value, "expected a whole number, %" PRIu64 " or more",
+		                   lowest);
 	return reader_fail(reader, value, "expected a whole number from %" PRIu64 " to %" PRIu64,
 	                   lowest, highest);
 }
@@ -191,19 +195,21 @@ bool read_names(const struct reader *reader, const cJSON *object, const char *wh
 	const cJSON *member;
 
 	if (object && !cJSON_IsObject(object))
-		return reader_fail(reader, object, "expected an object, with a key for each %s", what);
+		return reader_fail(reader, object, "expected an object, with a key for each %s",
+		                   what);
 	*names = (struct names){
-		.what = what,
-		.sorted = ARENA_NEW(reader->arena, struct name, cJSON_GetArraySize(object)),
+	        .what = what,
+	        .sorted = ARENA_NEW(reader->arena, struct name, cJSON_GetArraySize(object)),
 	};
 	cJSON_ArrayForEach (member, object) {
 		const char *key = member->string;
 
 		if (!is_identifier(key) || !strcmp(key, "NaN") || !strcmp(key, "Infinity"))
-			return reader_fail(reader, member,
-			                   "a %s's name takes letters, digits and _, starts with no "
-			                   "digit, and is not NaN or Infinity",
-			                   what);
+			return reader_fail(
+			        reader, member,
+			        "a %s's name takes letters, digits and _, starts with no "
+			        "digit, and is not NaN or Infinity",
+			        what);
 		names->sorted[names->count] = (struct name){member, names->count};
 		names->count++;
 	}
@@ -222,7 +228,7 @@ bool read_reference(const struct reader *reader, const cJSON *value, const struc
 
 	struct name wanted = {.member = &(cJSON){.string = value->valuestring}};
 	const struct name *found =
-		bsearch(&wanted, names->sorted, names->count, sizeof(wanted), compare_names);
+	        bsearch(&wanted, names->sorted, names->count, sizeof(wanted), compare_names);
 	if (found) {
 		*index = found->index;
 		return true;

@@ -28,7 +28,8 @@ uint64_t shape_product(struct shape shape, size_t first, size_t end)
 
 bool shape_equal(struct shape a, struct shape b)
 {
-	return a.rank == b.rank && (!a.rank || !memcmp(a.sides, b.sides, a.rank * sizeof(*a.sides)));
+	return a.rank == b.rank &&
+	       (!a.rank || !memcmp(a.sides, b.sides, a.rank * sizeof(*a.sides)));
 }
 
 struct shape_text shape_text(struct shape shape)

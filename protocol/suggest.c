@@ -17,7 +17,8 @@ static size_t edit_distance(const char *a, const char *b)
 				edits[i][j] = i + j;
 				continue;
 			}
-			bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+			bool differ = tolower((unsigned char)a[i - 1]) !=
+			              tolower((unsigned char)b[j - 1]);
 			int best = MIN(edits[i - 1][j], edits[i][j - 1]) + 1;
 
 			best = MIN(best, edits[i - 1][j - 1] + differ);

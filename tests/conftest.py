@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
 from harness import Daemon, gpuctl, list_targets
 
 

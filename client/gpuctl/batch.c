@@ -56,7 +56,8 @@ static bool apply_options(const struct options *options, cJSON *job, struct erro
 		return true;
 	double seconds = strtod(timeout, &end);
 	if (*end || !isfinite(seconds) || seconds <= 0)
-		return error_set(err, ERR_INVALID, "--timeout takes seconds, such as 2.5, not \"%s\"", timeout);
+		return error_set(err, ERR_INVALID,
+		                 "--timeout takes seconds, such as 2.5, not \"%s\"", timeout);
 	replace_member(job, "timeout", cJSON_CreateNumber(seconds));
 	return true;
 }
@@ -66,7 +67,8 @@ static bool have_connection(struct run *run, struct error *err)
 {
 	if (!run->is_connected && !run->is_broken) {
 		/* Once only: a second Ctrl-C ends gpuctl at once. */
-		struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
+		struct sigaction action = {.sa_handler = on_interrupt,
+		                           .sa_flags = SA_RESETHAND | SA_RESTART};
 
 		run->is_connected = session_open(&run->client, run->batch->options, &run->failure);
 		run->is_broken = !run->is_connected;

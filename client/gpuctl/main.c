@@ -7,12 +7,12 @@
 enum { JOB_OPTIONS = BIT(OPTION_DEVICE) | BIT(OPTION_TIMEOUT) };
 
 static const struct command commands[] = {
-	{"submit", "JOB.json...", "run jobs; - is standard input", 1, SIZE_MAX, JOB_OPTIONS,
+        {"submit", "JOB.json...", "run jobs; - is standard input", 1, SIZE_MAX, JOB_OPTIONS,
          command_submit},
-	{"devices", "", "list the devices", 0, 0, 0, command_devices},
-	{"jobs", "", "list your jobs", 0, 0, 0, command_jobs},
-	{"cancel", "JOB", "cancel a job, by its number", 1, 1, 0, command_cancel},
-	{"status", "", "show the daemon's limits and counters", 0, 0, 0, command_status},
+        {"devices", "", "list the devices", 0, 0, 0, command_devices},
+        {"jobs", "", "list your jobs", 0, 0, 0, command_jobs},
+        {"cancel", "JOB", "cancel a job, by its number", 1, 1, 0, command_cancel},
+        {"status", "", "show the daemon's limits and counters", 0, 0, 0, command_status},
 };
 
 int main(int argc, char **argv)

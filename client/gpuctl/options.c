@@ -50,7 +50,8 @@ static bool unknown_option(const char *typed, struct error *err)
 
 	for (size_t i = 0; i < N_OPTIONS; i++)
 		suggestion_consider(&suggestion, table[i].name);
-	return error_set(err, ERR_INVALID, "unknown option %s; did you mean --%s?", typed, suggestion.best);
+	return error_set(err, ERR_INVALID, "unknown option %s; did you mean --%s?", typed,
+	                 suggestion.best);
 }
 
 /* Reads on after a mistake, so that a later --json still shapes the error. */
@@ -61,10 +62,12 @@ static bool read_options(struct options *options, int argc, char **argv, struct 
 	bool ok = true;
 
 	for (int i = 0; i < N_OPTIONS; i++) {
-		flags[i] = (struct option){table[i].name, table[i].value != NULL, NULL,
-		                           table[i].letter ? table[i].letter : FIRST_LONG_OPTION + i};
+		flags[i] =
+		        (struct option){table[i].name, table[i].value != NULL, NULL,
+		                        table[i].letter ? table[i].letter : FIRST_LONG_OPTION + i};
 		if (table[i].letter)
-			memcpy(letters + strlen(letters), (char[]){table[i].letter, ':'}, 1 + flags[i].has_arg);
+			memcpy(letters + strlen(letters), (char[]){table[i].letter, ':'},
+			       1 + flags[i].has_arg);
 	}
 	for (int flag; (flag = getopt_long(argc, argv, letters, flags, NULL)) != -1;) {
 		size_t i = 0;
@@ -76,8 +79,10 @@ static bool read_options(struct options *options, int argc, char **argv, struct 
 		else if (ok && flag == ':')
 			ok = error_set(err, ERR_INVALID, "%s needs a value", argv[optind - 1]);
 		else if (ok)
-			ok = unknown_option(optopt && optopt < FIRST_LONG_OPTION ? (char[]){'-', (char)optopt, 0}
-			                                                         : argv[optind - 1], err);
+			ok = unknown_option(optopt && optopt < FIRST_LONG_OPTION
+			                            ? (char[]){'-', (char)optopt, 0}
+			                            : argv[optind - 1],
+			                    err);
 	}
 	return ok;
 }
@@ -86,11 +91,14 @@ static bool check_usage(const struct options *options, struct error *err)
 {
 	const struct command *command = options->command;
 
-	if (options->n_operands < command->min_operands || options->n_operands > command->max_operands)
-		return error_set(err, ERR_INVALID, "usage: gpuctl %s %s", command->name, command->operands);
+	if (options->n_operands < command->min_operands ||
+	    options->n_operands > command->max_operands)
+		return error_set(err, ERR_INVALID, "usage: gpuctl %s %s", command->name,
+		                 command->operands);
 	for (size_t i = 0; i < N_OPTIONS; i++)
 		if (options->values[i] && !((command->options | COMMON_OPTIONS) & BIT(i)))
-			return error_set(err, ERR_INVALID, "%s does not take --%s", command->name, table[i].name);
+			return error_set(err, ERR_INVALID, "%s does not take --%s", command->name,
+			                 table[i].name);
 	if (options->values[OPTION_SOCKET] && options->values[OPTION_PRIVATE])
 		return error_set(err, ERR_INVALID, "give --socket or --private, not both");
 	return true;
@@ -119,8 +127,8 @@ bool options_parse(struct options *options, const struct command *commands, size
 			options->command = &commands[i];
 	}
 	if (!options->command)
-		return error_set(err, ERR_INVALID, "unknown command \"%s\"; did you mean %s?", argv[optind],
-		                 suggestion.best);
+		return error_set(err, ERR_INVALID, "unknown command \"%s\"; did you mean %s?",
+		                 argv[optind], suggestion.best);
 	options->operands = argv + optind + 1;
 	options->n_operands = argc - optind - 1;
 	return check_usage(options, err);

@@ -39,9 +39,11 @@ static void show_devices(const cJSON *devices)
 		table_cell(&table, "%s", json_text(device, "kind"));
 		table_cell(&table, "%s%s%s", cJSON_GetStringValue(cJSON_GetArrayItem(apis, 0)),
 		           second_api ? "," : "", second_api ? second_api : "");
-		table_cell(&table, "%s", format_bytes(json_get_number(device, "memory_bytes")).text);
+		table_cell(&table, "%s",
+		           format_bytes(json_get_number(device, "memory_bytes")).text);
 		table_cell(&table, "%.0f", json_get_number(device, "queued"));
-		table_cell(&table, "%s%s%s", json_text(device, "state"), *reason ? ": " : "", reason);
+		table_cell(&table, "%s%s%s", json_text(device, "state"), *reason ? ": " : "",
+		           reason);
 		table_end_row(&table);
 	}
 	table_show(&table);
@@ -62,7 +64,8 @@ static void show_jobs(const cJSON *jobs)
 		table_cell(&table, "%.0f", json_get_number(job, "job"));
 		table_cell(&table, "%.0f", json_get_number(job, "uid"));
 		table_cell(&table, "%s", json_text(job, "state"));
-		table_cell(&table, "%s", format_duration(json_get_number(job, "age_seconds") * 1e6).text);
+		table_cell(&table, "%s",
+		           format_duration(json_get_number(job, "age_seconds") * 1e6).text);
 		table_cell(&table, "%.18s", json_text(job, "device"));
 		table_cell(&table, "%s", json_text(job, "label"));
 		table_end_row(&table);

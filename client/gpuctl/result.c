@@ -28,7 +28,8 @@ static void append_list(struct bytes *out, const cJSON *list)
 			bytes_append_string(out, index ? ", " : "");
 			append_element(out, element);
 		} else if (index == SHOWN_AT_EACH_END) {
-			bytes_printf(out, ", ... %d more, which --json shows ...", count - 2 * SHOWN_AT_EACH_END);
+			bytes_printf(out, ", ... %d more, which --json shows ...",
+			             count - 2 * SHOWN_AT_EACH_END);
 		}
 		index++;
 	}
@@ -61,8 +62,8 @@ void show_job_result(const cJSON *result)
 	show_block(stdout, json_get_string(result, "printed"));
 	cJSON_ArrayForEach (buffer, json_get(result, "buffers"))
 		show_buffer(buffer);
-	show(stdout, "job %.0f on %s (%s): compile %s, queue %s, run %s\n", json_get_number(result, "job"),
-	     json_text(device, "name"), json_text(device, "api"),
+	show(stdout, "job %.0f on %s (%s): compile %s, queue %s, run %s\n",
+	     json_get_number(result, "job"), json_text(device, "name"), json_text(device, "api"),
 	     format_duration(json_get_number(phases, "compile")).text,
 	     format_duration(json_get_number(phases, "queue")).text,
 	     format_duration(json_get_number(phases, "run")).text);

@@ -59,7 +59,8 @@ static struct amount format_amount(double value, double step, const char *const 
 
 	for (; value >= 1000 && units[unit + 1]; unit++)
 		value /= step;
-	snprintf(amount.text, sizeof(amount.text), "%.*g %s", value < 999 ? 3 : 6, value, units[unit]);
+	snprintf(amount.text, sizeof(amount.text), "%.*g %s", value < 999 ? 3 : 6, value,
+	         units[unit]);
 	return amount;
 }
 
@@ -147,7 +148,8 @@ void table_show(struct table *table)
 			if (!is_last)
 				widths[column] = MAX(widths[column], length + COLUMN_GAP);
 			if (printing)
-				printf("%-*.*s%s", is_last ? 0 : widths[column], length, cell, is_last ? "\n" : "");
+				printf("%-*.*s%s", is_last ? 0 : widths[column], length, cell,
+				       is_last ? "\n" : "");
 			column = is_last ? 0 : MIN(column + 1, MAX_COLUMNS - 1);
 			cell += length + 1;
 		}

@@ -3,7 +3,8 @@
 #include "client/gpuctl/result.h"
 #include "client/gpuctl/show.h"
 
-static bool read_job(const struct batch *batch, size_t index, struct job_file *job, struct error *err)
+static bool read_job(const struct batch *batch, size_t index, struct job_file *job,
+                     struct error *err)
 {
 	return job_file_read(job, batch->options->operands[index], err);
 }

@@ -12,9 +12,9 @@ bool job_file_read(struct job_file *file, const char *path, struct error *err)
 {
 	struct limits limits = default_limits;
 	struct bytes text = {0};
-	bool ok = strcmp(path, "-") != 0
-	                  ? file_read(path, MAX_JOB_FILE_BYTES, &text, err)
-	                  : file_read_all(STDIN_FILENO, "standard input", MAX_JOB_FILE_BYTES, &text, err);
+	bool ok = strcmp(path, "-") != 0 ? file_read(path, MAX_JOB_FILE_BYTES, &text, err)
+	                                 : file_read_all(STDIN_FILENO, "standard input",
+	                                                 MAX_JOB_FILE_BYTES, &text, err);
 
 	/* The daemon's limits may have been raised, so these only bound our own memory. */
 	limits.request_values *= 8;
@@ -25,7 +25,8 @@ bool job_file_read(struct job_file *file, const char *path, struct error *err)
 		file->json = json_parse(text.data, text.size, &limits, err);
 	bytes_free(&text);
 	if (file->json && !cJSON_IsObject(file->json))
-		return error_set(err, ERR_INVALID, "a job is an object with `kernels`, `buffers` and `steps`");
+		return error_set(err, ERR_INVALID,
+		                 "a job is an object with `kernels`, `buffers` and `steps`");
 	return file->json;
 }
 
@@ -44,8 +45,8 @@ bool job_file_path(const struct job_file *file, const struct reader *in, const c
 	if (!cJSON_IsString(value) || !*value->valuestring)
 		return reader_fail(in, value, "expected a file's path");
 	bool is_complete = *value->valuestring == '/' || !strcmp(file->folder, ".");
-	*path = arena_format(in->arena, "%s%s%s", is_complete ? "" : file->folder, is_complete ? "" : "/",
-	                     value->valuestring);
+	*path = arena_format(in->arena, "%s%s%s", is_complete ? "" : file->folder,
+	                     is_complete ? "" : "/", value->valuestring);
 	return true;
 }
 

@@ -10,8 +10,8 @@ static const struct {
 	const char *extension;
 	enum language language;
 } extensions[] = {
-	{".cu", LANGUAGE_CUDA},   {".cuh", LANGUAGE_CUDA},  {".comp", LANGUAGE_GLSL},
-	{".glsl", LANGUAGE_GLSL}, {".spv", LANGUAGE_SPIRV},
+        {".cu", LANGUAGE_CUDA},   {".cuh", LANGUAGE_CUDA},  {".comp", LANGUAGE_GLSL},
+        {".glsl", LANGUAGE_GLSL}, {".spv", LANGUAGE_SPIRV},
 };
 
 static void add_language(cJSON *kernel, const char *path)
@@ -19,8 +19,10 @@ static void add_language(cJSON *kernel, const char *path)
 	const char *extension = strrchr(path, '.');
 
 	for (size_t i = 0; extension && i < ARRAY_LENGTH(extensions); i++)
-		if (!strcasecmp(extension, extensions[i].extension) && !json_get(kernel, "language"))
-			cJSON_AddStringToObject(kernel, "language", language_names[extensions[i].language]);
+		if (!strcasecmp(extension, extensions[i].extension) &&
+		    !json_get(kernel, "language"))
+			cJSON_AddStringToObject(kernel, "language",
+			                        language_names[extensions[i].language]);
 }
 
 static void add_code(cJSON *kernel, const struct bytes *code)
@@ -50,7 +52,8 @@ bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON 
 		return reader_fail(in, member, "give only one of `file`, `source` and `base64`");
 
 	bool ok = job_file_path(file, in, member, &path) &&
-	          (file_read(path, default_limits.request_bytes, &code, in->err) || reader_locate(in, member));
+	          (file_read(path, default_limits.request_bytes, &code, in->err) ||
+	           reader_locate(in, member));
 	if (ok) {
 		add_code(kernel, &code);
 		add_language(kernel, path);

@@ -29,7 +29,8 @@ bool client_connect(struct client *client, const char *path, struct error *err)
 		error_format(err, ERR_DENIED, "you may not use the daemon at %s", path);
 	else
 		error_format(err, ERR_INTERNAL,
-		             "no daemon answers at %s (%m); start gpud, or use a private one", path);
+		             "no daemon answers at %s (%m); start gpud, or use a private one",
+		             path);
 	client_close(client);
 	return false;
 }
@@ -65,7 +66,8 @@ bool client_start_daemon(struct client *client, const char *program, struct erro
 	close(ends[1]);
 	if (status) {
 		close(ends[0]);
-		return error_set(err, ERR_INTERNAL, "cannot start %s: %s", program, strerror(status));
+		return error_set(err, ERR_INTERNAL, "cannot start %s: %s", program,
+		                 strerror(status));
 	}
 	client->fd = ends[0];
 	return true;
@@ -121,19 +123,22 @@ enum client_event client_receive(struct client *client, int timeout_ms, char **l
 	while (lines_next(&client->input, SIZE_MAX, line, length) != LINE_READY) {
 		flush(client);
 
-		struct pollfd socket = {client->fd, POLLIN | (client->output.size ? POLLOUT : 0), 0};
+		struct pollfd socket = {client->fd, POLLIN | (client->output.size ? POLLOUT : 0),
+		                        0};
 		bool can_block = timeout_ms < 0 && !client->output.size;
 		if (!can_block && poll(&socket, 1, timeout_ms) <= 0)
 			return CLIENT_NOTHING;
 		if (socket.revents == POLLOUT)
 			continue;
 
-		ssize_t size = recv(client->fd, lines_reserve(&client->input, READ_SIZE), READ_SIZE, 0);
+		ssize_t size =
+		        recv(client->fd, lines_reserve(&client->input, READ_SIZE), READ_SIZE, 0);
 		if (size < 0 && errno == EINTR)
 			return CLIENT_NOTHING;
 		if (size <= 0) {
 			error_format(err, ERR_INTERNAL,
-			             "the daemon closed the connection before it answered; it was stopped "
+			             "the daemon closed the connection before it answered; it was "
+			             "stopped "
 			             "or has crashed");
 			return CLIENT_FAILED;
 		}

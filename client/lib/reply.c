@@ -16,7 +16,7 @@ uint64_t client_send_json(struct client *client, const char *method, const cJSON
 }
 
 enum client_event client_receive_json(struct client *client, int timeout_ms, cJSON **reply,
-                                  struct error *err)
+                                      struct error *err)
 {
 	char *line;
 	size_t length;

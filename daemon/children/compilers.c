@@ -97,7 +97,8 @@ static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct
 	static const struct child_events events = {on_message, on_exited};
 	struct compiler *compiler = allocate(sizeof(*compiler));
 
-	compiler->child = child_spawn(pool->supervisor, "gpud-compiler", NULL, &events, compiler, err);
+	compiler->child =
+	        child_spawn(pool->supervisor, "gpud-compiler", NULL, &events, compiler, err);
 	if (!compiler->child) {
 		free(compiler);
 		return NULL;
@@ -147,7 +148,8 @@ static struct compile_task *next_task(const struct compilers *pool)
 	size_t fewest = SIZE_MAX;
 
 	for (struct compile_task *task = pool->waiting; task && fewest; task = task->next) {
-		size_t busy = best && best->uid == task->uid ? fewest : count_busy(pool, &task->uid);
+		size_t busy =
+		        best && best->uid == task->uid ? fewest : count_busy(pool, &task->uid);
 
 		if (busy < fewest) {
 			best = task;
@@ -172,7 +174,8 @@ static void assign_tasks(struct task *assign)
 			continue;
 		}
 		task->compiler->task = task;
-		uv_timer_start(&task->compiler->timer, on_timer, pool->limits->compile_seconds * 1000, 0);
+		uv_timer_start(&task->compiler->timer, on_timer,
+		               pool->limits->compile_seconds * 1000, 0);
 		child_post(task->compiler->child, MESSAGE_COMPILE, NULL, task->request);
 	}
 }
@@ -181,11 +184,11 @@ void compilers_init(struct compilers *compilers, struct supervisor *supervisor, 
                     const struct limits *limits)
 {
 	*compilers = (struct compilers){
-		.supervisor = supervisor,
-		.tasks = tasks,
-		.assign.run = assign_tasks,
-		.limits = limits,
-		.capacity = uv_available_parallelism(),
+	        .supervisor = supervisor,
+	        .tasks = tasks,
+	        .assign.run = assign_tasks,
+	        .limits = limits,
+	        .capacity = uv_available_parallelism(),
 	};
 }
 

@@ -58,7 +58,8 @@ bool disk_cache_read(const struct disk_cache *cache, const struct program_key *k
 	char *path = entry_path(cache, key);
 	struct error err;
 	uint64_t stored;
-	bool found = file_read(path, cache->max_bytes, program, &err) && program->size > sizeof(stored);
+	bool found =
+	        file_read(path, cache->max_bytes, program, &err) && program->size > sizeof(stored);
 
 	if (found) {
 		program->size -= sizeof(stored);
@@ -133,7 +134,8 @@ void disk_cache_write(struct disk_cache *cache, const struct program_key *key, s
 	int fd = file_make_folders(cache->folder, 0700) ? mkostemp(draft, O_CLOEXEC) : -1;
 
 	if (fd < 0 || !file_write_at(fd, program, 0) ||
-	    !file_write_at(fd, (struct span){&sum, sizeof(sum)}, program.size) || rename(draft, path)) {
+	    !file_write_at(fd, (struct span){&sum, sizeof(sum)}, program.size) ||
+	    rename(draft, path)) {
 		log_event("cannot write to the compile cache in %s: %m", cache->folder);
 		unlink(draft);
 	}

@@ -130,9 +130,9 @@ static void on_read(uv_work_t *disk, UNUSED int status)
 		cache->counters.compiles++;
 		program->state = PROGRAM_COMPILING;
 		program->compile = (struct compile_task){
-			.uid = program->key.uid,
-			.request = bytes_span(&program->request),
-			.done = on_compiled,
+		        .uid = program->key.uid,
+		        .request = bytes_span(&program->request),
+		        .done = on_compiled,
 		};
 		compilers_submit(cache->compilers, &program->compile);
 	}
@@ -146,14 +146,14 @@ static struct cached_program *program_fetch(struct programs *cache, const struct
 	struct cached_program *program = allocate(sizeof(*program));
 
 	*program = (struct cached_program){
-		.key = *key,
-		.id = ++cache->last_id,
-		.state = PROGRAM_READING,
-		.cache = cache,
-		.holders = 1, /* the read */
-		.request = cache->scratch,
-		.n_entries = n_entries,
-		.disk.data = program,
+	        .key = *key,
+	        .id = ++cache->last_id,
+	        .state = PROGRAM_READING,
+	        .cache = cache,
+	        .holders = 1, /* the read */
+	        .request = cache->scratch,
+	        .n_entries = n_entries,
+	        .disk.data = program,
 	};
 	cache->scratch = (struct bytes){0};
 	HASH_ADD(hh, cache->table, key, sizeof(*key), program);
@@ -167,7 +167,8 @@ bool programs_acquire(struct programs *programs, uid_t uid, const struct compile
 	struct cached_program *program;
 
 	compile_request_encode(&programs->scratch, request);
-	struct program_key key = {XXH3_128bits(programs->scratch.data, programs->scratch.size), uid};
+	struct program_key key = {XXH3_128bits(programs->scratch.data, programs->scratch.size),
+	                          uid};
 	HASH_FIND(hh, programs->table, &key, sizeof(key), program);
 	if (program)
 		programs->counters.memory_hits++;

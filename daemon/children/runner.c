@@ -23,17 +23,17 @@ struct loaded_program {
 };
 
 static const unsigned runner_next[RUNNER_N_STATES] = {
-	[RUNNER_LISTING] = BIT(RUNNER_LISTED) | BIT(RUNNER_OPENING) | BIT(RUNNER_KILLED),
-	[RUNNER_LISTED] = BIT(RUNNER_OPENING) | BIT(RUNNER_KILLED),
-	[RUNNER_OPENING] = BIT(RUNNER_READY) | BIT(RUNNER_KILLED),
-	[RUNNER_READY] = BIT(RUNNER_KILLED),
+        [RUNNER_LISTING] = BIT(RUNNER_LISTED) | BIT(RUNNER_OPENING) | BIT(RUNNER_KILLED),
+        [RUNNER_LISTED] = BIT(RUNNER_OPENING) | BIT(RUNNER_KILLED),
+        [RUNNER_OPENING] = BIT(RUNNER_READY) | BIT(RUNNER_KILLED),
+        [RUNNER_READY] = BIT(RUNNER_KILLED),
 };
 
 static const uint64_t patience_ms[RUNNER_N_STATES] = {
-	[RUNNER_LISTING] = START_LIMIT_MS,
-	[RUNNER_LISTED] = LISTED_IDLE_MS,
-	[RUNNER_OPENING] = START_LIMIT_MS,
-	[RUNNER_READY] = READY_IDLE_MS,
+        [RUNNER_LISTING] = START_LIMIT_MS,
+        [RUNNER_LISTED] = LISTED_IDLE_MS,
+        [RUNNER_OPENING] = START_LIMIT_MS,
+        [RUNNER_READY] = READY_IDLE_MS,
 };
 
 static void on_timer(uv_timer_t *timer);
@@ -186,7 +186,8 @@ static void on_exited(void *owner, int status, int signal)
 		char *how = child_describe_exit(status, signal);
 		struct error err;
 
-		error_format(&err, is_fault ? ERR_FAULT : ERR_INTERNAL, "%sthe process on the device %s",
+		error_format(&err, is_fault ? ERR_FAULT : ERR_INTERNAL,
+		             "%sthe process on the device %s",
 		             is_fault ? "the kernel crashed: " : "", how);
 		free(how);
 		runner_fail(runner, &err);
@@ -201,7 +202,7 @@ struct runner *runner_start(struct runners *pool, enum api api, struct error *er
 	struct runner *runner = allocate(sizeof(*runner));
 
 	runner->child =
-		child_spawn(pool->supervisor, "gpud-runner", api_names[api], &events, runner, err);
+	        child_spawn(pool->supervisor, "gpud-runner", api_names[api], &events, runner, err);
 	if (!runner->child) {
 		free(runner);
 		return NULL;
@@ -247,7 +248,8 @@ void runner_provide(struct runner *runner, const struct cached_program *program)
 		loaded = allocate(sizeof(*loaded));
 		loaded->id = program->id;
 		HASH_ADD(hh, runner->programs, id, sizeof(loaded->id), loaded);
-		child_post(runner->child, MESSAGE_PROGRAM, &program->id, bytes_span(&program->encoded));
+		child_post(runner->child, MESSAGE_PROGRAM, &program->id,
+		           bytes_span(&program->encoded));
 	}
 	DL_APPEND(runner->programs_by_use, loaded);
 }
@@ -261,7 +263,8 @@ uint64_t runner_offer(struct runner *runner, struct span plan)
 	window_offer(link_window(child_link(runner->child)), ticket);
 	child_post(runner->child, MESSAGE_RUN, &ticket, plan);
 	while (HASH_COUNT(runner->programs) > MAX_LOADED_PROGRAMS) {
-		child_post(runner->child, MESSAGE_FORGET, &runner->programs_by_use->id, (struct span){0});
+		child_post(runner->child, MESSAGE_FORGET, &runner->programs_by_use->id,
+		           (struct span){0});
 		forget_oldest(runner);
 	}
 	return ticket;

@@ -44,7 +44,7 @@ static bool child_exchange(struct child *child)
 	for (size_t i = 0; i < MAX_MESSAGES_AT_ONCE && !child->killed; i++) {
 		struct message message;
 		enum link_status status =
-			link_receive(child->link, child->supervisor->max_message_bytes, &message);
+		        link_receive(child->link, child->supervisor->max_message_bytes, &message);
 
 		if (status == LINK_IDLE)
 			break;
@@ -193,18 +193,18 @@ static bool child_exec(struct child *child, const char *argument, int socket, in
 	uv_file output[2] = {-1, -1};
 	int status = uv_pipe(output, UV_NONBLOCK_PIPE, 0);
 	uv_stdio_container_t stdio[] = {
-		[STDOUT_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
-		[STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
-		[LINK_SOCKET_FD] = {UV_INHERIT_FD, .data.fd = socket},
-		[LINK_MEMORY_FD] = {UV_INHERIT_FD, .data.fd = memory},
+	        [STDOUT_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
+	        [STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
+	        [LINK_SOCKET_FD] = {UV_INHERIT_FD, .data.fd = socket},
+	        [LINK_MEMORY_FD] = {UV_INHERIT_FD, .data.fd = memory},
 	};
 	uv_process_options_t options = {
-		.file = path,
-		.args = (char *[]){path, (char *)argument, NULL},
-		.stdio = stdio,
-		.stdio_count = ARRAY_LENGTH(stdio),
-		.exit_cb = on_process_exit,
-		.flags = UV_PROCESS_DETACHED, /* so that Ctrl-C reaches the daemon alone */
+	        .file = path,
+	        .args = (char *[]){path, (char *)argument, NULL},
+	        .stdio = stdio,
+	        .stdio_count = ARRAY_LENGTH(stdio),
+	        .exit_cb = on_process_exit,
+	        .flags = UV_PROCESS_DETACHED, /* so that Ctrl-C reaches the daemon alone */
 	};
 
 	/* Even a failed uv_spawn() leaves a handle to close, so it is always called. */

@@ -23,7 +23,8 @@ static bool run_compiler(struct compilation *compilation)
 #ifdef HAVE_CUDA
 		return compile_cuda(compilation);
 #else
-		return error_set(&compilation->err, ERR_UNSUPPORTED, "this gpud was built without CUDA");
+		return error_set(&compilation->err, ERR_UNSUPPORTED,
+		                 "this gpud was built without CUDA");
 #endif
 	}
 }

@@ -10,7 +10,10 @@ struct import {
 
 /* A header's macro may turn `function` into a versioned name, which is then the one loaded. */
 #define IMPORT_NAME(function) #function
-#define IMPORT(table, function) {IMPORT_NAME(function), &(table).function}
+#define IMPORT(table, function)                          \
+	{                                                \
+		IMPORT_NAME(function), &(table).function \
+	}
 #define IMPORTED(function) __typeof__(function) *(function)
 
 /* Fails with ERR_UNSUPPORTED if the library is not there, and ERR_INTERNAL if it is too old. */

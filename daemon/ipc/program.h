@@ -57,7 +57,7 @@ struct signature {
 };
 
 enum program_flag {
-	PROGRAM_PRINTS = BIT(0),        /* it can call printf, or fail an assert */
+	PROGRAM_PRINTS = BIT(0),    /* it can call printf, or fail an assert */
 	PROGRAM_USES_HEAP = BIT(1), /* what it fails to free is gone until the runner ends */
 };
 

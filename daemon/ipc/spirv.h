@@ -28,6 +28,6 @@ static inline const uint32_t *spirv_end(struct span module)
 	return (const uint32_t *)module.data + module.size / sizeof(uint32_t);
 }
 
-#define SPIRV_FOREACH(module, instruction)                                                 \
-	for (const uint32_t *(instruction) = spirv_first(module); (instruction) < spirv_end(module); \
-	     (instruction) += spirv_length(instruction))
+#define SPIRV_FOREACH(module, instruction)                        \
+	for (const uint32_t *(instruction) = spirv_first(module); \
+	     (instruction) < spirv_end(module); (instruction) += spirv_length(instruction))

@@ -8,8 +8,8 @@
 enum { POINTER_SIZE = 8, MAX_VECTOR_ALIGNMENT = 16 };
 
 static const char *const argument_kinds[] = {
-	[ARGUMENT_NULL] = "null",   [ARGUMENT_BUFFER] = "a buffer", [ARGUMENT_NUMBER] = "a number",
-	[ARGUMENT_LIST] = "a list", [ARGUMENT_STRUCT] = "a struct",
+        [ARGUMENT_NULL] = "null",   [ARGUMENT_BUFFER] = "a buffer", [ARGUMENT_NUMBER] = "a number",
+        [ARGUMENT_LIST] = "a list", [ARGUMENT_STRUCT] = "a struct",
 };
 
 static bool wrong_kind(const struct argument_binder *binder, const char *wanted,
@@ -32,8 +32,8 @@ static bool store_number(const struct argument_binder *binder, const struct argu
 	if (argument->kind != ARGUMENT_NUMBER)
 		return wrong_kind(binder, "a number", argument);
 	if (argument->typed && argument->dtype != dtype)
-		return error_set(binder->err, ERR_INVALID, "it takes %s, not %s", dtype_names[dtype],
-		                 dtype_names[argument->dtype]);
+		return error_set(binder->err, ERR_INVALID, "it takes %s, not %s",
+		                 dtype_names[dtype], dtype_names[argument->dtype]);
 	return check_room(binder, at, dtype_size(dtype)) &&
 	       number_store(&argument->number, dtype, binder->values + at, binder->err);
 }
@@ -46,14 +46,15 @@ static bool locate_in_buffer(const struct argument_binder *binder, const struct 
 
 	if (argument->offset > count)
 		return error_set(binder->err, ERR_INVALID,
-		                 "the offset %" PRIu64 " is past the end of \"%s\", which has %" PRIu64
-		                 " elements",
+		                 "the offset %" PRIu64
+		                 " is past the end of \"%s\", which has %" PRIu64 " elements",
 		                 argument->offset, buffer->name, count);
 	*offset = argument->offset * dtype_size(buffer->dtype);
 	if (*offset % binder->device->offset_alignment)
-		return error_set(binder->err, ERR_LIMIT,
-		                 "this device takes offsets that are multiples of %u bytes, not %" PRIu64,
-		                 binder->device->offset_alignment, *offset);
+		return error_set(
+		        binder->err, ERR_LIMIT,
+		        "this device takes offsets that are multiples of %u bytes, not %" PRIu64,
+		        binder->device->offset_alignment, *offset);
 	return !target ||
 	       buffer_fits(buffer, *offset, binder->signature->types, target, binder->err);
 }
@@ -110,7 +111,8 @@ static bool store_natural(const struct argument_binder *binder, const struct arg
 	if (argument->kind == ARGUMENT_NUMBER)
 		return store_number(binder, argument, argument->dtype, at);
 	if (argument->kind == ARGUMENT_BUFFER || argument->kind == ARGUMENT_NULL)
-		return check_room(binder, at, POINTER_SIZE) && bind_buffer(binder, argument, NULL, at);
+		return check_room(binder, at, POINTER_SIZE) &&
+		       bind_buffer(binder, argument, NULL, at);
 	for (size_t i = 0; i < argument->n_items; i++) {
 		struct extent item = natural_extent(&argument->items[i]);
 
@@ -135,16 +137,18 @@ static bool store_opaque(const struct argument_binder *binder, const struct argu
                          const struct type *type, uint64_t at)
 {
 	if (!carries_types(argument))
-		return error_set(binder->err, ERR_INVALID,
-		                 "only its size is known, so give each number its type, as in "
-		                 "{\"int32\": 7} or {\"struct\": [{\"int32\": 7}, {\"float32\": 2.5}]}");
+		return error_set(
+		        binder->err, ERR_INVALID,
+		        "only its size is known, so give each number its type, as in "
+		        "{\"int32\": 7} or {\"struct\": [{\"int32\": 7}, {\"float32\": 2.5}]}");
 
 	/* An empty struct takes a byte, and alignas() adds padding at the end. */
 	uint64_t size = natural_extent(argument).size;
 	bool is_struct = argument->kind == ARGUMENT_STRUCT;
 	if ((is_struct ? roundup(MAX(size, 1), type->align) : size) != type->size)
 		return error_set(binder->err, ERR_INVALID,
-		                 "it takes %u bytes, but the argument makes %" PRIu64, type->size, size);
+		                 "it takes %u bytes, but the argument makes %" PRIu64, type->size,
+		                 size);
 	return store_natural(binder, argument, at);
 }
 
@@ -164,8 +168,9 @@ static bool store_array(const struct argument_binder *binder, const struct argum
 	               argument->items[0].kind == ARGUMENT_NUMBER;
 	uint64_t share = is_flat ? element->count : 1;
 	if (argument->n_items != type->count * share)
-		return error_set(binder->err, ERR_INVALID, "it takes a list of %" PRIu64 ", not %zu",
-		                 type->count * share, argument->n_items);
+		return error_set(binder->err, ERR_INVALID,
+		                 "it takes a list of %" PRIu64 ", not %zu", type->count * share,
+		                 argument->n_items);
 	for (uint64_t i = 0; i < type->count; i++) {
 		struct argument *first = &argument->items[i * share];
 		struct argument column = {.kind = ARGUMENT_LIST, .items = first, .n_items = share};
@@ -254,8 +259,8 @@ bool bind_arguments(struct argument_binder *binder, const struct step_spec *step
 	size_t count = binder->signature->n_parameters;
 
 	if (launch->n_args != count) {
-		error_format(binder->err, ERR_INVALID, "the kernel takes %zu argument%s, not %zu", count,
-		             count == 1 ? "" : "s", launch->n_args);
+		error_format(binder->err, ERR_INVALID, "the kernel takes %zu argument%s, not %zu",
+		             count, count == 1 ? "" : "s", launch->n_args);
 		return explain(binder, step, ".args");
 	}
 	for (binder->parameter = 0; binder->parameter < count; binder->parameter++)

@@ -58,10 +58,10 @@ static uint64_t add_data(struct binder *binder, const void *source, size_t size)
 static struct plan_buffer bind_buffer(struct binder *binder, const struct buffer_spec *spec)
 {
 	struct plan_buffer buffer = {
-		.size = spec->size,
-		.element_size = dtype_size(spec->dtype),
-		.source = spec->source,
-		.output = spec->output,
+	        .size = spec->size,
+	        .element_size = dtype_size(spec->dtype),
+	        .source = spec->source,
+	        .output = spec->output,
 	};
 
 	if (spec->source == SOURCE_INLINE)
@@ -99,12 +99,12 @@ static bool bind_launch(struct binder *binder, const struct step_spec *step)
 	launch->values = add_data(binder, NULL, signature->value_bytes);
 
 	struct argument_binder arguments = {
-		.job = binder->job,
-		.device = binder->device,
-		.signature = signature,
-		.bindings = &binder->bindings,
-		.values = binder->data.data + launch->values,
-		.err = binder->err,
+	        .job = binder->job,
+	        .device = binder->device,
+	        .signature = signature,
+	        .bindings = &binder->bindings,
+	        .values = binder->data.data + launch->values,
+	        .err = binder->err,
 	};
 	if (!bind_arguments(&arguments, step) ||
 	    !bind_dimensions(binder->job, step, signature, binder->device, launch, binder->err))
@@ -127,7 +127,7 @@ static bool bind_loop(struct binder *binder, const struct step_spec *step)
 	if (!bind_steps(binder, &step->loop.body))
 		return false;
 	((struct plan_command *)binder->commands.data)[index].loop.length =
-		count_commands(binder) - index - 1;
+	        count_commands(binder) - index - 1;
 	return true;
 }
 
@@ -136,7 +136,8 @@ static bool bind_steps(struct binder *binder, const struct step_list *list)
 	for (size_t i = 0; i < list->count; i++) {
 		const struct step_spec *step = &list->steps[i];
 
-		if (!(step->kind == STEP_LOOP ? bind_loop(binder, step) : bind_launch(binder, step)))
+		if (!(step->kind == STEP_LOOP ? bind_loop(binder, step)
+		                              : bind_launch(binder, step)))
 			return false;
 	}
 	return true;
@@ -155,15 +156,15 @@ static void encode(struct binder *binder, struct bytes *out)
 		kernels[i] = binder->kernels[i].reference;
 
 	struct plan plan = {
-		.buffers = buffers,
-		.n_buffers = job->n_buffers,
-		.kernels = kernels,
-		.n_kernels = job->n_kernels,
-		.commands = (struct plan_command *)binder->commands.data,
-		.n_commands = count_commands(binder),
-		.bindings = (struct plan_binding *)binder->bindings.data,
-		.n_bindings = count_bindings(binder),
-		.data = bytes_span(&binder->data),
+	        .buffers = buffers,
+	        .n_buffers = job->n_buffers,
+	        .kernels = kernels,
+	        .n_kernels = job->n_kernels,
+	        .commands = (struct plan_command *)binder->commands.data,
+	        .n_commands = count_commands(binder),
+	        .bindings = (struct plan_binding *)binder->bindings.data,
+	        .n_bindings = count_bindings(binder),
+	        .data = bytes_span(&binder->data),
 	};
 	plan_encode(out, &plan);
 	arena_free(&arena);

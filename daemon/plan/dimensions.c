@@ -20,14 +20,15 @@ static bool bind_block(const struct launch_spec *spec, const struct signature *s
 			                 declared[0], declared[1], declared[2]);
 		if (side > device->max_block[axis])
 			return error_set(err, ERR_LIMIT,
-			                 "the block is %" PRIu64 " along %c; this device takes %u", side,
-			                 axis_names[axis], device->max_block[axis]);
+			                 "the block is %" PRIu64 " along %c; this device takes %u",
+			                 side, axis_names[axis], device->max_block[axis]);
 		block[axis] = side;
 		threads *= side;
 	}
 	if (threads > device->max_threads)
-		return error_set(err, ERR_LIMIT, "the block has %" PRIu64 " threads; this device takes %u",
-		                 threads, device->max_threads);
+		return error_set(err, ERR_LIMIT,
+		                 "the block has %" PRIu64 " threads; this device takes %u", threads,
+		                 device->max_threads);
 	return true;
 }
 
@@ -40,7 +41,8 @@ static bool bind_grid(const struct launch_spec *spec, const struct device_info *
 
 		if (side > device->max_grid[axis])
 			return error_set(err, ERR_LIMIT,
-			                 "the grid has %" PRIu64 " blocks along %c; this device takes %u",
+			                 "the grid has %" PRIu64
+			                 " blocks along %c; this device takes %u",
 			                 side, axis_names[axis], device->max_grid[axis]);
 		launch->grid[axis] = side;
 	}
@@ -56,10 +58,11 @@ static bool bind_shared(const struct launch_spec *spec, const struct signature *
 		                 "a shader has no dynamic shared memory; declare it with a size");
 	if (spec->shared_bytes + signature->shared_bytes > device->max_shared_bytes)
 		return error_set(err, ERR_LIMIT,
-		                 "the launch needs %" PRIu64 " bytes of shared memory (%u are static); "
+		                 "the launch needs %" PRIu64
+		                 " bytes of shared memory (%u are static); "
 		                 "this device has %u for a block",
-		                 spec->shared_bytes + signature->shared_bytes, signature->shared_bytes,
-		                 device->max_shared_bytes);
+		                 spec->shared_bytes + signature->shared_bytes,
+		                 signature->shared_bytes, device->max_shared_bytes);
 	launch->shared_bytes = spec->shared_bytes;
 	return true;
 }

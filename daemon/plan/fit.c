@@ -33,7 +33,8 @@ bool buffer_fits(const struct buffer_spec *buffer, uint64_t offset, const struct
 		                 " bytes, which is not a multiple of the type's alignment, %u",
 		                 buffer->name, offset, target->align);
 	if (target->kind == TYPE_STRUCT && buffer->size - offset < target->size)
-		return error_set(err, ERR_INVALID, "it takes at least %u bytes, but \"%s\" has %" PRIu64,
+		return error_set(err, ERR_INVALID,
+		                 "it takes at least %u bytes, but \"%s\" has %" PRIu64,
 		                 target->size, buffer->name, buffer->size - offset);
 
 	/* The innermost array that pads its elements, or else the innermost vector. */
@@ -55,6 +56,7 @@ bool buffer_fits(const struct buffer_spec *buffer, uint64_t offset, const struct
 		return true;
 	if (target->dtype != buffer->dtype)
 		return error_set(err, ERR_INVALID, "it takes %s elements, but \"%s\" holds %s",
-		                 dtype_names[target->dtype], buffer->name, dtype_names[buffer->dtype]);
+		                 dtype_names[target->dtype], buffer->name,
+		                 dtype_names[buffer->dtype]);
 	return !stride || groups_fit(buffer, used, stride, err);
 }

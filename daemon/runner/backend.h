@@ -14,6 +14,7 @@
 struct context {
 	const struct backend *backend;
 	struct device_info info;
+	uint32_t alignment; /* that a buffer needs, at most SLICE_ALIGNMENT */
 };
 
 struct memory {
@@ -28,10 +29,11 @@ struct module {
 enum memory_kind {
 	MEMORY_DEVICE,
 	MEMORY_HOST,   /* pinned, for staging */
-	MEMORY_MAPPED, /* on the device and, if it can be, open to the CPU: quick to write, slow to read */
+	MEMORY_MAPPED, /* on the device and, if it can be, open to the CPU: quick to write, slow to
+	                  read */
 };
 
-/* Slices that the executor makes start at a multiple of this, and so suit any type. */
+/* Enough for any type and any descriptor, on any device. */
 enum { SLICE_ALIGNMENT = 256 };
 
 struct slice {
@@ -74,7 +76,8 @@ struct backend {
 	struct memory *(*variable)(struct module *module, size_t index);
 
 	/* Enqueued. The slices are of one size, which is not 0, in any kinds of memory. */
-	bool (*copy)(struct context *context, struct slice to, struct slice from, struct error *err);
+	bool (*copy)(struct context *context, struct slice to, struct slice from,
+	             struct error *err);
 	/* Enqueued. The slice's offset and size are multiples of 4, and it is not empty. */
 	bool (*fill)(struct context *context, struct slice slice, uint32_t word, struct error *err);
 	/* Enqueued. No side of the grid is 0. */

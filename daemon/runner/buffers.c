@@ -39,7 +39,8 @@ static bool explain_shortage(const struct buffers *buffers, size_t index, struct
 	if (err->kind == ERR_OUT_OF_MEMORY)
 		error_format(err, ERR_OUT_OF_MEMORY,
 		             "the device has no room for a buffer of %" PRIu64
-		             " bytes; the job needs %" PRIu64 " of its %" PRIu64 ", and others hold the rest",
+		             " bytes; the job needs %" PRIu64 " of its %" PRIu64
+		             ", and others hold the rest",
 		             plan->buffers[index].size, total, buffers->context->info.memory_bytes);
 	return false;
 }
@@ -56,7 +57,7 @@ static bool place(struct buffers *buffers, uint64_t *used, struct error *err)
 
 		if (size <= MAX_SMALL_BYTES && *used + MAX(size, 1) <= SHARED_BYTES) {
 			*slice = (struct slice){buffers->shared, *used, size};
-			*used += roundup(MAX(size, 1), SLICE_ALIGNMENT);
+			*used += roundup(MAX(size, 1), buffers->context->alignment);
 			continue;
 		}
 		*slice = (struct slice){pool_take(&buffers->pool, size, err), 0, size};
@@ -79,7 +80,8 @@ static void load_small(const struct buffers *buffers, size_t index)
 
 	if (buffer->source == SOURCE_INLINE)
 		memcpy(mirror, data, buffer->size);
-	for (size_t at = 0; buffer->source == SOURCE_FILL && at < buffer->size; at += buffer->element_size)
+	for (size_t at = 0; buffer->source == SOURCE_FILL && at < buffer->size;
+	     at += buffer->element_size)
 		memcpy(mirror + at, data, buffer->element_size);
 }
 
@@ -94,10 +96,12 @@ static bool load_large(struct buffers *buffers, size_t index, struct error *err)
 	if (buffer->source == SOURCE_FILL)
 		return transfer_fill(&buffers->transfer, block, data, buffer->element_size, err);
 
-	/* The block's end is cleared too: a kernel that reads too far must not see an earlier job. */
+	/* The block's end is cleared too: a kernel that reads too far must not see an earlier job.
+	 */
 	uint64_t covered = buffer->source == SOURCE_ZEROS ? 0 : slice.size - slice.size % 4;
 	if (covered < block.size &&
-	    !context->backend->fill(context, slice_part(block, covered, block.size - covered), 0, err))
+	    !context->backend->fill(context, slice_part(block, covered, block.size - covered), 0,
+	                            err))
 		return false;
 	return buffer->source == SOURCE_ZEROS || transfer_up(&buffers->transfer, slice, data, err);
 }
@@ -150,7 +154,8 @@ static bool fetch_small_outputs(const struct buffers *buffers, struct error *err
 	    !context->backend->finish(context, err))
 		return false;
 	if (in_place)
-		memcpy((char *)to.memory->host + to.offset, (char *)from.memory->host + from.offset, from.size);
+		memcpy((char *)to.memory->host + to.offset, (char *)from.memory->host + from.offset,
+		       from.size);
 	return true;
 }
 

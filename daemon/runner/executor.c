@@ -42,7 +42,8 @@ static void resolve_bindings(struct executor *executor)
 		if (binding->buffer == NO_BUFFER)
 			continue;
 		struct slice whole = executor->buffers.slices[binding->buffer];
-		executor->bindings[i] = slice_part(whole, binding->offset, whole.size - binding->offset);
+		executor->bindings[i] =
+		        slice_part(whole, binding->offset, whole.size - binding->offset);
 	}
 }
 
@@ -51,12 +52,12 @@ static bool run_launch(const struct executor *executor, const struct plan_launch
 {
 	const struct plan *plan = executor->plan;
 	struct launch launch = {
-		.module = executor->kernels[shape->kernel]->module,
-		.entry = plan->kernels[shape->kernel].entry,
-		.shape = shape,
-		.values = (const char *)plan->data.data + shape->values,
-		.bindings = plan->bindings + shape->first_binding,
-		.slices = executor->bindings + shape->first_binding,
+	        .module = executor->kernels[shape->kernel]->module,
+	        .entry = plan->kernels[shape->kernel].entry,
+	        .shape = shape,
+	        .values = (const char *)plan->data.data + shape->values,
+	        .bindings = plan->bindings + shape->first_binding,
+	        .slices = executor->bindings + shape->first_binding,
 	};
 
 	return executor->context->backend->launch(executor->context, &launch, err);

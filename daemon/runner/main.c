@@ -19,9 +19,9 @@ struct session {
 
 static const struct backend *const backends[API_COUNT] = {
 #ifdef HAVE_CUDA
-	[API_CUDA] = &cuda_backend,
+        [API_CUDA] = &cuda_backend,
 #endif
-	[API_VULKAN] = &vulkan_backend,
+        [API_VULKAN] = &vulkan_backend,
 };
 
 static void send_reply(struct session *session, enum message_type type)
@@ -32,13 +32,15 @@ static void send_reply(struct session *session, enum message_type type)
 
 static void list_devices(struct session *session)
 {
-	bool ok = !session->backend || session->backend->discover(&session->devices, &session->failure);
+	bool ok = !session->backend ||
+	          session->backend->discover(&session->devices, &session->failure);
 
 	wire_put_error(&session->reply, ok ? NULL : &session->failure);
 	wire_put_span(&session->reply, bytes_span(&session->devices));
 	send_reply(session, MESSAGE_DEVICES);
 	if (ok)
-		error_format(&session->failure, ERR_NO_DEVICE, "the driver no longer shows the device");
+		error_format(&session->failure, ERR_NO_DEVICE,
+		             "the driver no longer shows the device");
 }
 
 static void open_device(struct session *session, const void *uuid)

@@ -57,7 +57,8 @@ static bool copy_variables(struct context *context, const struct resident *resid
 
 		saved.offset += saved.size;
 		saved.size = live.size;
-		if (program->variables[i].is_writable && !context->backend->copy(context, direction == SAVE ? saved : live,
+		if (program->variables[i].is_writable &&
+		    !context->backend->copy(context, direction == SAVE ? saved : live,
 		                            direction == SAVE ? live : saved, err))
 			return false;
 	}

@@ -30,7 +30,8 @@ static struct memory *allocate_patiently(struct pool *pool, uint64_t size, struc
 	uint64_t give_up_at = monotonic_ns() + RETRY_NS;
 
 	for (;;) {
-		struct memory *block = context->backend->allocate(context, MEMORY_DEVICE, size, err);
+		struct memory *block =
+		        context->backend->allocate(context, MEMORY_DEVICE, size, err);
 
 		if (block || err->kind != ERR_OUT_OF_MEMORY || monotonic_ns() > give_up_at)
 			return block;

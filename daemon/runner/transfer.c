@@ -7,14 +7,16 @@ static bool have_staging(struct transfer *transfer, struct error *err)
 	struct context *context = transfer->context;
 
 	if (!transfer->staging)
-		transfer->staging = context->backend->allocate(context, MEMORY_HOST, STAGING_BYTES, err);
+		transfer->staging =
+		        context->backend->allocate(context, MEMORY_HOST, STAGING_BYTES, err);
 	return transfer->staging;
 }
 
 static bool copy_and_wait(struct context *context, struct slice to, struct slice from,
                           struct error *err)
 {
-	return context->backend->copy(context, to, from, err) && context->backend->finish(context, err);
+	return context->backend->copy(context, to, from, err) &&
+	       context->backend->finish(context, err);
 }
 
 bool transfer_up(struct transfer *transfer, struct slice to, const void *from, struct error *err)
@@ -25,7 +27,8 @@ bool transfer_up(struct transfer *transfer, struct slice to, const void *from, s
 		struct slice staged = {transfer->staging, 0, MIN(STAGING_BYTES, to.size - done)};
 
 		memcpy(staged.memory->host, (const char *)from + done, staged.size);
-		if (!copy_and_wait(transfer->context, slice_part(to, done, staged.size), staged, err))
+		if (!copy_and_wait(transfer->context, slice_part(to, done, staged.size), staged,
+		                   err))
 			return false;
 	}
 	return true;
@@ -38,7 +41,8 @@ bool transfer_down(struct transfer *transfer, void *to, struct slice from, struc
 	for (uint64_t done = 0; done < from.size; done += STAGING_BYTES) {
 		struct slice staged = {transfer->staging, 0, MIN(STAGING_BYTES, from.size - done)};
 
-		if (!copy_and_wait(transfer->context, staged, slice_part(from, done, staged.size), err))
+		if (!copy_and_wait(transfer->context, staged, slice_part(from, done, staged.size),
+		                   err))
 			return false;
 		memcpy((char *)to + done, staged.memory->host, staged.size);
 	}

@@ -21,7 +21,7 @@ static bool is_cpu(const struct device *device)
 static void format_uuid(struct device *device)
 {
 	static const char *const tags[] = {
-		[DEVICE_GPU] = "GPU-", [DEVICE_MIG] = "MIG-", [DEVICE_CPU] = ""};
+	        [DEVICE_GPU] = "GPU-", [DEVICE_MIG] = "MIG-", [DEVICE_CPU] = ""};
 	const struct device_info *info = device_info(device);
 	char *end = stpcpy(device->uuid, tags[info->kind]);
 
@@ -137,8 +137,9 @@ static struct device *find_by_prefix(const struct devices *devices, const char *
 	if (matches == 1)
 		return found;
 	if (matches)
-		error_format(err, ERR_NO_DEVICE, "%zu devices have the UUID prefix \"%.64s\"; give more of it",
-		             matches, prefix);
+		error_format(err, ERR_NO_DEVICE,
+		             "%zu devices have the UUID prefix \"%.64s\"; give more of it", matches,
+		             prefix);
 	else
 		error_format(err, ERR_NO_DEVICE, "no device has the UUID prefix \"%.64s\"", prefix);
 	return list_choices(devices, err);
@@ -181,8 +182,8 @@ static struct device *least_busy(const struct devices *devices, enum api api)
 	struct device *device;
 
 	DL_FOREACH (devices->list, device)
-		if (device->served && device->has_api[api] && (!is_cpu(device) || cpus_serve(devices)) &&
-		    (!best || is_better(device, best)))
+		if (device->served && device->has_api[api] &&
+		    (!is_cpu(device) || cpus_serve(devices)) && (!best || is_better(device, best)))
 			best = device;
 	return best;
 }
@@ -210,7 +211,7 @@ struct device *devices_place(const struct devices *devices, const char *prefix, 
 		return place_by_prefix(devices, prefix, api, err);
 	for (enum api tried = 0; tried < API_COUNT; tried++) {
 		struct device *device =
-			*api == tried || *api == API_ANY ? least_busy(devices, tried) : NULL;
+		        *api == tried || *api == API_ANY ? least_busy(devices, tried) : NULL;
 
 		if (device) {
 			*api = tried;

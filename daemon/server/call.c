@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/server/json_arena.h"
 #include "daemon/server/methods.h"
 #include "daemon/server/server.h"
 #include "protocol/reader.h"
@@ -60,8 +61,8 @@ static void begin_error(struct call *call, enum rpc_code code, const struct erro
 	begin_reply(call, ",\"error\":");
 	bytes_printf(out, "{\"code\":%d,\"message\":", code);
 	/* Many clients show the message alone, so it repeats the path. */
-	json_print_string(out, arena_format(&call->arena, "%s%s%s", err->path, *err->path ? ": " : "",
-	                                    err->message));
+	json_print_string(out, arena_format(&call->arena, "%s%s%s", err->path,
+	                                    *err->path ? ": " : "", err->message));
 	bytes_printf(out, ",\"data\":{\"kind\":\"%s\"", error_kind_name(err->kind));
 	if (*err->path) {
 		bytes_append_string(out, ",\"path\":");
@@ -165,7 +166,8 @@ static bool parse_envelope(struct call *call, struct request *request, const cJS
 	if (!json_get_string(json, "method"))
 		return error_set(in.err, ERR_INVALID,
 		                 "expected one request a line, such as "
-		                 "{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"submit\", \"params\": JOB}");
+		                 "{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"submit\", "
+		                 "\"params\": JOB}");
 	if (!read_fields(&in, json, keys, N_KEYS, fields) ||
 	    !read_choice(&in, fields[JSONRPC], (const char *[]){"2.0"}, 1, &(unsigned){0}))
 		return false;
@@ -186,24 +188,25 @@ static void parse_request(struct call *call)
 {
 	const struct limits *limits = &call->server->options->limits;
 	struct request *request = call->params;
-	cJSON *json = NULL;
+	struct arena tree = {0};
+	const cJSON *json = NULL;
 
 	if (request->length > limits->request_bytes)
 		error_format(&request->err, ERR_LIMIT,
 		             "the request is over %" PRIu64 " bytes (the limit `request_bytes`)",
 		             limits->request_bytes);
 	else
-		json = json_parse(request->line, request->length, limits, &request->err);
+		json = json_parse_in(&tree, request->line, request->length, limits, &request->err);
 
 	if (json) {
 		request->is_valid = parse_envelope(call, request, json);
-		cJSON_Delete(json);
 	} else if (request->err.kind == ERR_INVALID) {
 		request->code = RPC_PARSE_ERROR;
 	} else {
 		request->code = RPC_SERVER_ERROR;
 		salvage_id(call, request->line);
 	}
+	arena_free(&tree);
 }
 
 static void on_parsed(struct call *call)

@@ -65,7 +65,8 @@ static bool take_requests(struct connection *connection)
 	while (takes_requests(connection)) {
 		char *line;
 		size_t length;
-		enum line_status status = lines_next(&connection->input, max_length, &line, &length);
+		enum line_status status =
+		        lines_next(&connection->input, max_length, &line, &length);
 
 		if (status == LINE_INCOMPLETE)
 			return true;
@@ -121,7 +122,8 @@ static void service(struct task *task)
 
 static bool receive(struct connection *connection)
 {
-	ssize_t size = recv(connection->fd, lines_reserve(&connection->input, READ_SIZE), READ_SIZE, 0);
+	ssize_t size =
+	        recv(connection->fd, lines_reserve(&connection->input, READ_SIZE), READ_SIZE, 0);
 
 	if (size < 0)
 		return errno == EAGAIN || errno == EINTR;
@@ -138,7 +140,8 @@ static void on_socket(uv_poll_t *poll, int status, int events)
 	struct connection *connection = poll->data;
 
 	supervisor_stay_awake(&connection->server->supervisor);
-	if (status < 0 || (events & UV_PRIORITIZED) || ((events & UV_READABLE) && !receive(connection)))
+	if (status < 0 || (events & UV_PRIORITIZED) ||
+	    ((events & UV_READABLE) && !receive(connection)))
 		connection_close(connection);
 	else
 		connection_resume(connection);
@@ -162,11 +165,11 @@ bool connection_open(struct server *server, int fd)
 
 	struct connection *connection = allocate(sizeof(*connection));
 	*connection = (struct connection){
-		.server = server,
-		.fd = fd,
-		.uid = peer.uid,
-		.service.run = service,
-		.holders = 1,
+	        .server = server,
+	        .fd = fd,
+	        .uid = peer.uid,
+	        .service.run = service,
+	        .holders = 1,
 	};
 	uv_poll_init(&server->loop, &connection->poll, fd);
 	connection->poll.data = connection;

@@ -92,9 +92,11 @@ bool discovery_covers(struct discovery *discovery, enum api api)
 	if (server->options->n_devices)
 		api = API_ANY;
 	for (enum api asked = 0; asked < API_COUNT; asked++)
-		if ((api == asked || api == API_ANY) && discovery->states[asked] == DISCOVERY_UNASKED)
+		if ((api == asked || api == API_ANY) &&
+		    discovery->states[asked] == DISCOVERY_UNASKED)
 			ask(server, asked);
-	return api == API_ANY ? discovery->is_complete : discovery->states[api] == DISCOVERY_ANSWERED;
+	return api == API_ANY ? discovery->is_complete
+	                      : discovery->states[api] == DISCOVERY_ANSWERED;
 }
 
 void discovery_defer(struct discovery *discovery, struct call *call)
@@ -110,7 +112,8 @@ void discovery_retry(struct discovery *discovery)
 		return;
 	discovery->retried_at = monotonic_ns();
 	for (enum api api = 0; api < API_COUNT; api++)
-		if (server->devices.api_failure[api] && discovery->states[api] == DISCOVERY_ANSWERED)
+		if (server->devices.api_failure[api] &&
+		    discovery->states[api] == DISCOVERY_ANSWERED)
 			ask(server, api);
 }
 

@@ -13,11 +13,11 @@
 #define HEAVY_OUTPUT_BYTES (8 * KIB)
 
 static const unsigned job_next[JOB_N_STATES] = {
-	[JOB_PLACING] = BIT(JOB_COMPILING) | BIT(JOB_ENDED),
-	[JOB_COMPILING] = BIT(JOB_BINDING) | BIT(JOB_ENDED),
-	[JOB_BINDING] = BIT(JOB_QUEUED) | BIT(JOB_ENDED),
-	[JOB_QUEUED] = BIT(JOB_OFFERED) | BIT(JOB_ENDED),
-	[JOB_OFFERED] = BIT(JOB_QUEUED) | BIT(JOB_ENDED),
+        [JOB_PLACING] = BIT(JOB_COMPILING) | BIT(JOB_ENDED),
+        [JOB_COMPILING] = BIT(JOB_BINDING) | BIT(JOB_ENDED),
+        [JOB_BINDING] = BIT(JOB_QUEUED) | BIT(JOB_ENDED),
+        [JOB_QUEUED] = BIT(JOB_OFFERED) | BIT(JOB_ENDED),
+        [JOB_OFFERED] = BIT(JOB_QUEUED) | BIT(JOB_ENDED),
 };
 
 void job_move(struct job *job, enum job_state state)
@@ -109,8 +109,10 @@ void job_finish(struct job *job, const struct outcome *outcome)
 	if (heavy) {
 		struct outcome *copy = arena_copy(arena, outcome, sizeof(*outcome));
 
-		copy->printed.data = arena_copy(arena, outcome->printed.data, outcome->printed.size);
-		copy->outputs.data = arena_copy(arena, outcome->outputs.data, outcome->outputs.size);
+		copy->printed.data =
+		        arena_copy(arena, outcome->printed.data, outcome->printed.size);
+		copy->outputs.data =
+		        arena_copy(arena, outcome->outputs.data, outcome->outputs.size);
 		job->outcome = copy;
 	}
 	job_end(job, NULL);
@@ -126,11 +128,13 @@ static void bind_plan(struct call *call)
 {
 	struct job *job = call->params;
 	size_t n_kernels = job->spec->n_kernels;
-	struct compiled_kernel *kernels = ARENA_NEW(&call->arena, struct compiled_kernel, n_kernels);
+	struct compiled_kernel *kernels =
+	        ARENA_NEW(&call->arena, struct compiled_kernel, n_kernels);
 	struct error err;
 
 	for (size_t i = 0; i < n_kernels; i++) {
-		const struct cached_program *program = job->programs[job->kernels[i].program].hold.program;
+		const struct cached_program *program =
+		        job->programs[job->kernels[i].program].hold.program;
 		uint64_t entry = job->kernels[i].entry;
 
 		kernels[i] = (struct compiled_kernel){{program->id, entry},
@@ -181,14 +185,16 @@ static struct plan_kernel add_to_program(struct job *job, const struct kernel_sp
 {
 	size_t index = 0;
 
-	while (index < job->n_programs && !compile_together(&job->programs[index].request.kernel, kernel))
+	while (index < job->n_programs &&
+	       !compile_together(&job->programs[index].request.kernel, kernel))
 		index++;
 
 	struct compile_request *request = &job->programs[index].request;
 	if (index == job->n_programs) {
 		request->target = device_view(job)->target;
 		request->kernel = *kernel;
-		request->entries = ARENA_NEW(&job->call->arena, const char *, job->spec->n_kernels - index);
+		request->entries =
+		        ARENA_NEW(&job->call->arena, const char *, job->spec->n_kernels - index);
 		job->n_programs++;
 	}
 	size_t entry = 0;

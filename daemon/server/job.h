@@ -67,7 +67,8 @@ void job_finish(struct job *job, const struct outcome *outcome);
 /* Ends the job, at once unless it is running. `reason` is a constant. */
 void job_cancel(struct job *job, const char *reason);
 /* With no `connection`, everybody's. */
-void jobs_cancel_all(struct server *server, const struct connection *connection, const char *reason);
+void jobs_cancel_all(struct server *server, const struct connection *connection,
+                     const char *reason);
 void jobs_retry_placement(struct server *server);
 
 bool job_is_visible(const struct job *job, uid_t viewer);

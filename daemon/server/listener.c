@@ -23,7 +23,8 @@ static int take_lock(const char *socket_path, struct error *err)
 	                   : -1;
 
 	if (lock < 0) {
-		error_format(err, ERR_INVALID, "cannot make %s: %m; choose a path with --socket", path);
+		error_format(err, ERR_INVALID, "cannot make %s: %m; choose a path with --socket",
+		             path);
 	} else if (flock(lock, LOCK_EX | LOCK_NB)) {
 		error_format(err, ERR_BUSY, "another gpud is serving %s", socket_path);
 		close(lock);
@@ -44,9 +45,11 @@ static int bind_socket(const struct sockaddr_un *address, struct error *err)
 
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	/* The file takes its mode from the socket, so it is never open to others. */
-	if (fd < 0 || fchmod(fd, 0600) || bind(fd, address, sizeof(*address)) || listen(fd, SOMAXCONN)) {
+	if (fd < 0 || fchmod(fd, 0600) || bind(fd, address, sizeof(*address)) ||
+	    listen(fd, SOMAXCONN)) {
 		error_format(err, ERR_INVALID, "cannot listen on %s: %s", path,
-		             errno == EADDRINUSE ? "a file that is no socket is there" : strerror(errno));
+		             errno == EADDRINUSE ? "a file that is no socket is there"
+		                                 : strerror(errno));
 		close(fd);
 		return -1;
 	}
@@ -74,7 +77,8 @@ static void on_readable(uv_poll_t *poll, UNUSED int status, UNUSED int events)
 		} else if (errno == EAGAIN) {
 			return;
 		} else if (errno != ECONNABORTED && errno != EINTR) {
-			/* Out of descriptors: the clients wait in the backlog, and the loop must not spin. */
+			/* Out of descriptors: the clients wait in the backlog, and the loop must
+			 * not spin. */
 			log_event("cannot accept a connection: %m");
 			uv_poll_stop(poll);
 			uv_timer_start(&listener->pause, resume, PAUSE_MS, 0);

@@ -26,7 +26,8 @@ static void *parse_submit(struct call *call, const struct reader *in)
 {
 	struct job_spec *job = ARENA_NEW(in->arena, struct job_spec, 1);
 
-	return job_parse(in->root, &call->server->options->limits, in->arena, job, in->err) ? job : NULL;
+	return job_parse(in->root, &call->server->options->limits, in->arena, job, in->err) ? job
+	                                                                                    : NULL;
 }
 
 struct cancel_params {
@@ -114,9 +115,9 @@ static void run_status(struct call *call)
 }
 
 static const struct method methods[] = {
-	{"submit", parse_submit, job_start},   {"cancel", parse_cancel, run_cancel},
-	{"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, run_jobs},
-	{"status", parse_nothing, run_status},
+        {"submit", parse_submit, job_start},     {"cancel", parse_cancel, run_cancel},
+        {"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, run_jobs},
+        {"status", parse_nothing, run_status},
 };
 
 const struct method *method_find(const char *name, struct error *err)

@@ -114,7 +114,8 @@ void reply_print_result(const struct job *job)
 	print_steps(out, &job->spec->steps);
 	print_printed(out, job->outcome->printed);
 	print_warnings(out, job);
-	print_number(out, ",\"phases_us\":{\"compile\":", (job->compiled_at - job->placed_at) / NS_PER_US);
+	print_number(out, ",\"phases_us\":{\"compile\":",
+	             (job->compiled_at - job->placed_at) / NS_PER_US);
 	print_number(out, ",\"queue\":", (job->started_at - job->queued_at) / NS_PER_US);
 	print_number(out, ",\"run\":", job->outcome->run_ns / NS_PER_US);
 	bytes_append_string(out, "}}");

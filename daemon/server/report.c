@@ -61,7 +61,9 @@ static void add_device_state(cJSON *object, const struct device *device)
 	bool is_busy = device->station && device->station->window;
 
 	cJSON_AddStringToObject(object, "state",
-	                        device->failure ? "unavailable" : is_busy ? "busy" : "idle");
+	                        device->failure ? "unavailable"
+	                        : is_busy       ? "busy"
+	                                        : "idle");
 	if (device->failure)
 		cJSON_AddStringToObject(object, "reason", device->failure);
 	add_count(object, "queued", device->n_jobs - is_busy);
@@ -112,7 +114,8 @@ void report_devices(struct bytes *out, const struct server *server)
 
 static void add_string_or_null(cJSON *object, const char *key, const char *string)
 {
-	cJSON_AddItemToObject(object, key, string ? cJSON_CreateString(string) : cJSON_CreateNull());
+	cJSON_AddItemToObject(object, key,
+	                      string ? cJSON_CreateString(string) : cJSON_CreateNull());
 }
 
 void report_jobs(struct bytes *out, const struct server *server, uid_t viewer)
@@ -175,7 +178,7 @@ static void add_users(cJSON *status, const struct server *server)
 	DL_FOREACH (server->devices.list, device)
 		DL_FOREACH (device->station ? device->station->queue.shares : NULL, share)
 			json_get(user_entry(users, share->uid), "device_seconds")->valuedouble +=
-				(double)share->total_ns / NS_PER_S;
+			        (double)share->total_ns / NS_PER_S;
 }
 
 void report_status(struct bytes *out, const struct server *server)
@@ -195,6 +198,7 @@ void report_status(struct bytes *out, const struct server *server)
 	cJSON *failures = cJSON_AddObjectToObject(status, "driver_failures");
 	for (enum api api = 0; api < API_COUNT; api++)
 		if (server->devices.api_failure[api])
-			cJSON_AddStringToObject(failures, api_names[api], server->devices.api_failure[api]);
+			cJSON_AddStringToObject(failures, api_names[api],
+			                        server->devices.api_failure[api]);
 	print_and_free(out, status);
 }

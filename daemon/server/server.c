@@ -6,6 +6,7 @@
 #include "daemon/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/job.h"
+#include "daemon/server/json_arena.h"
 #include "daemon/server/station.h"
 #include "protocol/socket.h"
 
@@ -109,15 +110,16 @@ static void on_connection(struct listener *listener, int fd)
 static void server_init(struct server *server)
 {
 	static const struct runner_events runner_events = {
-		.listed = discovery_on_listed,
-		.opened = station_on_opened,
-		.outcome = station_on_outcome,
-		.died = station_on_died,
+	        .listed = discovery_on_listed,
+	        .opened = station_on_opened,
+	        .outcome = station_on_outcome,
+	        .died = station_on_died,
 	};
 	static const int signals[] = {SIGTERM, SIGINT};
 	const struct options *options = server->options;
 	uv_loop_t *loop = &server->loop;
 
+	json_arena_init();
 	uv_loop_init(loop);
 	tasks_init(&server->tasks, loop);
 	supervisor_init(&server->supervisor, loop,

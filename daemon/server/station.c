@@ -41,7 +41,9 @@ static void start_clock(struct station *station)
 	job->started_at = monotonic_ns();
 	uv_update_time(station->deadline.loop);
 	uv_timer_start(&station->deadline, on_deadline,
-	               job->cancelled ? CANCEL_GRACE_MS : (uint64_t)ceil(job->spec->timeout * 1000) + 1, 0);
+	               job->cancelled ? CANCEL_GRACE_MS
+	                              : (uint64_t)ceil(job->spec->timeout * 1000) + 1,
+	               0);
 }
 
 static void leave_window(struct station *station, struct job *job)
@@ -194,7 +196,8 @@ static struct job *next_job(struct station *station, struct runner **runner)
 			continue;
 
 		struct job *job = job_of(share->entries);
-		*runner = runners_get(&station->server->runners, station->device, job->api, share->uid, &err);
+		*runner = runners_get(&station->server->runners, station->device, job->api,
+		                      share->uid, &err);
 		if (!*runner)
 			fail_queued(station, share->uid, job->api, &err);
 		else if ((*runner)->state == RUNNER_READY)

@@ -33,7 +33,8 @@ static bool give_type(const struct reader *in, const cJSON *json, enum dtype dty
 {
 	uint64_t element;
 
-	if (argument->typed || (argument->kind != ARGUMENT_NUMBER && argument->kind != ARGUMENT_LIST))
+	if (argument->typed ||
+	    (argument->kind != ARGUMENT_NUMBER && argument->kind != ARGUMENT_LIST))
 		return reader_fail(in, json, "expected a number or a list of numbers");
 	argument->typed = true;
 	argument->dtype = dtype;
@@ -69,23 +70,25 @@ static bool parse_object(const struct parser *parser, const cJSON *json, struct 
 	if (json_get(json, "buffer"))
 		return parse_offset_buffer(parser, json, argument);
 	if (!member || member->next)
-		return reader_fail(in, json,
-		                   "expected {\"buffer\": name, \"offset\": n}, {\"struct\": [...]} "
-		                   "or one typed value such as {\"int32\": 7}");
+		return reader_fail(
+		        in, json,
+		        "expected {\"buffer\": name, \"offset\": n}, {\"struct\": [...]} "
+		        "or one typed value such as {\"int32\": 7}");
 	if (!strcmp(member->string, "struct")) {
 		argument->kind = ARGUMENT_STRUCT;
 		return parse_arguments(parser, member, &argument->items, &argument->n_items);
 	}
 	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
 		if (!strcasecmp(member->string, dtype_names[dtype]))
-			return parse_argument(parser, member, argument) && give_type(in, member, dtype, argument);
+			return parse_argument(parser, member, argument) &&
+			       give_type(in, member, dtype, argument);
 
 	struct suggestion suggestion = {.typed = member->string};
 	suggestion_consider(&suggestion, "buffer");
 	suggestion_consider(&suggestion, "struct");
 	suggestion_consider(&suggestion, suggest_nearest(member->string, dtype_names, DTYPE_COUNT));
-	return reader_fail(in, member, "unknown key \"%.64s\"; did you mean \"%s\"?", member->string,
-	                   suggestion.best);
+	return reader_fail(in, member, "unknown key \"%.64s\"; did you mean \"%s\"?",
+	                   member->string, suggestion.best);
 }
 
 static bool names_a_buffer(const cJSON *json)

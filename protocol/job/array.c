@@ -42,7 +42,8 @@ static bool check_rectangular(const struct reader *in, const cJSON *json, struct
 	return true;
 }
 
-static bool store_elements(const struct reader *in, const cJSON *json, enum dtype dtype, char **next)
+static bool store_elements(const struct reader *in, const cJSON *json, enum dtype dtype,
+                           char **next)
 {
 	struct number number;
 	const cJSON *item;
@@ -53,7 +54,8 @@ static bool store_elements(const struct reader *in, const cJSON *json, enum dtyp
 				return false;
 		return true;
 	}
-	if (!number_from_json(json, &number, in->err) || !number_store(&number, dtype, *next, in->err))
+	if (!number_from_json(json, &number, in->err) ||
+	    !number_store(&number, dtype, *next, in->err))
 		return reader_locate(in, json);
 	*next += dtype_size(dtype);
 	return true;

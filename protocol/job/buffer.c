@@ -28,7 +28,8 @@ static bool parse_like(const struct parser *parser, struct draft *drafts, struct
 	if (!read_reference(&parser->in, json, &parser->buffers, &model))
 		return false;
 	if (drafts[model].state == DRAFT_PARSING)
-		return reader_fail(&parser->in, json, "`like` leads in a circle back to this buffer");
+		return reader_fail(&parser->in, json,
+		                   "`like` leads in a circle back to this buffer");
 	if (!parse_buffer(parser, drafts, model))
 		return false;
 	draft->buffer->dtype = drafts[model].buffer->dtype;
@@ -43,7 +44,8 @@ static bool parse_layout(const struct reader *in, struct draft *draft)
 	struct buffer_spec *buffer = draft->buffer;
 
 	if (!fields[DTYPE] && !fields[LIKE])
-		return reader_fail(in, draft->json, "a buffer needs `dtype`, or `like` to copy one");
+		return reader_fail(in, draft->json,
+		                   "a buffer needs `dtype`, or `like` to copy one");
 	draft->has_shape |= fields[SHAPE] != NULL;
 	return read_choice(in, fields[DTYPE], dtype_names, DTYPE_COUNT, &buffer->dtype) &&
 	       (!fields[SHAPE] || parse_shape(in, fields[SHAPE], &buffer->shape));
@@ -65,9 +67,10 @@ static bool adopt_contents(const struct reader *in, struct draft *draft, const c
 		return reader_fail(in, json, "the data has the shape %s, but the buffer has %s",
 		                   shape_text(shape).text, shape_text(buffer->shape).text);
 	} else if (shape_size(buffer->shape, buffer->dtype, &size) && size != elements.size) {
-		return reader_fail(in, json, "the data has %zu elements, but the shape %s has %" PRIu64,
-		                   elements.size / dtype_size(buffer->dtype),
-		                   shape_text(buffer->shape).text, size / dtype_size(buffer->dtype));
+		return reader_fail(
+		        in, json, "the data has %zu elements, but the shape %s has %" PRIu64,
+		        elements.size / dtype_size(buffer->dtype), shape_text(buffer->shape).text,
+		        size / dtype_size(buffer->dtype));
 	}
 	return true;
 }
@@ -113,10 +116,11 @@ static bool parse_fill(const struct reader *in, struct draft *draft, const cJSON
 
 static bool parse_contents(const struct reader *in, struct draft *draft)
 {
-	static bool (*const parsers[N_KEYS])(const struct reader *, struct draft *, const cJSON *) = {
-		[DATA] = parse_data,
-		[BASE64] = parse_base64,
-		[FILL] = parse_fill,
+	static bool (*const parsers[N_KEYS])(const struct reader *, struct draft *,
+	                                     const cJSON *) = {
+	        [DATA] = parse_data,
+	        [BASE64] = parse_base64,
+	        [FILL] = parse_fill,
 	};
 	const cJSON *source;
 
@@ -156,7 +160,8 @@ static bool measure(const struct reader *in, const struct draft *draft)
 		return reader_fail(in, draft->json, "a buffer needs `shape`, `like` or `data`");
 	if (!shape_size(buffer->shape, buffer->dtype, &buffer->size))
 		return reader_fail(in, draft->fields[SHAPE] ? draft->fields[SHAPE] : draft->json,
-		                   "the size of the shape %s overflows", shape_text(buffer->shape).text);
+		                   "the size of the shape %s overflows",
+		                   shape_text(buffer->shape).text);
 	return true;
 }
 

@@ -17,8 +17,8 @@ bool check_count(const struct reader *in, const cJSON *json, size_t count, uint6
                  const char *limit_name)
 {
 	return count <= limit ||
-	       reader_fail_as(in, json, ERR_LIMIT, "more than %" PRIu64 " %s (the limit `%s`)", limit,
-	                      limit_name, limit_name);
+	       reader_fail_as(in, json, ERR_LIMIT, "more than %" PRIu64 " %s (the limit `%s`)",
+	                      limit, limit_name, limit_name);
 }
 
 static bool parse_timeout(const struct parser *parser, const cJSON *json)
@@ -44,8 +44,8 @@ static bool parse_label(const struct parser *parser, const cJSON *json)
 	if (!read_string(&parser->in, json, &parser->job->label))
 		return false;
 	if (json && strlen(parser->job->label) > MAX_LABEL_BYTES)
-		return reader_fail_as(&parser->in, json, ERR_LIMIT, "a label takes at most %d bytes",
-		                      MAX_LABEL_BYTES);
+		return reader_fail_as(&parser->in, json, ERR_LIMIT,
+		                      "a label takes at most %d bytes", MAX_LABEL_BYTES);
 	return true;
 }
 

@@ -55,7 +55,8 @@ static bool parse_define(const struct reader *in, const cJSON *json, struct defi
 		return reader_fail(in, json, "expected a number, a string, true or false");
 	define->value = arena_string(in->arena, bytes_string(&text));
 	bytes_free(&text);
-	return !strpbrk(define->value, "\r\n") || reader_fail(in, json, "a define is a single line");
+	return !strpbrk(define->value, "\r\n") ||
+	       reader_fail(in, json, "a define is a single line");
 }
 
 static bool parse_defines(const struct reader *in, const cJSON *json, struct kernel_spec *kernel)
@@ -83,7 +84,8 @@ static bool parse_entry(const struct reader *in, const cJSON *json, struct kerne
 	if (!read_string(in, json, &kernel->entry))
 		return false;
 	if (json && (!*kernel->entry || strpbrk(kernel->entry, "\r\n;{}#\"\\")))
-		return reader_fail(in, json, "expected a name, such as add, ns::add or gemm<128, 8>");
+		return reader_fail(in, json,
+		                   "expected a name, such as add, ns::add or gemm<128, 8>");
 	return true;
 }
 
@@ -93,22 +95,26 @@ static bool parse_filename(const struct reader *in, const cJSON *json, struct ke
 	if (!read_string(in, json, &kernel->filename))
 		return false;
 	if (json && (!*kernel->filename || strpbrk(kernel->filename, "\r\n\"\\")))
-		return reader_fail(in, json, "expected a name without quotes, backslashes or line breaks");
+		return reader_fail(in, json,
+		                   "expected a name without quotes, backslashes or line breaks");
 	return true;
 }
 
 bool parse_kernel(const struct reader *in, const cJSON *json, struct kernel_spec *kernel)
 {
 	enum { SOURCE, BASE64, FILE_, LANGUAGE, FILENAME, ENTRY, DEFINES, N_KEYS };
-	static const char *const keys[N_KEYS] = {"source", "base64", "file", "language", "filename", "entry", "defines"};
+	static const char *const keys[N_KEYS] = {"source",   "base64", "file",   "language",
+	                                         "filename", "entry",  "defines"};
 	const cJSON *fields[N_KEYS];
 	const cJSON *code;
 
 	if (!read_fields(in, json, keys, N_KEYS, fields) ||
-	    !refuse_client_key(in, fields[FILE_], "send `source` or `base64`") || !read_one_of(in, fields, 2, &code))
+	    !refuse_client_key(in, fields[FILE_], "send `source` or `base64`") ||
+	    !read_one_of(in, fields, 2, &code))
 		return false;
 	if (!code)
-		return reader_fail(in, json, "a kernel needs its code: `source`, `base64` or `file`");
+		return reader_fail(in, json,
+		                   "a kernel needs its code: `source`, `base64` or `file`");
 	if (!parse_code(in, code, code == fields[BASE64], &kernel->code))
 		return false;
 
@@ -120,6 +126,8 @@ bool parse_kernel(const struct reader *in, const cJSON *json, struct kernel_spec
 		return reader_fail(in, code, "%s is binary, so send it as `base64`",
 		                   language_names[kernel->language]);
 	if (!is_binary(kernel->language) && strlen(kernel->code.data) != kernel->code.size)
-		return reader_fail(in, code, "the code holds NUL bytes; save it as UTF-8, not UTF-16");
-	return parse_filename(in, fields[FILENAME], kernel) && parse_entry(in, fields[ENTRY], kernel) && parse_defines(in, fields[DEFINES], kernel);
+		return reader_fail(in, code,
+		                   "the code holds NUL bytes; save it as UTF-8, not UTF-16");
+	return parse_filename(in, fields[FILENAME], kernel) &&
+	       parse_entry(in, fields[ENTRY], kernel) && parse_defines(in, fields[DEFINES], kernel);
 }

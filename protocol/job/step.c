@@ -32,16 +32,19 @@ static bool parse_launch(const struct parser *parser, const cJSON *json, struct 
 	const cJSON *fields[N_KEYS];
 	const cJSON *extent;
 
-	if (!read_fields(in, json, keys, N_KEYS, fields) || !read_one_of(in, fields + GRID, 2, &extent))
+	if (!read_fields(in, json, keys, N_KEYS, fields) ||
+	    !read_one_of(in, fields + GRID, 2, &extent))
 		return false;
 	if (!fields[KERNEL])
 		return reader_fail(in, json, "a step needs `kernel` or `repeat`");
 	if (!read_reference(in, fields[KERNEL], &parser->kernels, &launch->kernel))
 		return false;
 	if (!extent)
-		return reader_fail(in, json, "a launch needs `grid` (in blocks) or `size` (in threads)");
+		return reader_fail(in, json,
+		                   "a launch needs `grid` (in blocks) or `size` (in threads)");
 	if (fields[TILE] && !fields[SIZE])
-		return reader_fail(in, fields[TILE], "`tile` divides `size`, and does not go with `grid`");
+		return reader_fail(in, fields[TILE],
+		                   "`tile` divides `size`, and does not go with `grid`");
 	if (!fields[BLOCK] && parser->job->api == API_CUDA)
 		return reader_fail(in, json, "a CUDA launch needs `block`, such as [256]");
 
@@ -63,7 +66,8 @@ static bool parse_loop(struct parser *parser, const cJSON *json, struct step_spe
 	if (!read_fields(&parser->in, json, keys, N_KEYS, fields))
 		return false;
 	if (!fields[REPEAT] || !cJSON_GetArraySize(fields[STEPS]))
-		return reader_fail(&parser->in, json, "a loop needs `repeat` and at least one of `steps`");
+		return reader_fail(&parser->in, json,
+		                   "a loop needs `repeat` and at least one of `steps`");
 	return read_integer(&parser->in, fields[REPEAT], 0, INT64_MAX, &step->loop.repeat) &&
 	       parse_steps(parser, fields[STEPS], &step->loop.body);
 }

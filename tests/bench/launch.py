@@ -34,7 +34,9 @@ def in_process_cupy():
 
 def process_ms(command, runs, expected=""):
     def run():
-        assert expected in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        assert (
+            expected in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        )
 
     return median_seconds(run, runs) * 1e3
 
@@ -62,7 +64,11 @@ def idle_cost(daemon, seconds=3):
     before = cpu_ns()
     time.sleep(seconds)
     resident = int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1]) / 1024
-    row("idle daemon", f"{resident:.1f} MiB", f"{(cpu_ns() - before) / 1e3:.0f} us of CPU in {seconds} s")
+    row(
+        "idle daemon",
+        f"{resident:.1f} MiB",
+        f"{(cpu_ns() - before) / 1e3:.0f} us of CPU in {seconds} s",
+    )
 
 
 def main():
@@ -91,7 +97,11 @@ def main():
             row(f"{api}: pipelined", f"{rate:.0f} jobs/s")
             for kind, bad in (("fault", target.crash()), ("timeout", target.spin(5, timeout=0.2))):
                 median, worst = recovery_ms(client, target, bad, kind)
-                row(f"{api}: next good job after a {kind}", f"{median:.0f} ms", f"worst {worst:.0f} ms")
+                row(
+                    f"{api}: next good job after a {kind}",
+                    f"{median:.0f} ms",
+                    f"worst {worst:.0f} ms",
+                )
         idle_cost(daemon)
 
 

@@ -26,7 +26,8 @@ static void expect(struct client *client, const char *expected)
 
 static int ascending(const void *a, const void *b)
 {
-	return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+	return (*(const uint64_t *)a > *(const uint64_t *)b) -
+	       (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 /* Sets the time between each reply and the one before it. */
@@ -50,7 +51,8 @@ int main(int argc, char **argv)
 	struct error error;
 
 	if (argc != 6 && argc != 7)
-		errx(EXIT_FAILURE, "usage: bench-round-trip SOCKET EXPECTED COUNT WINDOW [FIRST_JOB] JOB");
+		errx(EXIT_FAILURE,
+		     "usage: bench-round-trip SOCKET EXPECTED COUNT WINDOW [FIRST_JOB] JOB");
 	if (!client_connect(&client, argv[1], &error))
 		errx(EXIT_FAILURE, "%s", error.message);
 	if (argc == 7) {
@@ -69,8 +71,8 @@ int main(int argc, char **argv)
 	qsort(gaps, count, sizeof(*gaps), ascending);
 	uint64_t median = gaps[count / 2];
 	uint64_t p99 = gaps[count * 99 / 100];
-	printf("{\"median_us\": %.2f, \"p99_us\": %.2f, \"per_second\": %.0f}\n", (double)median / NS_PER_US,
-	       (double)p99 / NS_PER_US, (double)count / seconds);
+	printf("{\"median_us\": %.2f, \"p99_us\": %.2f, \"per_second\": %.0f}\n",
+	       (double)median / NS_PER_US, (double)p99 / NS_PER_US, (double)count / seconds);
 	free(gaps);
 	client_close(&client);
 	return EXIT_SUCCESS;

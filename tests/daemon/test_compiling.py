@@ -1,7 +1,6 @@
 import subprocess
 
 import pytest
-
 from harness import EXAMPLES, SUMS, wait_until
 
 

@@ -28,7 +28,11 @@ def test_a_hang_times_out_while_the_daemon_answers(client, target):
     client.wait_for_states("running")
     behind = client.submit(target.add())
     jobs = client.wait_for_states("running", "queued")
-    assert (jobs[0]["label"], jobs[0]["device"], jobs[0]["uid"]) == ("hang", target.uuid, os.getuid())
+    assert (jobs[0]["label"], jobs[0]["device"], jobs[0]["uid"]) == (
+        "hang",
+        target.uuid,
+        os.getuid(),
+    )
     device = next(d for d in client.call("status")["devices"] if d["uuid"] == target.uuid)
     assert (device["state"], device["queued"]) == ("busy", 1)
     assert client.error(hang)["kind"] == "timeout"

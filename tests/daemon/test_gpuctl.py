@@ -3,7 +3,6 @@ import signal
 import subprocess
 
 import pytest
-
 from harness import BIN, EXAMPLES, PATIENCE, SUMS, gpuctl
 
 
@@ -13,7 +12,9 @@ def save(path, job):
 
 
 def test_the_example_runs_on_a_private_daemon(target):
-    output = gpuctl("submit", EXAMPLES / "add" / f"{target.api}.json", "--private", "--device", target.uuid)
+    output = gpuctl(
+        "submit", EXAMPLES / "add" / f"{target.api}.json", "--private", "--device", target.uuid
+    )
     assert (output.returncode, output.stderr) == (0, "")
     assert output.stdout.startswith(f"c: int32[5] = {SUMS}\n")
 
@@ -22,7 +23,9 @@ def test_json_is_a_line_a_job_in_order_and_the_first_failure_decides(daemon, any
     broken = any_target.add()
     broken["kernels"]["add"]["source"] += "oops"
     good = save(tmp_path / "good.json", any_target.add())
-    paths = [good, save(tmp_path / "broken.json", broken), tmp_path / "missing.json", "-"] + [good] * 100
+    paths = [good, save(tmp_path / "broken.json", broken), tmp_path / "missing.json", "-"] + [
+        good
+    ] * 100
     output = daemon.gpuctl("--json", "submit", *paths, input=good.read_text())
     lines = [json.loads(line) for line in output.stdout.splitlines()]
     kinds = [line["error"]["data"]["kind"] if "error" in line else None for line in lines]
@@ -63,7 +66,10 @@ def test_errors_in_a_file_say_where(tmp_path):
     (tmp_path / "job.json").write_text('{\n  "steps": [],\n}\n')
     assert "job.json: invalid: line 2, column 14" in gpuctl("submit", tmp_path / "job.json").stderr
     save(tmp_path / "job.json", {"kernels": {"k": {"file": "gone.cu"}}})
-    assert f"kernels.k.file: cannot open {tmp_path}/gone.cu" in gpuctl("submit", tmp_path / "job.json").stderr
+    assert (
+        f"kernels.k.file: cannot open {tmp_path}/gone.cu"
+        in gpuctl("submit", tmp_path / "job.json").stderr
+    )
 
 
 def test_files_from_windows_run_as_they_are(daemon, target, tmp_path):
@@ -80,7 +86,9 @@ def test_numbers_pass_through_exactly(daemon, any_target, tmp_path):
         "i": {"dtype": "int64", "data": [2**53 + 1, 5000000000000001], "output": True},
         "f": {"dtype": "float64", "data": [0.1 + 0.2, 1.0, -0.0, float("nan")], "output": True},
     }
-    output = daemon.gpuctl("submit", "--json", save(tmp_path / "a.json", any_target.job(buffers=buffers)))
+    output = daemon.gpuctl(
+        "submit", "--json", save(tmp_path / "a.json", any_target.job(buffers=buffers))
+    )
     assert '["9007199254740993",5000000000000001]' in output.stdout
     assert '[0.30000000000000004,1.0,-0.0,"NaN"]' in output.stdout
 

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from harness import KERNELS
 
 pytestmark = pytest.mark.only("vulkan", "cpu")

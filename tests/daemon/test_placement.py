@@ -1,7 +1,6 @@
 import os
 
 import pytest
-
 from harness import SUMS, list_targets
 
 

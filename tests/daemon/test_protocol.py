@@ -5,7 +5,6 @@ import socket
 
 import numpy as np
 import pytest
-
 from harness import SUMS
 
 
@@ -62,7 +61,9 @@ def test_pipelined_jobs_each_get_their_own_result(client, target):
 
 
 def test_a_client_that_stops_sending_still_gets_its_replies(client, any_target):
-    client.socket.sendall(json.dumps({"id": 1, "method": "submit", "params": any_target.add()}).encode())
+    client.socket.sendall(
+        json.dumps({"id": 1, "method": "submit", "params": any_target.add()}).encode()
+    )
     client.socket.shutdown(socket.SHUT_WR)
     assert client.read()["result"]["buffers"]["c"]["data"] == SUMS
     assert client.read() is None
@@ -81,7 +82,9 @@ def test_large_inline_data_survives(client, target):
 
 
 def test_many_small_buffers_do_not_overlap(client, target):
-    buffers = {f"b{i}": {"dtype": "int16", "shape": [i], "fill": i, "output": True} for i in range(700)}
+    buffers = {
+        f"b{i}": {"dtype": "int16", "shape": [i], "fill": i, "output": True} for i in range(700)
+    }
     result = client.run(target.job(buffers=buffers))["buffers"]
     assert all(result[f"b{i}"]["data"] == [i] * i for i in range(700))
 
@@ -94,10 +97,14 @@ def test_a_request_over_the_limit_is_refused_by_id(start_daemon, any_target):
 
 
 def test_a_client_that_does_not_read_is_not_read_from(daemon, client, any_target):
-    job = any_target.job(buffers={"x": {"dtype": "uint8", "shape": [2**22], "output": {"base64": True}}})
+    job = any_target.job(
+        buffers={"x": {"dtype": "uint8", "shape": [2**22], "output": {"base64": True}}}
+    )
     before = client.call("status")["counters"]["submitted"]
     deaf = daemon.connect()
-    deaf.socket.sendall((json.dumps({"id": 1, "method": "submit", "params": job}) + "\n").encode() * 100)
+    deaf.socket.sendall(
+        (json.dumps({"id": 1, "method": "submit", "params": job}) + "\n").encode() * 100
+    )
     client.wait_for_states()
     assert client.call("status")["counters"]["submitted"] - before < 60
     assert all("result" in deaf.read() for _ in range(100))

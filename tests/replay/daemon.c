@@ -73,7 +73,8 @@ bool daemon_stop(struct test_daemon *daemon)
 	waitpid(daemon->pid, &status, 0);
 	bool ok = file_read(path, GIB, &log, &error) && status == 0 && !strstr(log.data, " says: ");
 	if (!ok)
-		printf("FAILED: the daemon's log, with the wait status %d:\n%s", status, bytes_string(&log));
+		printf("FAILED: the daemon's log, with the wait status %d:\n%s", status,
+		       bytes_string(&log));
 	nftw(daemon->folder, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 	bytes_free(&log);
 	free(path);

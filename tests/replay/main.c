@@ -24,9 +24,11 @@ static void list_targets(struct replay *replay, const cJSON *devices)
 
 	cJSON_ArrayForEach (device, devices) {
 		cJSON_ArrayForEach (api, json_get(device, "apis")) {
-			printf("replaying on %s, through %s\n", json_text(device, "name"), api->valuestring);
+			printf("replaying on %s, through %s\n", json_text(device, "name"),
+			       api->valuestring);
 			replay->targets[replay->n_targets++] =
-				(struct target){json_text(device, "uuid"), api->valuestring, json_text(device, "kind")};
+			        (struct target){json_text(device, "uuid"), api->valuestring,
+			                        json_text(device, "kind")};
 			has_cuda |= !strcmp(api->valuestring, "cuda");
 		}
 	}
@@ -41,7 +43,8 @@ static bool applies(const cJSON *test, const struct target *target)
 	const cJSON *need;
 
 	cJSON_ArrayForEach (need, json_get(test, "only"))
-		if (strcmp(need->valuestring, target->api) != 0 && strcmp(need->valuestring, target->kind) != 0)
+		if (strcmp(need->valuestring, target->api) != 0 &&
+		    strcmp(need->valuestring, target->kind) != 0)
 			return false;
 	return true;
 }
@@ -101,9 +104,11 @@ static enum verdict judge(const cJSON *test, cJSON *reply, struct bytes *differe
 		return FAILED;
 	}
 	if (error)
-		cJSON_AddStringToObject(json_get(error, "data"), "message", json_text(error, "message"));
+		cJSON_AddStringToObject(json_get(error, "data"), "message",
+		                        json_text(error, "message"));
 	bool matches = expected ? reply_matches(expected, json_get(error, "data"), difference)
-	                        : reply_matches(json_get(test, "reply"), json_get(reply, "result"), difference);
+	                        : reply_matches(json_get(test, "reply"), json_get(reply, "result"),
+	                                        difference);
 	return matches ? PASSED : FAILED;
 }
 
@@ -113,7 +118,8 @@ static enum verdict run_test(struct replay *replay, const char *folder, const cJ
 	enum verdict verdict = PASSED;
 	struct bytes difference = {0};
 
-	for (int round = 0; verdict == PASSED && round < MAX(json_get_number(test, "times"), 1); round++) {
+	for (int round = 0; verdict == PASSED && round < MAX(json_get_number(test, "times"), 1);
+	     round++) {
 		cJSON *reply = submit(replay, folder, test, target);
 
 		verdict = judge(test, reply, &difference);
@@ -168,6 +174,7 @@ int main(int argc, char **argv)
 		run_file(&replay, argv[i]);
 	cJSON_Delete(devices);
 	replay.failed += !daemon_stop(&replay.daemon);
-	printf("replay: %u passed, %u failed, %u skipped\n", replay.passed, replay.failed, replay.skipped);
+	printf("replay: %u passed, %u failed, %u skipped\n", replay.passed, replay.failed,
+	       replay.skipped);
 	return replay.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

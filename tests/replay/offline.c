@@ -7,17 +7,17 @@
 #include "tests/replay/replay.h"
 
 static const struct device_info h100 = {
-	.target = 90,
-	.multiprocessors = 132,
-	.warp_size = 32,
-	.max_threads = 1024,
-	.max_block = {1024, 1024, 64},
-	.max_grid = {INT32_MAX, 65535, 65535},
-	.max_shared_bytes = 232448,
-	.max_value_bytes = 32764,
-	.offset_alignment = 1,
-	.max_buffer_bytes = 80 * GIB,
-	.memory_bytes = 80 * GIB,
+        .target = 90,
+        .multiprocessors = 132,
+        .warp_size = 32,
+        .max_threads = 1024,
+        .max_block = {1024, 1024, 64},
+        .max_grid = {INT32_MAX, 65535, 65535},
+        .max_shared_bytes = 232448,
+        .max_value_bytes = 32764,
+        .offset_alignment = 1,
+        .max_buffer_bytes = 80 * GIB,
+        .memory_bytes = 80 * GIB,
 };
 
 static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *compilations,
@@ -31,7 +31,8 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 		struct compilation *compilation = &compilations[i];
 		struct kernel_spec *kernel = &job->kernels[i];
 
-		compilation->request = (struct compile_request){h100.target, *kernel, &kernel->entry, 1};
+		compilation->request =
+		        (struct compile_request){h100.target, *kernel, &kernel->entry, 1};
 		if (!compilation_run(compilation)) {
 			error_format_path(&compilation->err, "kernels.%s", kernel->name);
 			cJSON *reply = reply_from_error(&compilation->err);
@@ -53,8 +54,10 @@ cJSON *check_offline(const cJSON *json)
 	struct error err;
 	cJSON *reply;
 
-	if (job_parse(json, &default_limits, &arena, &job, &err) && bind_check_buffers(&job, &h100, &err)) {
-		struct compilation *compilations = ARENA_NEW(&arena, struct compilation, job.n_kernels);
+	if (job_parse(json, &default_limits, &arena, &job, &err) &&
+	    bind_check_buffers(&job, &h100, &err)) {
+		struct compilation *compilations =
+		        ARENA_NEW(&arena, struct compilation, job.n_kernels);
 
 		reply = compile_and_bind(&job, compilations, &arena);
 		for (size_t i = 0; i < job.n_kernels; i++)

@@ -8,7 +8,8 @@
 
 static void add(struct devices *devices, enum api api, enum device_kind kind, uint16_t start)
 {
-	struct device_info info = {.uuid = {start >> 8, start & 0xff}, .name = "test", .kind = kind};
+	struct device_info info = {
+	        .uuid = {start >> 8, start & 0xff}, .name = "test", .kind = kind};
 
 	info.vendor = kind == DEVICE_CPU ? 0 : VENDOR_NVIDIA;
 	devices_add(devices, api, &info);

@@ -34,17 +34,18 @@ static void assert_refused(const char *text, const struct limits *limits, enum e
 START_TEST(numbers_survive_a_round_trip)
 {
 	static const char *const texts[] = {
-		"[9007199254740993,18446744073709551615,-9223372036854775808]",
-		"[5000000000000001,0.30000000000000004,1.7976931348623157e308,5e-324]",
-		"{\"a\":[1,{\"b\":2.0}],\"c\":-0.0,\"d\":1e3,\"e\":1.00000000000000000001}",
+	        "[9007199254740993,18446744073709551615,-9223372036854775808]",
+	        "[5000000000000001,0.30000000000000004,1.7976931348623157e308,5e-324]",
+	        "{\"a\":[1,{\"b\":2.0}],\"c\":-0.0,\"d\":1e3,\"e\":1.00000000000000000001}",
 	};
 
 	assert_reprinted(texts[0], texts[0]);
 	assert_reprinted(texts[1], "[5000000000000001,0.30000000000000004,1.7976931348623157e308,"
 	                           "4.94065645841247e-324]");
 	assert_reprinted(texts[2], texts[2]);
-	assert_reprinted("0.5000000000000000000000000000000000000000000000000000000000000000000000e1",
-	                 "0.5000000000000000000000000000000000000000000000000000000000000000000000e1");
+	assert_reprinted(
+	        "0.5000000000000000000000000000000000000000000000000000000000000000000000e1",
+	        "0.5000000000000000000000000000000000000000000000000000000000000000000000e1");
 }
 END_TEST
 
@@ -58,26 +59,26 @@ END_TEST
 START_TEST(errors_say_where_and_why)
 {
 	static const char *const cases[][2] = {
-		{"{\n \"é\": [1, 2,]\n}", "line 2, column 12: remove this trailing comma"},
-		{"{\"a\": 1 \"b\": 2}", "line 1, column 9: expected ',' or '}'"},
-		{"// note\n{}", "no comments"},
-		{"{'a': 1}", "double quotes"},
-		{"[True]", "true, false and null"},
-		{"[1", "the text ends"},
-		{"", "the text ends"},
-		{"{} x", "the end of the text"},
-		{"[01]", "extra 0"},
-		{"[1.]", "digit after the point"},
-		{"[-.5]", "a digit"},
-		{"[1e999]", "too large"},
-		{"\"op\\u0000x\"", "\\u0000"},
-		{"\"\\uZZZZ\"", "unknown escape"},
-		{"\"C:\\data\"", "unknown escape"},
-		{"\"\\ud800\"", "surrogate"},
-		{"\"a\nb\"", "line break"},
-		{"\"\xe9\"", "not UTF-8"},
-		{"\"\xc0\xaf\"", "not UTF-8"},
-		{"\xff\xfe{", "UTF-16"},
+	        {"{\n \"é\": [1, 2,]\n}", "line 2, column 12: remove this trailing comma"},
+	        {"{\"a\": 1 \"b\": 2}", "line 1, column 9: expected ',' or '}'"},
+	        {"// note\n{}", "no comments"},
+	        {"{'a': 1}", "double quotes"},
+	        {"[True]", "true, false and null"},
+	        {"[1", "the text ends"},
+	        {"", "the text ends"},
+	        {"{} x", "the end of the text"},
+	        {"[01]", "extra 0"},
+	        {"[1.]", "digit after the point"},
+	        {"[-.5]", "a digit"},
+	        {"[1e999]", "too large"},
+	        {"\"op\\u0000x\"", "\\u0000"},
+	        {"\"\\uZZZZ\"", "unknown escape"},
+	        {"\"C:\\data\"", "unknown escape"},
+	        {"\"\\ud800\"", "surrogate"},
+	        {"\"a\nb\"", "line break"},
+	        {"\"\xe9\"", "not UTF-8"},
+	        {"\"\xc0\xaf\"", "not UTF-8"},
+	        {"\xff\xfe{", "UTF-16"},
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)

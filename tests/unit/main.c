@@ -26,7 +26,8 @@ int main(void)
 {
 	srunner_run_all(runner, CK_ENV);
 	int failed = srunner_ntests_failed(runner);
-	printf("unit: %d passed, %d failed, 0 skipped\n", srunner_ntests_run(runner) - failed, failed);
+	printf("unit: %d passed, %d failed, 0 skipped\n", srunner_ntests_run(runner) - failed,
+	       failed);
 	srunner_free(runner);
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -30,7 +30,8 @@ static struct span section_data(const struct cubin *cubin, size_t index)
 
 	if (!section || !lies_inside(cubin->image, section->sh_offset, section->sh_size))
 		return (struct span){"", 0};
-	return (struct span){(const char *)cubin->image.data + section->sh_offset, section->sh_size};
+	return (struct span){(const char *)cubin->image.data + section->sh_offset,
+	                     section->sh_size};
 }
 
 static const char *string_at(struct span table, size_t offset)
@@ -57,7 +58,8 @@ bool cubin_open(struct span image, struct cubin *cubin, struct error *err)
 	*cubin = (struct cubin){.image = image};
 	if (image.size < sizeof(*header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
 	    header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_CUDA)
-		return error_set(err, ERR_COMPILE, "this is not a cubin; make one with `nvcc -cubin`");
+		return error_set(err, ERR_COMPILE,
+		                 "this is not a cubin; make one with `nvcc -cubin`");
 
 	bool whole = header->e_shoff % sizeof(uint64_t) == 0 &&
 	             lies_inside(image, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) &&
@@ -91,8 +93,8 @@ const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_
 		const Elf64_Sym *symbol = &cubin->symbols[i];
 		const char *name = symbol_name(cubin, symbol);
 
-		if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && (symbol->st_other & STO_CUDA_ENTRY) &&
-		    !strstr(name, PROBE_PREFIX))
+		if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+		    (symbol->st_other & STO_CUDA_ENTRY) && !strstr(name, PROBE_PREFIX))
 			kernels[(*count)++] = name;
 	}
 	return kernels;
@@ -142,7 +144,8 @@ static bool is_writable(const struct cubin *cubin, const Elf64_Sym *symbol, cons
 	       (!declaration || strstr(declaration + 1, name));
 }
 
-void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena, struct program *program)
+void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena,
+                    struct program *program)
 {
 	struct variable *variables = ARENA_NEW(arena, struct variable, cubin->n_symbols);
 
@@ -157,7 +160,8 @@ void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *ar
 		else if (!strcmp(name, "malloc"))
 			program->flags |= PROGRAM_USES_HEAP;
 		else if (is_variable(cubin, symbol))
-			variables[program->n_variables++] = (struct variable){name, symbol->st_size, is_writable(cubin, symbol, ptx)};
+			variables[program->n_variables++] = (struct variable){
+			        name, symbol->st_size, is_writable(cubin, symbol, ptx)};
 	}
 }
 

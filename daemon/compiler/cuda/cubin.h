@@ -23,7 +23,8 @@ bool cubin_open(struct span image, struct cubin *cubin, struct error *err);
 const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count);
 uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel);
 /* Sets the program's binary, flags and variables. `ptx`, which the cubin came from, may be NULL. */
-void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena, struct program *program);
+void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena,
+                    struct program *program);
 
 /* Such as "scale(float*, int)". A name that is not mangled stays as it is. */
 const char *demangle(struct arena *arena, const char *symbol);

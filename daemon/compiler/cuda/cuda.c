@@ -16,7 +16,8 @@ static bool clarify_entries(struct compilation *compilation, const char **addres
 	struct cubin cubin;
 	size_t n_kernels;
 
-	if (!nvrtc_build(compilation, &survey) || !cubin_open(survey.cubin, &cubin, &compilation->err))
+	if (!nvrtc_build(compilation, &survey) ||
+	    !cubin_open(survey.cubin, &cubin, &compilation->err))
 		return false;
 	bytes_clear(&compilation->log);
 	bytes_append_string(&compilation->log, complaint);
@@ -50,7 +51,8 @@ static bool describe(struct compilation *compilation, const struct cuda_build *b
 
 		if (!entry_find(compilation, build->symbols[i], kernels, n_kernels, &(size_t){0}))
 			return error_set(&compilation->err, ERR_COMPILE,
-			                 "\"%s\" is no __global__ function with a body", request->entries[i]);
+			                 "\"%s\" is no __global__ function with a body",
+			                 request->entries[i]);
 		find_parameter_names(request->kernel.code.data, request->entries[i], parameters,
 		                     entries[i].n_parameters);
 		entries[i].symbol = build->symbols[i];

@@ -80,14 +80,19 @@ bool entry_find(struct compilation *compilation, const char *entry, const char *
 
 	for (size_t i = 0; i < n_symbols; i++)
 		if (match(arena, entry, symbols[i]) == best)
-			bytes_printf(&list, "%s%s", list.size ? "; " : "", demangle(arena, symbols[i]));
+			bytes_printf(&list, "%s%s", list.size ? "; " : "",
+			             demangle(arena, symbols[i]));
 	if (best != MATCH_NONE)
 		error_format(&compilation->err, ERR_COMPILE,
-		             "several kernels are called \"%s\"; set `entry` to one of: %s", entry, list.data);
+		             "several kernels are called \"%s\"; set `entry` to one of: %s", entry,
+		             list.data);
 	else
 		error_format(&compilation->err, ERR_COMPILE,
-		             "there is no kernel \"%s\" (a template needs its arguments, as in k<float>); %s%s",
-		             entry, n_symbols ? "set `entry` to one of: " : "the code has no plain kernels",
+		             "there is no kernel \"%s\" (a template needs its arguments, as in "
+		             "k<float>); %s%s",
+		             entry,
+		             n_symbols ? "set `entry` to one of: "
+		                       : "the code has no plain kernels",
 		             bytes_string(&list));
 	bytes_free(&list);
 	return false;

@@ -16,8 +16,8 @@
 	X(nvrtcGetCUBINSize)      \
 	X(nvrtcGetErrorString)    \
 	X(nvrtcGetLoweredName)    \
-	X(nvrtcGetPTX) \
-	X(nvrtcGetPTXSize) \
+	X(nvrtcGetPTX)            \
+	X(nvrtcGetPTXSize)        \
 	X(nvrtcGetProgramLog)     \
 	X(nvrtcGetProgramLogSize) \
 	X(nvrtcVersion)
@@ -32,8 +32,9 @@ static bool load_from_toolkit(const char *file, const struct import *imports, si
                               struct error *err)
 {
 	char *path = toolkit_path(file);
-	bool ok = library_load(path, imports, count, err) ||
-	          error_prefix(err, "CUDA C needs the CUDA toolkit; set CUDA_HOME for the daemon: ");
+	bool ok =
+	        library_load(path, imports, count, err) ||
+	        error_prefix(err, "CUDA C needs the CUDA toolkit; set CUDA_HOME for the daemon: ");
 
 	free(path);
 	return ok;
@@ -43,7 +44,7 @@ static bool nvrtc_load(struct error *err)
 {
 	static const struct import imports[] = {
 #define X(function) IMPORT(nvrtc, function),
-		NVRTC_FUNCTIONS(X)
+	        NVRTC_FUNCTIONS(X)
 #undef X
 	};
 	static bool loaded;
@@ -130,12 +131,12 @@ static nvrtcResult run(struct compilation *compilation, nvrtcProgram program,
 
 	for (size_t i = 0; build->addresses && i < compilation->request.n_entries; i++) {
 		nvrtc.nvrtcAddNameExpression(program, build->addresses[i]);
-		nvrtc.nvrtcAddNameExpression(program,
-		                             probe_expression(&compilation->arena, build->addresses[i]));
+		nvrtc.nvrtcAddNameExpression(
+		        program, probe_expression(&compilation->arena, build->addresses[i]));
 	}
 	list_options(compilation, &options);
-	nvrtcResult result = nvrtc.nvrtcCompileProgram(program, (int)(options.size / sizeof(char *)),
-	                                               (const char *const *)options.data);
+	nvrtcResult result = nvrtc.nvrtcCompileProgram(
+	        program, (int)(options.size / sizeof(char *)), (const char *const *)options.data);
 	bytes_free(&options);
 	take_log(compilation, program);
 	return result;
@@ -150,8 +151,8 @@ bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
 
 	if (!nvrtc_load(err))
 		return false;
-	nvrtcResult result = nvrtc.nvrtcCreateProgram(&program, kernel->code.data, kernel->filename, 1,
-	                                              &prelude, &(const char *){PRELUDE_NAME});
+	nvrtcResult result = nvrtc.nvrtcCreateProgram(&program, kernel->code.data, kernel->filename,
+	                                              1, &prelude, &(const char *){PRELUDE_NAME});
 	if (result != NVRTC_SUCCESS)
 		return error_set(err, ERR_INTERNAL, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
 
@@ -161,7 +162,8 @@ bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
 	} else {
 		compilation_fail_with_log(compilation);
 		if (!*err->message)
-			error_format(err, ERR_COMPILE, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
+			error_format(err, ERR_COMPILE, "NVRTC: %s",
+			             nvrtc.nvrtcGetErrorString(result));
 		build->blames_entries = strstr(err->message, "__nv_name_map") ||
 		                        result == NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 	}

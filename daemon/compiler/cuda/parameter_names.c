@@ -23,7 +23,8 @@ static const char *find_declaration(const char *source, const char *name, size_t
 		const char *end = at + strcspn(at, "{;");
 
 		for (; at < end; at += MAX(word_length(at), 1)) {
-			if (*end != '{' || word_length(at) != length || strncmp(at, name, length) != 0)
+			if (*end != '{' || word_length(at) != length ||
+			    strncmp(at, name, length) != 0)
 				continue;
 			const char *after = at + length + strspn(at + length, SPACE);
 			if (*after == '(' && found)
@@ -57,7 +58,8 @@ static const char *read_name(const char *at, struct parameter *parameter)
 		if (depth || in_default || !word_length(at) || !strncmp(at, "__restrict", 10))
 			continue;
 		if (has_type)
-			snprintf(parameter->name, sizeof(parameter->name), "%.*s", (int)word_length(at), at);
+			snprintf(parameter->name, sizeof(parameter->name), "%.*s",
+			         (int)word_length(at), at);
 		has_type |= strncmp(at, "const", word_length(at)) != 0;
 	}
 	return at;

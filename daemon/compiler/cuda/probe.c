@@ -19,24 +19,25 @@ static const struct {
 	const char *scalar;
 	const char *vector;
 } c_names[DTYPE_COUNT] = {
-	[DTYPE_BOOL] = {"bool", "bool"},
-	[DTYPE_INT8] = {"char", "char"},
-	[DTYPE_INT16] = {"short", "short"},
-	[DTYPE_INT32] = {"int", "int"},
-	[DTYPE_INT64] = {"long long", "longlong"},
-	[DTYPE_UINT8] = {"unsigned char", "uchar"},
-	[DTYPE_UINT16] = {"unsigned short", "ushort"},
-	[DTYPE_UINT32] = {"unsigned int", "uint"},
-	[DTYPE_UINT64] = {"unsigned long long", "ulonglong"},
-	[DTYPE_FLOAT16] = {"__half", "__half"},
-	[DTYPE_BFLOAT16] = {"__nv_bfloat16", "__nv_bfloat16"},
-	[DTYPE_FLOAT32] = {"float", "float"},
-	[DTYPE_FLOAT64] = {"double", "double"},
+        [DTYPE_BOOL] = {"bool", "bool"},
+        [DTYPE_INT8] = {"char", "char"},
+        [DTYPE_INT16] = {"short", "short"},
+        [DTYPE_INT32] = {"int", "int"},
+        [DTYPE_INT64] = {"long long", "longlong"},
+        [DTYPE_UINT8] = {"unsigned char", "uchar"},
+        [DTYPE_UINT16] = {"unsigned short", "ushort"},
+        [DTYPE_UINT32] = {"unsigned int", "uint"},
+        [DTYPE_UINT64] = {"unsigned long long", "ulonglong"},
+        [DTYPE_FLOAT16] = {"__half", "__half"},
+        [DTYPE_BFLOAT16] = {"__nv_bfloat16", "__nv_bfloat16"},
+        [DTYPE_FLOAT32] = {"float", "float"},
+        [DTYPE_FLOAT64] = {"double", "double"},
 };
 
 char *probe_expression(struct arena *arena, const char *address)
 {
-	return arena_format(arena, PROBE_PREFIX "<__gpud::__describe<decltype(%s)>::__type>", address);
+	return arena_format(arena, PROBE_PREFIX "<__gpud::__describe<decltype(%s)>::__type>",
+	                    address);
 }
 
 static unsigned lanes_of(uint64_t code)
@@ -72,8 +73,9 @@ static uint32_t add_value_types(struct type *types, uint32_t index, uint64_t cod
 
 	uint32_t width = dtype_size(dtype);
 	if (lanes) {
-		types[index] = (struct type){TYPE_ARRAY,     .size = lanes * width, .align = align,
-		                             .count = lanes, .stride = width,       .inner = index + 1};
+		types[index] =
+		        (struct type){TYPE_ARRAY,     .size = lanes * width, .align = align,
+		                      .count = lanes, .stride = width,       .inner = index + 1};
 		index++;
 	}
 	types[index] = (struct type){TYPE_SCALAR, dtype, width, .align = width};

@@ -39,8 +39,10 @@ static void append_counted_printf(struct bytes *out)
 	struct bytes notice = {0};
 
 	bytes_printf(&notice, "[the output is cut after %d calls of printf]\n", MAX_PRINTF_CALLS);
-	bytes_printf(out, " .global .align 8 .u64 __gpud_printf_calls; .global .b8 $gpud_notice[%zu] = {",
-	             notice.size + 1);
+	bytes_printf(
+	        out,
+	        " .global .align 8 .u64 __gpud_printf_calls; .global .b8 $gpud_notice[%zu] = {",
+	        notice.size + 1);
 	for (size_t i = 0; i < notice.size; i++)
 		bytes_printf(out, "%d,", notice.data[i]);
 	bytes_free(&notice);

@@ -49,13 +49,15 @@ bool tool_run(struct compilation *compilation, const char *name, const struct by
 	if (status)
 		error_format(err, ERR_UNSUPPORTED, "cannot run %s: %s", path, strerror(status));
 	else
-		file_read_all(output[0], "the compiler's log", MAX_OUTPUT_BYTES, &compilation->log, err);
+		file_read_all(output[0], "the compiler's log", MAX_OUTPUT_BYTES, &compilation->log,
+		              err);
 	close(output[0]);
 	free(path);
 	if (status)
 		return false;
 	waitpid(pid, &status, 0);
 	if (WIFSIGNALED(status))
-		bytes_printf(&compilation->log, "error: %s was ended by signal %d\n", name, WTERMSIG(status));
+		bytes_printf(&compilation->log, "error: %s was ended by signal %d\n", name,
+		             WTERMSIG(status));
 	return !status || compilation_fail_with_log(compilation);
 }

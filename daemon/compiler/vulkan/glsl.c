@@ -4,7 +4,8 @@
 
 static void add_macro(shaderc_compile_options_t options, const char *name, const char *value)
 {
-	shaderc_compile_options_add_macro_definition(options, name, strlen(name), value, strlen(value));
+	shaderc_compile_options_add_macro_definition(options, name, strlen(name), value,
+	                                             strlen(value));
 }
 
 /* Nothing is optimised: the driver does that, and the names and unused bindings must stay. */
@@ -33,7 +34,7 @@ bool compile_glsl(struct compilation *compilation)
 	if (!compiler)
 		compiler = shaderc_compiler_initialize();
 	shaderc_compilation_result_t result =
-		shaderc_compile_into_spv(compiler, kernel->code.data, kernel->code.size,
+	        shaderc_compile_into_spv(compiler, kernel->code.data, kernel->code.size,
 	                                 shaderc_compute_shader, kernel->filename, "main", options);
 	bytes_append_string(&compilation->log, shaderc_result_get_error_message(result));
 	if (shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success)

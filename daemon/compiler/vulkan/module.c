@@ -10,13 +10,15 @@ void module_index(struct spirv_module *module, struct span binary, struct arena 
 {
 	uint32_t bound = ((const uint32_t *)binary.data)[SPIRV_BOUND_WORD];
 
-	*module = (struct spirv_module){binary, binary, arena, ARENA_NEW(arena, const uint32_t *, bound)};
+	*module = (struct spirv_module){binary, binary, arena,
+	                                ARENA_NEW(arena, const uint32_t *, bound)};
 	SPIRV_FOREACH (binary, instruction) {
 		bool has_result;
 		bool has_type;
 
 		if (spirv_op(instruction) == SpvOpFunction) {
-			module->preamble.size = (size_t)((const char *)instruction - (const char *)binary.data);
+			module->preamble.size =
+			        (size_t)((const char *)instruction - (const char *)binary.data);
 			break;
 		}
 		SpvHasResultAndType(spirv_op(instruction), &has_result, &has_type);
@@ -29,7 +31,8 @@ void module_index(struct spirv_module *module, struct span binary, struct arena 
 static const uint32_t *about(const uint32_t *instruction, SpvOp whole_op, SpvOp member_op,
                              uint32_t id, uint32_t member)
 {
-	if (spirv_op(instruction) != (member == WHOLE ? whole_op : member_op) || instruction[1] != id)
+	if (spirv_op(instruction) != (member == WHOLE ? whole_op : member_op) ||
+	    instruction[1] != id)
 		return NULL;
 	if (member == WHOLE)
 		return instruction + 2;
@@ -40,7 +43,8 @@ const uint32_t *module_decoration(const struct spirv_module *module, uint32_t id
                                   SpvDecoration decoration)
 {
 	SPIRV_FOREACH (module->preamble, instruction) {
-		const uint32_t *rest = about(instruction, SpvOpDecorate, SpvOpMemberDecorate, id, member);
+		const uint32_t *rest =
+		        about(instruction, SpvOpDecorate, SpvOpMemberDecorate, id, member);
 
 		if (rest && *rest == decoration)
 			return rest + 1;
@@ -75,33 +79,33 @@ static bool apply(SpvOp op, const uint32_t x[3], uint32_t *value)
 		SpvOp op;
 		int64_t result;
 	} results[] = {
-		{SpvOpIAdd, a + b},
-		{SpvOpISub, a - b},
-		{SpvOpIMul, a * b},
-		{SpvOpSNegate, -a},
-		{SpvOpUDiv, b ? x[0] / x[1] : 0},
-		{SpvOpSDiv, b ? a / b : 0},
-		{SpvOpUMod, b ? x[0] % x[1] : 0},
-		{SpvOpSMod, b ? (a % b + b) % b : 0},
-		{SpvOpShiftLeftLogical, x[0] << (x[1] & 31)},
-		{SpvOpShiftRightLogical, x[0] >> (x[1] & 31)},
-		{SpvOpShiftRightArithmetic, a >> (x[1] & 31)},
-		{SpvOpBitwiseAnd, a & b},
-		{SpvOpBitwiseOr, a | b},
-		{SpvOpLogicalAnd, a && b},
-		{SpvOpLogicalOr, a || b},
-		{SpvOpLogicalNot, !a},
-		{SpvOpIEqual, a == b},
-		{SpvOpINotEqual, a != b},
-		{SpvOpULessThan, x[0] < x[1]},
-		{SpvOpUGreaterThan, x[0] > x[1]},
-		{SpvOpULessThanEqual, x[0] <= x[1]},
-		{SpvOpUGreaterThanEqual, x[0] >= x[1]},
-		{SpvOpSLessThan, a < b},
-		{SpvOpSGreaterThan, a > b},
-		{SpvOpSLessThanEqual, a <= b},
-		{SpvOpSGreaterThanEqual, a >= b},
-		{SpvOpSelect, a ? x[1] : x[2]},
+	        {SpvOpIAdd, a + b},
+	        {SpvOpISub, a - b},
+	        {SpvOpIMul, a * b},
+	        {SpvOpSNegate, -a},
+	        {SpvOpUDiv, b ? x[0] / x[1] : 0},
+	        {SpvOpSDiv, b ? a / b : 0},
+	        {SpvOpUMod, b ? x[0] % x[1] : 0},
+	        {SpvOpSMod, b ? (a % b + b) % b : 0},
+	        {SpvOpShiftLeftLogical, x[0] << (x[1] & 31)},
+	        {SpvOpShiftRightLogical, x[0] >> (x[1] & 31)},
+	        {SpvOpShiftRightArithmetic, a >> (x[1] & 31)},
+	        {SpvOpBitwiseAnd, a & b},
+	        {SpvOpBitwiseOr, a | b},
+	        {SpvOpLogicalAnd, a && b},
+	        {SpvOpLogicalOr, a || b},
+	        {SpvOpLogicalNot, !a},
+	        {SpvOpIEqual, a == b},
+	        {SpvOpINotEqual, a != b},
+	        {SpvOpULessThan, x[0] < x[1]},
+	        {SpvOpUGreaterThan, x[0] > x[1]},
+	        {SpvOpULessThanEqual, x[0] <= x[1]},
+	        {SpvOpUGreaterThanEqual, x[0] >= x[1]},
+	        {SpvOpSLessThan, a < b},
+	        {SpvOpSGreaterThan, a > b},
+	        {SpvOpSLessThanEqual, a <= b},
+	        {SpvOpSGreaterThanEqual, a >= b},
+	        {SpvOpSelect, a ? x[1] : x[2]},
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(results); i++) {

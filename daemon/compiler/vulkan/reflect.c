@@ -34,19 +34,23 @@ static bool find_entry_point(struct reflection *reflection, const char *entry)
 		else
 			reflection->has_other_entries = true;
 		if (computes)
-			bytes_printf(&names, "%s%s", names.size ? ", " : "", entry_name(instruction));
+			bytes_printf(&names, "%s%s", names.size ? ", " : "",
+			             entry_name(instruction));
 	}
 	if (!reflection->entry_point)
-		error_format(reflection->err, ERR_COMPILE, "there is no compute shader \"%s\"; %s%s", entry,
+		error_format(reflection->err, ERR_COMPILE,
+		             "there is no compute shader \"%s\"; %s%s", entry,
 		             names.size ? "set `entry` to one of: " : "the module has none",
 		             bytes_string(&names));
 	bytes_free(&names);
 	return reflection->entry_point;
 }
 
-static bool evaluate_sides(const struct spirv_module *module, const uint32_t *ids, uint32_t block[3])
+static bool evaluate_sides(const struct spirv_module *module, const uint32_t *ids,
+                           uint32_t block[3])
 {
-	return module_evaluate(module, ids[0], &block[0]) && module_evaluate(module, ids[1], &block[1]) &&
+	return module_evaluate(module, ids[0], &block[0]) &&
+	       module_evaluate(module, ids[1], &block[1]) &&
 	       module_evaluate(module, ids[2], &block[2]);
 }
 
@@ -71,7 +75,8 @@ static bool find_block(const struct reflection *reflection, uint32_t block[3])
 			        evaluate_sides(module, module->definitions[words[1]] + 3, block);
 	}
 	return (known && block[0] && block[1] && block[2]) ||
-	       error_set(reflection->err, ERR_COMPILE, "the workgroup size must be at least 1 a side");
+	       error_set(reflection->err, ERR_COMPILE,
+	                 "the workgroup size must be at least 1 a side");
 }
 
 /* Declared variables count even if unused, so that `args` does not shift while a shader is being
@@ -102,7 +107,8 @@ static struct parameter describe(struct reflection *reflection, enum parameter_k
 	struct parameter parameter = {kind, .type = types_add(&reflection->table, block, member)};
 	struct bytes type_name = {0};
 
-	type_print(module, member == WHOLE ? block : module->definitions[block][2 + member], &type_name);
+	type_print(module, member == WHOLE ? block : module->definitions[block][2 + member],
+	           &type_name);
 	snprintf(parameter.type_name, sizeof(parameter.type_name), "%s", type_name.data);
 	snprintf(parameter.name, sizeof(parameter.name), "%s",
 	         *name || member == WHOLE ? name : module_name(module, block, member));
@@ -115,7 +121,8 @@ static bool is_read_only(const struct spirv_module *module, uint32_t variable, u
 	bool members_are = true;
 
 	for (uint32_t i = 0; i < count_members(module, block); i++)
-		members_are &= module_decoration(module, block, i, SpvDecorationNonWritable) != NULL;
+		members_are &=
+		        module_decoration(module, block, i, SpvDecorationNonWritable) != NULL;
 	return members_are || module_decoration(module, variable, WHOLE, SpvDecorationNonWritable);
 }
 
@@ -132,7 +139,8 @@ static void add_descriptor(struct reflection *reflection, uint32_t variable,
 	size_t count;
 	struct parameter *known = parameters_of(reflection, &count);
 
-	parameter.set = module_decoration_value(module, variable, WHOLE, SpvDecorationDescriptorSet);
+	parameter.set =
+	        module_decoration_value(module, variable, WHOLE, SpvDecorationDescriptorSet);
 	parameter.binding = module_decoration_value(module, variable, WHOLE, SpvDecorationBinding);
 	for (size_t i = 0; i < count; i++) {
 		/* Several views of one buffer are one parameter, which takes any dtype. */
@@ -175,7 +183,8 @@ static bool add_variable(struct reflection *reflection, const uint32_t *instruct
 	case SpvStorageClassWorkgroup:
 		/* Blocks with an explicit layout all start at the same address. */
 		if (module_decoration(module, type, WHOLE, SpvDecorationBlock))
-			reflection->shared_bytes = MAX(reflection->shared_bytes, type_packed_size(module, type));
+			reflection->shared_bytes =
+			        MAX(reflection->shared_bytes, type_packed_size(module, type));
 		else
 			reflection->shared_bytes += type_packed_size(module, type);
 		return true;
@@ -213,7 +222,8 @@ static void add_push_constants(struct reflection *reflection, struct signature *
 		const struct type *type = types_at(&reflection->table, parameter.type);
 
 		parameter.offset = type->offset;
-		signature->value_bytes = MAX(signature->value_bytes, roundup(type->offset + type->size, 4));
+		signature->value_bytes =
+		        MAX(signature->value_bytes, roundup(type->offset + type->size, 4));
 		bytes_append(&reflection->parameters, &parameter, sizeof(parameter));
 	}
 }
@@ -224,7 +234,8 @@ static bool list_parameters(struct reflection *reflection, struct signature *sig
 
 	SPIRV_FOREACH (reflection->module->preamble, instruction)
 		if (spirv_op(instruction) == SpvOpVariable &&
-		    belongs_to_entry(reflection, instruction[2]) && !add_variable(reflection, instruction))
+		    belongs_to_entry(reflection, instruction[2]) &&
+		    !add_variable(reflection, instruction))
 			return false;
 
 	struct parameter *descriptors = parameters_of(reflection, &count);
@@ -242,7 +253,8 @@ bool reflect(const struct spirv_module *module, const char *entry, struct signat
 	struct reflection reflection = {.module = module, .table.module = module, .err = err};
 	struct bytes *types = &reflection.table.types;
 	struct bytes *parameters = &reflection.parameters;
-	bool ok = find_entry_point(&reflection, entry) && find_block(&reflection, signature->block) &&
+	bool ok = find_entry_point(&reflection, entry) &&
+	          find_block(&reflection, signature->block) &&
 	          list_parameters(&reflection, signature);
 
 	signature->symbol = entry;

@@ -5,8 +5,8 @@
 /* Drivers check nothing, and run an invalid module to a wrong result. */
 static bool validate(struct compilation *compilation, struct span binary)
 {
-	spv_context context = spvContextCreate(compilation->request.target >= 13 ? SPV_ENV_VULKAN_1_3
-	                                                                         : SPV_ENV_VULKAN_1_2);
+	spv_context context = spvContextCreate(
+	        compilation->request.target >= 13 ? SPV_ENV_VULKAN_1_3 : SPV_ENV_VULKAN_1_2);
 	spv_validator_options options = spvValidatorOptionsCreate();
 	spv_const_binary_t words = {binary.data, binary.size / sizeof(uint32_t)};
 	spv_diagnostic diagnostic = NULL;
@@ -35,13 +35,15 @@ bool adopt_spirv(struct compilation *compilation, const char *entry, struct span
 	struct spirv_module module;
 
 	binary.data = words;
-	if (binary.size % sizeof(uint32_t) || binary.size < sizeof(uint32_t) || *words != SpvMagicNumber)
+	if (binary.size % sizeof(uint32_t) || binary.size < sizeof(uint32_t) ||
+	    *words != SpvMagicNumber)
 		return error_set(&compilation->err, ERR_COMPILE,
 		                 "this is not SPIR-V, or it is cut short; make some with `glslc`");
 	if (!validate(compilation, binary))
 		return false;
 	module_index(&module, binary, arena);
-	compilation->program = (struct program){.binary = binary, .entries = signature, .n_entries = 1};
+	compilation->program =
+	        (struct program){.binary = binary, .entries = signature, .n_entries = 1};
 	return reflect(&module, entry, signature, &compilation->err);
 }
 

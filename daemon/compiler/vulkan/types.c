@@ -15,7 +15,9 @@ static enum dtype scalar_dtype(const uint32_t *type)
 	unsigned order = __builtin_ctz(type[2] / 8);
 
 	if (spirv_op(type) == SpvOpTypeFloat)
-		return type[2] == 16 ? DTYPE_FLOAT16 : type[2] == 32 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+		return type[2] == 16   ? DTYPE_FLOAT16
+		       : type[2] == 32 ? DTYPE_FLOAT32
+		                       : DTYPE_FLOAT64;
 	return (type[3] ? DTYPE_INT8 : DTYPE_UINT8) + order;
 }
 
@@ -30,7 +32,8 @@ static uint32_t reserve(struct type_table *table, uint32_t count)
 
 	table->failed |= first > MAX_TYPES;
 	for (uint32_t i = 0; i < count; i++)
-		bytes_append(&table->types, &(struct type){TYPE_OPAQUE, .align = 1}, sizeof(struct type));
+		bytes_append(&table->types, &(struct type){TYPE_OPAQUE, .align = 1},
+		             sizeof(struct type));
 	return first;
 }
 
@@ -39,19 +42,21 @@ uint32_t types_add_opaque(struct type_table *table)
 	return reserve(table, 1);
 }
 
-static void fill(struct type_table *table, uint32_t index, uint32_t id, struct matrix_layout layout);
+static void fill(struct type_table *table, uint32_t index, uint32_t id,
+                 struct matrix_layout layout);
 
-static void fill_member(struct type_table *table, uint32_t index, uint32_t struct_id, uint32_t member)
+static void fill_member(struct type_table *table, uint32_t index, uint32_t struct_id,
+                        uint32_t member)
 {
 	const struct spirv_module *module = table->module;
 	struct matrix_layout layout = {
-		module_decoration_value(module, struct_id, member, SpvDecorationMatrixStride),
-		module_decoration(module, struct_id, member, SpvDecorationRowMajor),
+	        module_decoration_value(module, struct_id, member, SpvDecorationMatrixStride),
+	        module_decoration(module, struct_id, member, SpvDecorationRowMajor),
 	};
 
 	fill(table, index, module->definitions[struct_id][2 + member], layout);
 	types_at(table, index)->offset =
-		module_decoration_value(module, struct_id, member, SpvDecorationOffset);
+	        module_decoration_value(module, struct_id, member, SpvDecorationOffset);
 }
 
 static struct type make_struct(struct type_table *table, const uint32_t *type)
@@ -76,8 +81,8 @@ static struct type make_array(struct type_table *table, uint32_t element_id, uin
 	fill(table, inner, element_id, layout);
 	uint32_t size = types_at(table, inner)->size;
 	stride = stride ? stride : size;
-	return (struct type){TYPE_ARRAY,     .size = count ? (count - 1) * stride + size : 0,
-	                     .align = 1,     .count = count,
+	return (struct type){TYPE_ARRAY,       .size = count ? (count - 1) * stride + size : 0,
+	                     .align = 1,       .count = count,
 	                     .stride = stride, .inner = inner};
 }
 
@@ -112,10 +117,12 @@ static struct type make_type(struct type_table *table, uint32_t id, struct matri
 		return make_matrix(table, type, layout);
 	case SpvOpTypeArray:
 	case SpvOpTypeRuntimeArray:
-		table->failed |= spirv_op(type) == SpvOpTypeArray && !module_evaluate(module, type[3], &count);
-		return make_array(table, type[2], count,
-		                  module_decoration_value(module, id, WHOLE, SpvDecorationArrayStride),
-		                  layout);
+		table->failed |= spirv_op(type) == SpvOpTypeArray &&
+		                 !module_evaluate(module, type[3], &count);
+		return make_array(
+		        table, type[2], count,
+		        module_decoration_value(module, id, WHOLE, SpvDecorationArrayStride),
+		        layout);
 	case SpvOpTypeStruct:
 		return make_struct(table, type);
 	case SpvOpTypePointer: /* a buffer reference, which may refer to its own type */
@@ -149,12 +156,12 @@ uint32_t types_add(struct type_table *table, uint32_t struct_id, uint32_t member
 void type_print(const struct spirv_module *module, uint32_t id, struct bytes *out)
 {
 	static const char *const names[DTYPE_COUNT][2] = {
-		[DTYPE_INT8] = {"int8_t", "i8"},        [DTYPE_UINT8] = {"uint8_t", "u8"},
-		[DTYPE_INT16] = {"int16_t", "i16"},     [DTYPE_UINT16] = {"uint16_t", "u16"},
-		[DTYPE_INT32] = {"int", "i"},           [DTYPE_UINT32] = {"uint", "u"},
-		[DTYPE_INT64] = {"int64_t", "i64"},     [DTYPE_UINT64] = {"uint64_t", "u64"},
-		[DTYPE_FLOAT16] = {"float16_t", "f16"}, [DTYPE_FLOAT32] = {"float", ""},
-		[DTYPE_FLOAT64] = {"double", "d"},
+	        [DTYPE_INT8] = {"int8_t", "i8"},        [DTYPE_UINT8] = {"uint8_t", "u8"},
+	        [DTYPE_INT16] = {"int16_t", "i16"},     [DTYPE_UINT16] = {"uint16_t", "u16"},
+	        [DTYPE_INT32] = {"int", "i"},           [DTYPE_UINT32] = {"uint", "u"},
+	        [DTYPE_INT64] = {"int64_t", "i64"},     [DTYPE_UINT64] = {"uint64_t", "u64"},
+	        [DTYPE_FLOAT16] = {"float16_t", "f16"}, [DTYPE_FLOAT32] = {"float", ""},
+	        [DTYPE_FLOAT64] = {"double", "d"},
 	};
 	const uint32_t *const *types = module->definitions;
 	const uint32_t *type = types[id];
@@ -169,8 +176,8 @@ void type_print(const struct spirv_module *module, uint32_t id, struct bytes *ou
 		bytes_printf(out, "%svec%u", names[scalar_dtype(types[type[2]])][1], type[3]);
 		break;
 	case SpvOpTypeMatrix:
-		bytes_printf(out, "%smat%ux%u", names[scalar_dtype(types[types[type[2]][2]])][1], type[3],
-		             types[type[2]][3]);
+		bytes_printf(out, "%smat%ux%u", names[scalar_dtype(types[types[type[2]][2]])][1],
+		             type[3], types[type[2]][3]);
 		break;
 	case SpvOpTypeArray:
 	case SpvOpTypeRuntimeArray:
@@ -184,8 +191,9 @@ void type_print(const struct spirv_module *module, uint32_t id, struct bytes *ou
 		bytes_printf(out, "%s *", module_name(module, type[3], WHOLE));
 		break;
 	default:
-		bytes_append_string(out, *module_name(module, id, WHOLE) ? module_name(module, id, WHOLE)
-		                                                         : "struct");
+		bytes_append_string(out, *module_name(module, id, WHOLE)
+		                                 ? module_name(module, id, WHOLE)
+		                                 : "struct");
 	}
 }
 

@@ -30,19 +30,21 @@ static void cuda_free(UNUSED struct context *context, struct memory *memory)
 	free(memory);
 }
 
-static bool cuda_copy(struct context *context, struct slice to, struct slice from, struct error *err)
+static bool cuda_copy(struct context *context, struct slice to, struct slice from,
+                      struct error *err)
 {
 	CUstream stream = cuda_context(context)->stream;
 	CUresult result;
 
 	if (from.memory->host)
-		result = driver.cuMemcpyHtoDAsync(cuda_address(to), (char *)from.memory->host + from.offset,
-		                                  to.size, stream);
+		result = driver.cuMemcpyHtoDAsync(
+		        cuda_address(to), (char *)from.memory->host + from.offset, to.size, stream);
 	else if (to.memory->host)
-		result = driver.cuMemcpyDtoHAsync((char *)to.memory->host + to.offset, cuda_address(from),
-		                                  to.size, stream);
+		result = driver.cuMemcpyDtoHAsync((char *)to.memory->host + to.offset,
+		                                  cuda_address(from), to.size, stream);
 	else
-		result = driver.cuMemcpyDtoDAsync(cuda_address(to), cuda_address(from), to.size, stream);
+		result = driver.cuMemcpyDtoDAsync(cuda_address(to), cuda_address(from), to.size,
+		                                  stream);
 	return cuda_ok(result, "copy memory", err);
 }
 
@@ -71,16 +73,16 @@ static bool cuda_finish(struct context *context, struct error *err)
 }
 
 const struct backend cuda_backend = {
-	.discover = cuda_discover,
-	.open = cuda_open,
-	.allocate = cuda_allocate,
-	.free = cuda_free,
-	.load = cuda_load,
-	.unload = cuda_unload,
-	.variable = cuda_variable,
-	.copy = cuda_copy,
-	.fill = cuda_fill,
-	.launch = cuda_launch,
-	.finish = cuda_finish,
-	.take_printed = cuda_take_printed,
+        .discover = cuda_discover,
+        .open = cuda_open,
+        .allocate = cuda_allocate,
+        .free = cuda_free,
+        .load = cuda_load,
+        .unload = cuda_unload,
+        .variable = cuda_variable,
+        .copy = cuda_copy,
+        .fill = cuda_fill,
+        .launch = cuda_launch,
+        .finish = cuda_finish,
+        .take_printed = cuda_take_printed,
 };

@@ -35,10 +35,12 @@ static bool describe(int ordinal, CUdevice *handle, struct device_info *info, st
 	info->warp_size = attribute(device, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
 	info->max_threads = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
 	for (int axis = 0; axis < 3; axis++) {
-		info->max_block[axis] = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
+		info->max_block[axis] =
+		        attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
 		info->max_grid[axis] = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
 	}
-	info->max_shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+	info->max_shared_bytes =
+	        attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
 	info->max_value_bytes = MAX_PARAMETER_BYTES;
 	info->max_buffer_bytes = info->memory_bytes = memory;
 	return true;
@@ -76,17 +78,20 @@ struct context *cuda_open(const struct device_info *info, struct error *err)
 	CUdevice device;
 	int ordinal = 0;
 
-	cuda = (struct cuda_context){.base.backend = &cuda_backend, .printed = -1};
+	cuda = (struct cuda_context){.base = {&cuda_backend, .alignment = SLICE_ALIGNMENT},
+	                             .printed = -1};
 	do {
 		if (!describe(ordinal++, &device, &cuda.base.info, err))
 			return NULL;
 	} while (memcmp(cuda.base.info.uuid, info->uuid, UUID_SIZE) != 0);
 
-	bool ok = cuda_ok(driver.cuDevicePrimaryCtxRetain(&primary, device), "make a context", err) &&
-	          cuda_ok(driver.cuCtxSetCurrent(primary), "enter the context", err) &&
-	          cuda_ok(driver.cuStreamCreate(&cuda.stream, CU_STREAM_DEFAULT), "make a stream", err) &&
-	          cuda_ok(driver.cuEventCreate(&cuda.wake_up,
-	                                       CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
-	                  "make an event", err);
+	bool ok =
+	        cuda_ok(driver.cuDevicePrimaryCtxRetain(&primary, device), "make a context", err) &&
+	        cuda_ok(driver.cuCtxSetCurrent(primary), "enter the context", err) &&
+	        cuda_ok(driver.cuStreamCreate(&cuda.stream, CU_STREAM_DEFAULT), "make a stream",
+	                err) &&
+	        cuda_ok(driver.cuEventCreate(&cuda.wake_up,
+	                                     CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
+	                "make an event", err);
 	return ok ? &cuda.base : NULL;
 }

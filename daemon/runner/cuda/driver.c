@@ -6,7 +6,7 @@ bool driver_load(struct error *err)
 {
 	static const struct import imports[] = {
 #define X(function) IMPORT(driver, function),
-		DRIVER_FUNCTIONS(X)
+	        DRIVER_FUNCTIONS(X)
 #undef X
 	};
 

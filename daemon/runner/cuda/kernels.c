@@ -30,13 +30,16 @@ void cuda_unload(UNUSED struct context *context, struct module *base)
 static bool find_function(CUmodule module, const char *symbol, struct cuda_function *function,
                           struct error *err)
 {
-	if (!cuda_ok(driver.cuModuleGetFunction(&function->handle, module, symbol), "load the kernel", err))
+	if (!cuda_ok(driver.cuModuleGetFunction(&function->handle, module, symbol),
+	             "load the kernel", err))
 		return false;
 	driver.cuFuncGetAttribute(&function->max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
 	                          function->handle);
-	driver.cuFuncGetAttribute(&function->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function->handle);
+	driver.cuFuncGetAttribute(&function->registers, CU_FUNC_ATTRIBUTE_NUM_REGS,
+	                          function->handle);
 	driver.cuFuncGetAttribute(&function->max_dynamic_shared,
-	                          CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function->handle);
+	                          CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+	                          function->handle);
 	return true;
 }
 
@@ -45,7 +48,8 @@ static bool find_symbols(struct cuda_module *module, struct error *err)
 	const struct program *program = module->base.program;
 
 	for (size_t i = 0; i < program->n_entries; i++)
-		if (!find_function(module->handle, program->entries[i].symbol, &module->functions[i], err))
+		if (!find_function(module->handle, program->entries[i].symbol,
+		                   &module->functions[i], err))
 			return false;
 	for (size_t i = 0; i < program->n_variables; i++) {
 		struct cuda_memory *variable = &module->variables[i];
@@ -66,8 +70,10 @@ struct module *cuda_load(struct context *context, const struct program *program,
 	module->base.program = program;
 	module->functions = allocate(program->n_entries * sizeof(*module->functions));
 	module->variables = allocate(program->n_variables * sizeof(*module->variables));
-	if (((program->flags & PROGRAM_PRINTS) && !cuda_catch_printed(cuda_context(context), err)) ||
-	    !cuda_ok(driver.cuModuleLoadData(&module->handle, program->binary.data), "load the code", err) ||
+	if (((program->flags & PROGRAM_PRINTS) &&
+	     !cuda_catch_printed(cuda_context(context), err)) ||
+	    !cuda_ok(driver.cuModuleLoadData(&module->handle, program->binary.data),
+	             "load the code", err) ||
 	    !find_symbols(module, err)) {
 		cuda_unload(context, &module->base);
 		return NULL;
@@ -87,15 +93,18 @@ static bool admit_shape(struct cuda_function *function, const struct plan_launch
 	int shared = (int)shape->shared_bytes;
 
 	if (threads > function->max_threads)
-		return error_set(err, ERR_LIMIT,
-		                 "the block has %d threads, but this kernel's largest has %d, by its %d "
-		                 "registers a thread or its __launch_bounds__",
-		                 threads, function->max_threads, function->registers);
+		return error_set(
+		        err, ERR_LIMIT,
+		        "the block has %d threads, but this kernel's largest has %d, by its %d "
+		        "registers a thread or its __launch_bounds__",
+		        threads, function->max_threads, function->registers);
 	if (shared <= function->max_dynamic_shared)
 		return true;
-	if (driver.cuFuncSetAttribute(function->handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+	if (driver.cuFuncSetAttribute(function->handle,
+	                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
 	                              shared) != CUDA_SUCCESS)
-		return error_set(err, ERR_LIMIT, "this kernel cannot have %d bytes of dynamic shared memory",
+		return error_set(err, ERR_LIMIT,
+		                 "this kernel cannot have %d bytes of dynamic shared memory",
 		                 shared);
 	function->max_dynamic_shared = shared;
 	return true;
@@ -106,12 +115,13 @@ static void **lay_out_parameters(struct cuda_context *cuda, const struct launch 
 {
 	const struct signature *signature = &launch->module->program->entries[launch->entry];
 	char *values = bytes_reserve(&cuda->values, signature->value_bytes);
-	void **pointers = (void **)bytes_reserve(&cuda->pointers, signature->n_parameters * sizeof(void *));
+	void **pointers =
+	        (void **)bytes_reserve(&cuda->pointers, signature->n_parameters * sizeof(void *));
 
 	memcpy(values, launch->values, signature->value_bytes);
 	for (size_t i = 0; i < launch->shape->n_bindings; i++)
-		memcpy(values + launch->bindings[i].address, &(CUdeviceptr){cuda_address(launch->slices[i])},
-		       sizeof(CUdeviceptr));
+		memcpy(values + launch->bindings[i].address,
+		       &(CUdeviceptr){cuda_address(launch->slices[i])}, sizeof(CUdeviceptr));
 	for (size_t i = 0; i < signature->n_parameters; i++)
 		pointers[i] = values + signature->parameters[i].offset;
 	return pointers;
@@ -120,19 +130,21 @@ static void **lay_out_parameters(struct cuda_context *cuda, const struct launch 
 bool cuda_launch(struct context *context, const struct launch *launch, struct error *err)
 {
 	struct cuda_context *cuda = cuda_context(context);
-	struct cuda_function *function = &((struct cuda_module *)launch->module)->functions[launch->entry];
+	struct cuda_function *function =
+	        &((struct cuda_module *)launch->module)->functions[launch->entry];
 	const struct plan_launch *shape = launch->shape;
 	CUlaunchConfig config = {
-		shape->grid[0],  shape->grid[1],  shape->grid[2],      shape->block[0],
-		shape->block[1], shape->block[2], shape->shared_bytes, .hStream = cuda->stream,
+	        shape->grid[0],  shape->grid[1],  shape->grid[2],      shape->block[0],
+	        shape->block[1], shape->block[2], shape->shared_bytes, .hStream = cuda->stream,
 	};
 
 	if (!admit_shape(function, shape, err))
 		return false;
-	CUresult result =
-		driver.cuLaunchKernelEx(&config, function->handle, lay_out_parameters(cuda, launch), NULL);
+	CUresult result = driver.cuLaunchKernelEx(&config, function->handle,
+	                                          lay_out_parameters(cuda, launch), NULL);
 	if (result == CUDA_ERROR_INVALID_VALUE)
 		return error_set(err, ERR_INVALID,
-		                 "the driver refuses this launch; check the block against what the kernel requires");
+		                 "the driver refuses this launch; check the block against what the "
+		                 "kernel requires");
 	return cuda_ok(result, "launch the kernel", err);
 }

@@ -22,8 +22,8 @@ bool cuda_catch_printed(struct cuda_context *cuda, struct error *err)
 	/* The seal makes a flood's writes fail instead of filling the memory. */
 	cuda->printed = memfd_create("gpud-printed", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (cuda->printed < 0 || ftruncate(cuda->printed, 2 * MAX_PRINTED_BYTES) ||
-	    fcntl(cuda->printed, F_ADD_SEALS, F_SEAL_GROW) || dup2(cuda->printed, STDOUT_FILENO) < 0 ||
-	    dup2(cuda->printed, STDERR_FILENO) < 0)
+	    fcntl(cuda->printed, F_ADD_SEALS, F_SEAL_GROW) ||
+	    dup2(cuda->printed, STDOUT_FILENO) < 0 || dup2(cuda->printed, STDERR_FILENO) < 0)
 		return error_set(err, ERR_INTERNAL, "cannot catch what kernels print: %m");
 	return true;
 }
@@ -41,6 +41,7 @@ void cuda_take_printed(struct context *context, struct bytes *printed)
 	if (file_read_at(cuda->printed, bytes_reserve(printed, size), size, 0))
 		bytes_commit(printed, size);
 	if (written > size)
-		bytes_printf(printed, "\n[the output is cut: only %zu bytes of it are shown]\n", size);
+		bytes_printf(printed, "\n[the output is cut: only %zu bytes of it are shown]\n",
+		             size);
 	lseek(cuda->printed, 0, SEEK_SET);
 }

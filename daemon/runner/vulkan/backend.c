@@ -6,8 +6,9 @@ bool vulkan_ok(VkResult result, const char *doing, struct error *err)
 	case VK_SUCCESS:
 		return true;
 	case VK_ERROR_DEVICE_LOST:
-		return error_set(err, ERR_FAULT,
-		                 "the kernel crashed: the device was lost, as it is after a bad address");
+		return error_set(
+		        err, ERR_FAULT,
+		        "the kernel crashed: the device was lost, as it is after a bad address");
 	case VK_ERROR_OUT_OF_HOST_MEMORY:
 	case VK_ERROR_OUT_OF_DEVICE_MEMORY:
 		return error_set(err, ERR_OUT_OF_MEMORY, "cannot %s: out of memory", doing);
@@ -17,14 +18,14 @@ bool vulkan_ok(VkResult result, const char *doing, struct error *err)
 }
 
 const struct backend vulkan_backend = {
-	.discover = vulkan_discover,
-	.open = vulkan_open,
-	.allocate = vulkan_allocate,
-	.free = vulkan_free,
-	.load = vulkan_load,
-	.unload = vulkan_unload,
-	.copy = vulkan_copy,
-	.fill = vulkan_fill,
-	.launch = vulkan_launch,
-	.finish = vulkan_finish,
+        .discover = vulkan_discover,
+        .open = vulkan_open,
+        .allocate = vulkan_allocate,
+        .free = vulkan_free,
+        .load = vulkan_load,
+        .unload = vulkan_unload,
+        .copy = vulkan_copy,
+        .fill = vulkan_fill,
+        .launch = vulkan_launch,
+        .finish = vulkan_finish,
 };

@@ -2,23 +2,25 @@
 #include "daemon/runner/vulkan/context.h"
 #include "daemon/runner/vulkan/loop_guard.h"
 
-/* Waking from vkWaitForFences() costs 25 us, which short jobs would feel. */
-#define POLL_NS (5 * NS_PER_MS)
+/* Waking from vkWaitForFences() costs 25 us, which short jobs would feel. But NVIDIA's driver
+ * reports a fault, some 3 ms after it, only to a thread that is already in that call. */
+#define POLL_NS NS_PER_MS
 
 bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err)
 {
 	VkDevice device = vulkan->device;
 	VkCommandPoolCreateInfo pool = {
-		.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-		.flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
-		.queueFamilyIndex = queue_family,
+	        .sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+	        .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
+	        .queueFamilyIndex = queue_family,
 	};
-	const VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BATCH_DESCRIPTORS}};
+	const VkDescriptorPoolSize sizes[] = {
+	        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BATCH_DESCRIPTORS}};
 	VkDescriptorPoolCreateInfo descriptors = {
-		.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-		.maxSets = BATCH_LAUNCHES * MAX_SETS,
-		.poolSizeCount = ARRAY_LENGTH(sizes),
-		.pPoolSizes = sizes,
+	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+	        .maxSets = BATCH_LAUNCHES * MAX_SETS,
+	        .poolSizeCount = ARRAY_LENGTH(sizes),
+	        .pPoolSizes = sizes,
 	};
 	VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
 
@@ -26,9 +28,9 @@ bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, s
 	               "make a command pool", err))
 		return false;
 	VkCommandBufferAllocateInfo commands = {
-		.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-		.commandPool = vulkan->command_pool,
-		.commandBufferCount = 1,
+	        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+	        .commandPool = vulkan->command_pool,
+	        .commandBufferCount = 1,
 	};
 	return vulkan_ok(vkAllocateCommandBuffers(device, &commands, &vulkan->commands),
 	                 "make a command buffer", err) &&
@@ -38,33 +40,35 @@ bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, s
 }
 
 static const VkPipelineStageFlags device_stages =
-	VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+        VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 
 static void add_barrier(const struct vulkan_context *vulkan, VkPipelineStageFlags stages,
                         VkAccessFlags access)
 {
 	VkMemoryBarrier barrier = {
-		.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-		.srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
-		.dstAccessMask = access,
+	        .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+	        .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
+	        .dstAccessMask = access,
 	};
 
-	vkCmdPipelineBarrier(vulkan->commands, device_stages, stages, 0, 1, &barrier, 0, NULL, 0, NULL);
+	vkCmdPipelineBarrier(vulkan->commands, device_stages, stages, 0, 1, &barrier, 0, NULL, 0,
+	                     NULL);
 }
 
 bool vulkan_begin_command(struct vulkan_context *vulkan, struct error *err)
 {
 	VkCommandBufferBeginInfo begin = {
-		.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-		.flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
+	        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+	        .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
 	};
 
 	/* The wait for the last batch has already ordered the first command. */
 	if (vulkan->is_recording)
-		add_barrier(vulkan, device_stages, VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT);
+		add_barrier(vulkan, device_stages,
+		            VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT);
 	else
-		vulkan->is_recording =
-			vulkan_ok(vkBeginCommandBuffer(vulkan->commands, &begin), "record commands", err);
+		vulkan->is_recording = vulkan_ok(vkBeginCommandBuffer(vulkan->commands, &begin),
+		                                 "record commands", err);
 	return vulkan->is_recording;
 }
 
@@ -86,17 +90,17 @@ bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, str
 
 	if (!vulkan_begin_command(vulkan, err))
 		return false;
-	vkCmdFillBuffer(vulkan->commands, vulkan_memory(slice.memory)->buffer, slice.offset, slice.size,
-	                word);
+	vkCmdFillBuffer(vulkan->commands, vulkan_memory(slice.memory)->buffer, slice.offset,
+	                slice.size, word);
 	return true;
 }
 
 static VkResult submit_and_wait(const struct vulkan_context *vulkan)
 {
 	VkSubmitInfo submission = {
-		.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-		.commandBufferCount = 1,
-		.pCommandBuffers = &vulkan->commands,
+	        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+	        .commandBufferCount = 1,
+	        .pCommandBuffers = &vulkan->commands,
 	};
 	VkResult result = vkEndCommandBuffer(vulkan->commands);
 
@@ -107,12 +111,11 @@ static VkResult submit_and_wait(const struct vulkan_context *vulkan)
 
 	/* A CPU device needs the core that polling would take. */
 	uint64_t sleep_at = vulkan->base.info.kind == DEVICE_CPU ? 0 : monotonic_ns() + POLL_NS;
-	/* Short waits, because NVIDIA's driver notices a fault only between them. */
 	do
-		result = monotonic_ns() < sleep_at
-		                 ? vkGetFenceStatus(vulkan->device, vulkan->fence)
-		                 : vkWaitForFences(vulkan->device, 1, &vulkan->fence, true, NS_PER_MS);
-	while (result == VK_NOT_READY || result == VK_TIMEOUT);
+		result = vkGetFenceStatus(vulkan->device, vulkan->fence);
+	while (result == VK_NOT_READY && monotonic_ns() < sleep_at);
+	if (result == VK_NOT_READY)
+		result = vkWaitForFences(vulkan->device, 1, &vulkan->fence, true, UINT64_MAX);
 	return result;
 }
 

@@ -4,7 +4,7 @@
 #include "daemon/runner/vulkan/context.h"
 #include "daemon/runner/vulkan/loop_guard.h"
 
-enum { MAX_DEVICES = 64, MAX_QUEUE_FAMILIES = 16 };
+enum { MAX_DEVICES = 64, MAX_QUEUE_FAMILIES = 16, WIDEST_VECTOR = 32 };
 
 static VkPhysicalDevice physical_devices[MAX_DEVICES];
 static uint32_t n_physical_devices;
@@ -31,9 +31,10 @@ static bool find_queue_family(VkPhysicalDevice physical, uint32_t *family)
 static bool query_properties(VkPhysicalDevice physical, struct properties *properties)
 {
 	*properties = (struct properties){
-		{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &properties->v11},
-		{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &properties->v12},
-		{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES},
+	        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &properties->v11},
+	        {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES,
+	         .pNext = &properties->v12},
+	        {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES},
 	};
 	vkGetPhysicalDeviceProperties(physical, &properties->v10.properties);
 	if (properties->v10.properties.apiVersion < VK_API_VERSION_1_2)
@@ -59,17 +60,17 @@ static struct device_info describe(VkPhysicalDevice physical, const struct prope
 	const VkPhysicalDeviceProperties *basics = &properties->v10.properties;
 	const VkPhysicalDeviceLimits *limits = &basics->limits;
 	struct device_info info = {
-		.kind = basics->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? DEVICE_CPU : DEVICE_GPU,
-		.vendor = basics->vendorID,
-		.target = basics->apiVersion >= VK_API_VERSION_1_3 ? 13 : 12,
-		.warp_size = properties->v11.subgroupSize,
-		.max_threads = limits->maxComputeWorkGroupInvocations,
-		.max_shared_bytes = limits->maxComputeSharedMemorySize,
-		.max_value_bytes = limits->maxPushConstantsSize,
-		.offset_alignment = limits->minStorageBufferOffsetAlignment,
-		.max_buffer_bytes =
-			MIN(limits->maxStorageBufferRange, properties->v11.maxMemoryAllocationSize),
-		.memory_bytes = largest_local_heap(physical),
+	        .kind = basics->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? DEVICE_CPU : DEVICE_GPU,
+	        .vendor = basics->vendorID,
+	        .target = basics->apiVersion >= VK_API_VERSION_1_3 ? 13 : 12,
+	        .warp_size = properties->v11.subgroupSize,
+	        .max_threads = limits->maxComputeWorkGroupInvocations,
+	        .max_shared_bytes = limits->maxComputeSharedMemorySize,
+	        .max_value_bytes = limits->maxPushConstantsSize,
+	        .offset_alignment = limits->minStorageBufferOffsetAlignment,
+	        .max_buffer_bytes =
+	                MIN(limits->maxStorageBufferRange, properties->v11.maxMemoryAllocationSize),
+	        .memory_bytes = largest_local_heap(physical),
 	};
 
 	memcpy(info.uuid, properties->v11.deviceUUID, UUID_SIZE);
@@ -82,13 +83,13 @@ static struct device_info describe(VkPhysicalDevice physical, const struct prope
 bool vulkan_discover(struct bytes *infos, struct error *err)
 {
 	VkApplicationInfo application = {
-		.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-		.pApplicationName = "gpud",
-		.apiVersion = VK_API_VERSION_1_3,
+	        .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+	        .pApplicationName = "gpud",
+	        .apiVersion = VK_API_VERSION_1_3,
 	};
 	VkInstanceCreateInfo creation = {
-		.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-		.pApplicationInfo = &application,
+	        .sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+	        .pApplicationInfo = &application,
 	};
 	VkInstance instance;
 
@@ -123,20 +124,20 @@ bool vulkan_discover(struct bytes *infos, struct error *err)
 static bool create_device(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err)
 {
 	VkDeviceQueueCreateInfo queue = {
-		.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-		.queueFamilyIndex = queue_family,
-		.queueCount = 1,
-		.pQueuePriorities = &(float){1},
+	        .sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+	        .queueFamilyIndex = queue_family,
+	        .queueCount = 1,
+	        .pQueuePriorities = &(float){1},
 	};
 
 	features_query(vulkan->physical, &vulkan->features);
 	VkDeviceCreateInfo creation = {
-		.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-		.pNext = &vulkan->features.v10,
-		.queueCreateInfoCount = 1,
-		.pQueueCreateInfos = &queue,
-		.enabledExtensionCount = vulkan->features.n_extensions,
-		.ppEnabledExtensionNames = vulkan->features.extensions,
+	        .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+	        .pNext = &vulkan->features.v10,
+	        .queueCreateInfoCount = 1,
+	        .pQueueCreateInfos = &queue,
+	        .enabledExtensionCount = vulkan->features.n_extensions,
+	        .ppEnabledExtensionNames = vulkan->features.extensions,
 	};
 	if (!vulkan_ok(vkCreateDevice(vulkan->physical, &creation, NULL, &vulkan->device),
 	               "open the device", err))
@@ -157,13 +158,15 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 	       memcmp(properties.v11.deviceUUID, info->uuid, UUID_SIZE) != 0)
 		index++;
 	vulkan = (struct vulkan_context){
-		.base = {&vulkan_backend, *info},
-		.physical = physical_devices[index],
-		.limits = properties.v10.properties.limits,
+	        /* Tight, because every byte that the CPU writes to the device costs time. */
+	        .base = {&vulkan_backend, *info, MAX(info->offset_alignment, WIDEST_VECTOR)},
+	        .physical = physical_devices[index],
+	        .limits = properties.v10.properties.limits,
 	};
 	vkGetPhysicalDeviceMemoryProperties(vulkan.physical, &vulkan.memory_types);
 	find_queue_family(vulkan.physical, &queue_family);
-	if (!create_device(&vulkan, queue_family, err) || !vulkan_init_batches(&vulkan, queue_family, err))
+	if (!create_device(&vulkan, queue_family, err) ||
+	    !vulkan_init_batches(&vulkan, queue_family, err))
 		return NULL;
 
 	vulkan.nothing = vulkan_allocate(context, MEMORY_DEVICE, SLICE_ALIGNMENT, err);
@@ -172,7 +175,7 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 		return NULL;
 	if (properties.v12.driverID != VK_DRIVER_ID_MESA_LLVMPIPE)
 		return context;
-	vulkan.verdicts =
-		vulkan_allocate(context, MEMORY_HOST, BATCH_LAUNCHES * sizeof(struct loop_verdict), err);
+	vulkan.verdicts = vulkan_allocate(context, MEMORY_HOST,
+	                                  BATCH_LAUNCHES * sizeof(struct loop_verdict), err);
 	return vulkan.verdicts ? context : NULL;
 }

@@ -13,14 +13,17 @@ static const struct {
 	size_t offset; /* of its features, or 0 if it has none */
 	VkStructureType type;
 } extensions[] = {
-	{"VK_EXT_shader_atomic_float", AT(atomic_float), STRUCTURE(SHADER_ATOMIC_FLOAT_FEATURES_EXT)},
-	{"VK_EXT_shader_atomic_float2", AT(atomic_float2), STRUCTURE(SHADER_ATOMIC_FLOAT_2_FEATURES_EXT)},
-	{"VK_KHR_shader_clock", AT(clock), STRUCTURE(SHADER_CLOCK_FEATURES_KHR)},
-	{"VK_NV_cooperative_matrix", AT(cooperative_matrix), STRUCTURE(COOPERATIVE_MATRIX_FEATURES_NV)},
-	{"VK_KHR_workgroup_memory_explicit_layout", AT(explicit_layout),
-	 STRUCTURE(WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR)},
-	{"VK_KHR_shader_subgroup_uniform_control_flow", AT(uniform_control_flow),
-	 STRUCTURE(SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR)},
+        {"VK_EXT_shader_atomic_float", AT(atomic_float),
+         STRUCTURE(SHADER_ATOMIC_FLOAT_FEATURES_EXT)},
+        {"VK_EXT_shader_atomic_float2", AT(atomic_float2),
+         STRUCTURE(SHADER_ATOMIC_FLOAT_2_FEATURES_EXT)},
+        {"VK_KHR_shader_clock", AT(clock), STRUCTURE(SHADER_CLOCK_FEATURES_KHR)},
+        {"VK_NV_cooperative_matrix", AT(cooperative_matrix),
+         STRUCTURE(COOPERATIVE_MATRIX_FEATURES_NV)},
+        {"VK_KHR_workgroup_memory_explicit_layout", AT(explicit_layout),
+         STRUCTURE(WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR)},
+        {"VK_KHR_shader_subgroup_uniform_control_flow", AT(uniform_control_flow),
+         STRUCTURE(SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR)},
 };
 
 /* A capability is there if the word at `offset` has a bit of `mask`, or if there is no mask. */
@@ -30,64 +33,77 @@ static const struct {
 	SpvCapability capability;
 	uint32_t mask;
 } capabilities[] = {
-#define ALWAYS(name) {#name, 0, SpvCapability##name, 0}
-#define FEATURE(name, field) {#name, AT(field), SpvCapability##name, VK_TRUE}
-#define SUBGROUP(name, bit) \
-	{"GroupNonUniform" #name, AT(subgroup_operations), SpvCapabilityGroupNonUniform##name, \
-	 VK_SUBGROUP_FEATURE_##bit##_BIT}
-	ALWAYS(Matrix),
-	ALWAYS(Shader),
-	ALWAYS(ImageQuery),
-	ALWAYS(Image1D),
-	ALWAYS(ImageBuffer),
-	ALWAYS(StorageImageExtendedFormats),
-	ALWAYS(DeviceGroup),
-	ALWAYS(ShaderNonUniform),
-	FEATURE(Float64, v10.features.shaderFloat64),
-	FEATURE(Int64, v10.features.shaderInt64),
-	FEATURE(Int16, v10.features.shaderInt16),
-	FEATURE(StorageBufferArrayDynamicIndexing, v10.features.shaderStorageBufferArrayDynamicIndexing),
-	FEATURE(UniformBufferArrayDynamicIndexing, v10.features.shaderUniformBufferArrayDynamicIndexing),
-	FEATURE(StorageImageArrayDynamicIndexing, v10.features.shaderStorageImageArrayDynamicIndexing),
-	FEATURE(StorageImageReadWithoutFormat, v10.features.shaderStorageImageReadWithoutFormat),
-	FEATURE(StorageImageWriteWithoutFormat, v10.features.shaderStorageImageWriteWithoutFormat),
-	FEATURE(StorageBuffer16BitAccess, v11.storageBuffer16BitAccess),
-	FEATURE(UniformAndStorageBuffer16BitAccess, v11.uniformAndStorageBuffer16BitAccess),
-	FEATURE(StoragePushConstant16, v11.storagePushConstant16),
-	FEATURE(VariablePointersStorageBuffer, v11.variablePointersStorageBuffer),
-	FEATURE(VariablePointers, v11.variablePointers),
-	FEATURE(Float16, v12.shaderFloat16),
-	FEATURE(Int8, v12.shaderInt8),
-	FEATURE(Int64Atomics, v12.shaderBufferInt64Atomics),
-	FEATURE(StorageBuffer8BitAccess, v12.storageBuffer8BitAccess),
-	FEATURE(UniformAndStorageBuffer8BitAccess, v12.uniformAndStorageBuffer8BitAccess),
-	FEATURE(StoragePushConstant8, v12.storagePushConstant8),
-	FEATURE(RuntimeDescriptorArray, v12.runtimeDescriptorArray),
-	FEATURE(StorageBufferArrayNonUniformIndexing, v12.shaderStorageBufferArrayNonUniformIndexing),
-	FEATURE(UniformBufferArrayNonUniformIndexing, v12.shaderUniformBufferArrayNonUniformIndexing),
-	FEATURE(StorageImageArrayNonUniformIndexing, v12.shaderStorageImageArrayNonUniformIndexing),
-	FEATURE(VulkanMemoryModel, v12.vulkanMemoryModel),
-	FEATURE(VulkanMemoryModelDeviceScope, v12.vulkanMemoryModelDeviceScope),
-	FEATURE(PhysicalStorageBufferAddresses, v12.bufferDeviceAddress),
-	FEATURE(DotProduct, v13.shaderIntegerDotProduct),
-	FEATURE(DotProductInputAll, v13.shaderIntegerDotProduct),
-	FEATURE(DotProductInput4x8Bit, v13.shaderIntegerDotProduct),
-	FEATURE(DotProductInput4x8BitPacked, v13.shaderIntegerDotProduct),
-	FEATURE(AtomicFloat32AddEXT, atomic_float.shaderBufferFloat32AtomicAdd),
-	FEATURE(AtomicFloat64AddEXT, atomic_float.shaderBufferFloat64AtomicAdd),
-	FEATURE(AtomicFloat16AddEXT, atomic_float2.shaderBufferFloat16AtomicAdd),
-	FEATURE(AtomicFloat32MinMaxEXT, atomic_float2.shaderBufferFloat32AtomicMinMax),
-	FEATURE(ShaderClockKHR, clock.shaderSubgroupClock),
-	FEATURE(CooperativeMatrixNV, cooperative_matrix.cooperativeMatrix),
-	FEATURE(WorkgroupMemoryExplicitLayoutKHR, explicit_layout.workgroupMemoryExplicitLayout),
-	SUBGROUP(, BASIC),
-	SUBGROUP(Vote, VOTE),
-	SUBGROUP(Arithmetic, ARITHMETIC),
-	SUBGROUP(Ballot, BALLOT),
-	SUBGROUP(Shuffle, SHUFFLE),
-	SUBGROUP(ShuffleRelative, SHUFFLE_RELATIVE),
-	SUBGROUP(Clustered, CLUSTERED),
-	SUBGROUP(Quad, QUAD),
+#define ALWAYS(name)                             \
+	{                                        \
+#name, 0, SpvCapability##name, 0 \
+	}
+#define FEATURE(name, field)                                   \
+	{                                                      \
+#name, AT(field), SpvCapability##name, VK_TRUE \
+	}
+#define SUBGROUP(name, bit)                                                                 \
+	{                                                                                   \
+		"GroupNonUniform" #name, AT(subgroup_operations),                           \
+		        SpvCapabilityGroupNonUniform##name, VK_SUBGROUP_FEATURE_##bit##_BIT \
+	}
+        ALWAYS(Matrix),
+        ALWAYS(Shader),
+        ALWAYS(ImageQuery),
+        ALWAYS(Image1D),
+        ALWAYS(ImageBuffer),
+        ALWAYS(StorageImageExtendedFormats),
+        ALWAYS(DeviceGroup),
+        ALWAYS(ShaderNonUniform),
+        FEATURE(Float64, v10.features.shaderFloat64),
+        FEATURE(Int64, v10.features.shaderInt64),
+        FEATURE(Int16, v10.features.shaderInt16),
+        FEATURE(StorageBufferArrayDynamicIndexing,
+                v10.features.shaderStorageBufferArrayDynamicIndexing),
+        FEATURE(UniformBufferArrayDynamicIndexing,
+                v10.features.shaderUniformBufferArrayDynamicIndexing),
+        FEATURE(StorageImageArrayDynamicIndexing,
+                v10.features.shaderStorageImageArrayDynamicIndexing),
+        FEATURE(StorageImageReadWithoutFormat, v10.features.shaderStorageImageReadWithoutFormat),
+        FEATURE(StorageImageWriteWithoutFormat, v10.features.shaderStorageImageWriteWithoutFormat),
+        FEATURE(StorageBuffer16BitAccess, v11.storageBuffer16BitAccess),
+        FEATURE(UniformAndStorageBuffer16BitAccess, v11.uniformAndStorageBuffer16BitAccess),
+        FEATURE(StoragePushConstant16, v11.storagePushConstant16),
+        FEATURE(VariablePointersStorageBuffer, v11.variablePointersStorageBuffer),
+        FEATURE(VariablePointers, v11.variablePointers),
+        FEATURE(Float16, v12.shaderFloat16),
+        FEATURE(Int8, v12.shaderInt8),
+        FEATURE(Int64Atomics, v12.shaderBufferInt64Atomics),
+        FEATURE(StorageBuffer8BitAccess, v12.storageBuffer8BitAccess),
+        FEATURE(UniformAndStorageBuffer8BitAccess, v12.uniformAndStorageBuffer8BitAccess),
+        FEATURE(StoragePushConstant8, v12.storagePushConstant8),
+        FEATURE(RuntimeDescriptorArray, v12.runtimeDescriptorArray),
+        FEATURE(StorageBufferArrayNonUniformIndexing,
+                v12.shaderStorageBufferArrayNonUniformIndexing),
+        FEATURE(UniformBufferArrayNonUniformIndexing,
+                v12.shaderUniformBufferArrayNonUniformIndexing),
+        FEATURE(StorageImageArrayNonUniformIndexing, v12.shaderStorageImageArrayNonUniformIndexing),
+        FEATURE(VulkanMemoryModel, v12.vulkanMemoryModel),
+        FEATURE(VulkanMemoryModelDeviceScope, v12.vulkanMemoryModelDeviceScope),
+        FEATURE(PhysicalStorageBufferAddresses, v12.bufferDeviceAddress),
+        FEATURE(DotProduct, v13.shaderIntegerDotProduct),
+        FEATURE(DotProductInputAll, v13.shaderIntegerDotProduct),
+        FEATURE(DotProductInput4x8Bit, v13.shaderIntegerDotProduct),
+        FEATURE(DotProductInput4x8BitPacked, v13.shaderIntegerDotProduct),
+        FEATURE(AtomicFloat32AddEXT, atomic_float.shaderBufferFloat32AtomicAdd),
+        FEATURE(AtomicFloat64AddEXT, atomic_float.shaderBufferFloat64AtomicAdd),
+        FEATURE(AtomicFloat16AddEXT, atomic_float2.shaderBufferFloat16AtomicAdd),
+        FEATURE(AtomicFloat32MinMaxEXT, atomic_float2.shaderBufferFloat32AtomicMinMax),
+        FEATURE(ShaderClockKHR, clock.shaderSubgroupClock),
+        FEATURE(CooperativeMatrixNV, cooperative_matrix.cooperativeMatrix),
+        FEATURE(WorkgroupMemoryExplicitLayoutKHR, explicit_layout.workgroupMemoryExplicitLayout),
+        SUBGROUP(, BASIC),
+        SUBGROUP(Vote, VOTE),
+        SUBGROUP(Arithmetic, ARITHMETIC),
+        SUBGROUP(Ballot, BALLOT),
+        SUBGROUP(Shuffle, SHUFFLE),
+        SUBGROUP(ShuffleRelative, SHUFFLE_RELATIVE),
+        SUBGROUP(Clustered, CLUSTERED),
+        SUBGROUP(Quad, QUAD),
 };
 
 static void chain(struct features *features, void *member, VkStructureType type)
@@ -109,7 +125,8 @@ static void find_extensions(VkPhysicalDevice physical, struct features *features
 				continue;
 			features->extensions[features->n_extensions++] = extensions[i].name;
 			if (extensions[i].offset)
-				chain(features, (char *)features + extensions[i].offset, extensions[i].type);
+				chain(features, (char *)features + extensions[i].offset,
+				      extensions[i].type);
 			break;
 		}
 	}
@@ -123,8 +140,8 @@ void features_query(VkPhysicalDevice physical, struct features *features)
 
 	vkGetPhysicalDeviceProperties2(physical, &properties);
 	*features = (struct features){
-		.v10.sType = STRUCTURE(FEATURES_2),
-		.subgroup_operations = v11.subgroupSupportedOperations,
+	        .v10.sType = STRUCTURE(FEATURES_2),
+	        .subgroup_operations = v11.subgroupSupportedOperations,
 	};
 	chain(features, &features->v11, STRUCTURE(VULKAN_1_1_FEATURES));
 	chain(features, &features->v12, STRUCTURE(VULKAN_1_2_FEATURES));
@@ -151,9 +168,10 @@ static bool admit_capability(const struct features *features, SpvCapability capa
 		                 "the shader needs the capability %s, which this device lacks",
 		                 capabilities[i].name);
 	}
-	return error_set(err, ERR_UNSUPPORTED,
-	                 "the shader needs SPIR-V's capability number %u, which gpud does not enable",
-	                 capability);
+	return error_set(
+	        err, ERR_UNSUPPORTED,
+	        "the shader needs SPIR-V's capability number %u, which gpud does not enable",
+	        capability);
 }
 
 bool features_admit(const struct features *features, struct span spirv, struct error *err)

@@ -4,18 +4,19 @@
 static void write_descriptor(const struct vulkan_context *vulkan, VkDescriptorSet set,
                              uint32_t binding, struct slice slice)
 {
-	/* A range cannot be empty, but one byte is too short for most elements, so length() is 0. */
+	/* A range cannot be empty, but one byte is too short for most elements, so length() is 0.
+	 */
 	if (!slice.size)
 		slice = (struct slice){vulkan->nothing, 0, 1};
 
 	VkWriteDescriptorSet write = {
-		.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-		.dstSet = set,
-		.dstBinding = binding,
-		.descriptorCount = 1,
-		.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-		.pBufferInfo = &(VkDescriptorBufferInfo){vulkan_memory(slice.memory)->buffer, slice.offset,
-	                                                 slice.size},
+	        .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+	        .dstSet = set,
+	        .dstBinding = binding,
+	        .descriptorCount = 1,
+	        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+	        .pBufferInfo = &(VkDescriptorBufferInfo){vulkan_memory(slice.memory)->buffer,
+	                                                 slice.offset, slice.size},
 	};
 	vkUpdateDescriptorSets(vulkan->device, 1, &write, 0, NULL);
 }
@@ -35,20 +36,22 @@ static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch 
 	const struct vulkan_module *module = (const struct vulkan_module *)launch->module;
 	const struct parameter *parameters = module->base.program->entries->parameters;
 	VkDescriptorSetAllocateInfo allocation = {
-		.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-		.descriptorPool = vulkan->descriptors,
-		.descriptorSetCount = module->n_sets,
-		.pSetLayouts = module->sets,
+	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
+	        .descriptorPool = vulkan->descriptors,
+	        .descriptorSetCount = module->n_sets,
+	        .pSetLayouts = module->sets,
 	};
 	VkDescriptorSet sets[MAX_SETS];
 
-	if (!vulkan_ok(vkAllocateDescriptorSets(vulkan->device, &allocation, sets), "make descriptors", err))
+	if (!vulkan_ok(vkAllocateDescriptorSets(vulkan->device, &allocation, sets),
+	               "make descriptors", err))
 		return false;
 	for (size_t i = 0; i < launch->shape->n_bindings; i++) {
 		const struct parameter *parameter = &parameters[launch->bindings[i].parameter];
 
 		if (parameter->kind != PARAMETER_VALUE)
-			write_descriptor(vulkan, sets[parameter->set], parameter->binding, launch->slices[i]);
+			write_descriptor(vulkan, sets[parameter->set], parameter->binding,
+			                 launch->slices[i]);
 	}
 	if (module->is_guarded)
 		write_descriptor(vulkan, sets[0], module->guard_binding, next_verdict(vulkan));
@@ -68,9 +71,11 @@ static void push_values(struct vulkan_context *vulkan, const struct launch *laun
 		const struct plan_binding *binding = &launch->bindings[i];
 		struct slice slice = launch->slices[i];
 
-		if (signature->parameters[binding->parameter].kind == PARAMETER_VALUE && slice.memory)
+		if (signature->parameters[binding->parameter].kind == PARAMETER_VALUE &&
+		    slice.memory)
 			memcpy(values + binding->address,
-			       &(VkDeviceAddress){vulkan_memory(slice.memory)->address + slice.offset},
+			       &(VkDeviceAddress){vulkan_memory(slice.memory)->address +
+			                          slice.offset},
 			       sizeof(VkDeviceAddress));
 	}
 	vkCmdPushConstants(vulkan->commands, module->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,

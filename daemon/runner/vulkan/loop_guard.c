@@ -6,10 +6,36 @@ enum { LOOPS_WHOLE = 1, LOOPS_CUT = 2, PROBE_ROUNDS = 2 };
 
 /* The ids that the wrapper defines, counted from the module's old bound. */
 enum {
-	UINT, BOOL, BLOCK, BLOCK_POINTER, UINT_POINTER, VERDICT, ZERO, ONE, TWO, SCOPE,
-	OLD_ENTRY, CALL, START, HEADER, CONTINUE, AFTER, RECORD, END,
-	ROUNDS_POINTER, ROUNDS, ROUND, NEXT_ROUND, GOES_ON, IS_WHOLE, FOUND,
-	KNOWN_POINTER, KNOWN, IS_NEWS, REPLACED, N_IDS
+	UINT,
+	BOOL,
+	BLOCK,
+	BLOCK_POINTER,
+	UINT_POINTER,
+	VERDICT,
+	ZERO,
+	ONE,
+	TWO,
+	SCOPE,
+	OLD_ENTRY,
+	CALL,
+	START,
+	HEADER,
+	CONTINUE,
+	AFTER,
+	RECORD,
+	END,
+	ROUNDS_POINTER,
+	ROUNDS,
+	ROUND,
+	NEXT_ROUND,
+	GOES_ON,
+	IS_WHOLE,
+	FOUND,
+	KNOWN_POINTER,
+	KNOWN,
+	IS_NEWS,
+	REPLACED,
+	N_IDS
 };
 
 struct guard {
@@ -50,7 +76,8 @@ static void survey(struct guard *guard, struct span spirv, const char *entry)
 		} else if (op == SpvOpTypeBool) {
 			guard->has_bool = true;
 			guard->id[BOOL] = words[1];
-		} else if (op == SpvOpFunction && guard->entry_point && words[2] == guard->entry_point[2]) {
+		} else if (op == SpvOpFunction && guard->entry_point &&
+		           words[2] == guard->entry_point[2]) {
 			guard->function = words;
 		}
 	}
@@ -78,7 +105,8 @@ static void emit_decorations(const struct guard *guard, uint32_t binding)
 static void emit_globals(const struct guard *guard)
 {
 	const uint32_t *id = guard->id;
-	uint32_t storage = has_storage_class(guard) ? SpvStorageClassStorageBuffer : SpvStorageClassUniform;
+	uint32_t storage =
+	        has_storage_class(guard) ? SpvStorageClassStorageBuffer : SpvStorageClassUniform;
 
 	if (!guard->has_uint)
 		EMIT(guard, SpvOpTypeInt, id[UINT], 32, 0);
@@ -109,7 +137,8 @@ static void emit_wrapper(const struct guard *guard)
 	EMIT(guard, SpvOpBranch, id[HEADER]);
 
 	EMIT(guard, SpvOpLabel, id[HEADER]);
-	EMIT(guard, SpvOpPhi, id[UINT], id[ROUND], id[ZERO], id[START], id[NEXT_ROUND], id[CONTINUE]);
+	EMIT(guard, SpvOpPhi, id[UINT], id[ROUND], id[ZERO], id[START], id[NEXT_ROUND],
+	     id[CONTINUE]);
 	EMIT(guard, SpvOpULessThan, id[BOOL], id[GOES_ON], id[ROUND], id[ROUNDS]);
 	EMIT(guard, SpvOpLoopMerge, id[AFTER], id[CONTINUE], SpvLoopControlMaskNone);
 	EMIT(guard, SpvOpBranchConditional, id[GOES_ON], id[CONTINUE], id[AFTER]);
@@ -199,9 +228,11 @@ bool loop_guard_check(const struct loop_verdict *verdicts, size_t count, struct 
 {
 	for (size_t i = 0; i < count; i++)
 		if (verdicts[i].found != LOOPS_WHOLE)
-			return error_set(err, ERR_LIMIT,
-			                 "this version of lavapipe stops an invocation after 65,535 loop rounds "
-			                 "in all, and a shader reached that; spread the work over more "
-			                 "invocations, or use another device");
+			return error_set(
+			        err, ERR_LIMIT,
+			        "this version of lavapipe stops an invocation after 65,535 loop "
+			        "rounds "
+			        "in all, and a shader reached that; spread the work over more "
+			        "invocations, or use another device");
 	return true;
 }

@@ -10,21 +10,23 @@ enum {
 
 /* The properties to look for, and those to settle for. */
 static const VkMemoryPropertyFlags wishes[][2] = {
-	[MEMORY_DEVICE] = {LOCAL, 0},
-	[MEMORY_HOST] = {VISIBLE | CACHED, VISIBLE},
-	[MEMORY_MAPPED] = {LOCAL | VISIBLE, LOCAL},
+        [MEMORY_DEVICE] = {LOCAL, 0},
+        [MEMORY_HOST] = {VISIBLE | CACHED, VISIBLE},
+        [MEMORY_MAPPED] = {LOCAL | VISIBLE, LOCAL},
 };
 
 /* Drivers list their types best first. Sets the properties that were asked of the one chosen. */
-static bool choose_type(const struct vulkan_context *vulkan, enum memory_kind kind, uint32_t allowed,
-                        uint32_t *type, VkMemoryPropertyFlags *wanted, struct error *err)
+static bool choose_type(const struct vulkan_context *vulkan, enum memory_kind kind,
+                        uint32_t allowed, uint32_t *type, VkMemoryPropertyFlags *wanted,
+                        struct error *err)
 {
 	const VkPhysicalDeviceMemoryProperties *types = &vulkan->memory_types;
 
 	for (size_t wish = 0; wish < ARRAY_LENGTH(wishes[kind]); wish++) {
 		*wanted = wishes[kind][wish];
 		for (*type = 0; *type < types->memoryTypeCount; ++*type)
-			if ((allowed & BIT(*type)) && (types->memoryTypes[*type].propertyFlags & *wanted) == *wanted)
+			if ((allowed & BIT(*type)) &&
+			    (types->memoryTypes[*type].propertyFlags & *wanted) == *wanted)
 				return true;
 	}
 	return error_set(err, ERR_UNSUPPORTED, "the device has no fitting type of memory");
@@ -35,9 +37,9 @@ static bool create_buffer(const struct vulkan_context *vulkan, struct vulkan_mem
 {
 	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
 	VkBufferCreateInfo creation = {
-		.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-		.size = memory->base.size,
-		.usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+	        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+	        .size = memory->base.size,
+	        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
 	                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
 	                 (has_addresses ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
 	};
@@ -56,13 +58,17 @@ static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memor
 
 	vkGetBufferMemoryRequirements(device, memory->buffer, &needs);
 	VkMemoryAllocateFlagsInfo flags = {
-		.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-		.flags = has_addresses ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0,
+	        .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+	        .flags = has_addresses ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0,
 	};
-	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, 0};
-	if (!choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex, &properties, err) ||
-	    !vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &memory->handle), "allocate memory", err) ||
-	    !vulkan_ok(vkBindBufferMemory(device, memory->buffer, memory->handle, 0), "bind memory", err))
+	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags,
+	                                   needs.size, 0};
+	if (!choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex,
+	                 &properties, err) ||
+	    !vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &memory->handle),
+	               "allocate memory", err) ||
+	    !vulkan_ok(vkBindBufferMemory(device, memory->buffer, memory->handle, 0), "bind memory",
+	               err))
 		return false;
 
 	VkBufferDeviceAddressInfo query = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL,
@@ -70,8 +76,9 @@ static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memor
 	if (has_addresses)
 		memory->address = vkGetBufferDeviceAddress(device, &query);
 	return !(properties & VISIBLE) ||
-	       vulkan_ok(vkMapMemory(device, memory->handle, 0, VK_WHOLE_SIZE, 0, &memory->base.host),
-	                 "map memory", err);
+	       vulkan_ok(
+	               vkMapMemory(device, memory->handle, 0, VK_WHOLE_SIZE, 0, &memory->base.host),
+	               "map memory", err);
 }
 
 struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,

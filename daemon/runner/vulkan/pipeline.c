@@ -13,8 +13,9 @@ static bool measure_layout(const struct vulkan_context *vulkan, struct vulkan_mo
 {
 	const struct signature *signature = signature_of(module);
 	uint32_t max_sets = MIN(vulkan->limits.maxBoundDescriptorSets, MAX_SETS);
-	uint32_t max_buffers = MIN(vulkan->limits.maxPerStageDescriptorStorageBuffers, BATCH_DESCRIPTORS) -
-	                       module->is_guarded;
+	uint32_t max_buffers =
+	        MIN(vulkan->limits.maxPerStageDescriptorStorageBuffers, BATCH_DESCRIPTORS) -
+	        module->is_guarded;
 	uint32_t n_buffers = 0;
 
 	module->n_sets = module->is_guarded;
@@ -24,7 +25,8 @@ static bool measure_layout(const struct vulkan_context *vulkan, struct vulkan_mo
 		if (parameter->kind == PARAMETER_VALUE)
 			continue;
 		if (parameter->set >= max_sets)
-			return error_set(err, ERR_LIMIT, "the shader uses set %u; this device has sets 0 to %u",
+			return error_set(err, ERR_LIMIT,
+			                 "the shader uses set %u; this device has sets 0 to %u",
 			                 parameter->set, max_sets - 1);
 		module->n_sets = MAX(module->n_sets, parameter->set + 1);
 		if (parameter->set == 0)
@@ -40,16 +42,17 @@ static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan
                               uint32_t set, struct error *err)
 {
 	const struct signature *signature = signature_of(module);
-	VkDescriptorSetLayoutBinding *bindings = allocate((signature->n_parameters + 1) * sizeof(*bindings));
+	VkDescriptorSetLayoutBinding *bindings =
+	        allocate((signature->n_parameters + 1) * sizeof(*bindings));
 	VkDescriptorSetLayoutBinding binding = {
-		.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-		.descriptorCount = 1,
-		.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
-		.binding = module->guard_binding,
+	        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+	        .descriptorCount = 1,
+	        .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
+	        .binding = module->guard_binding,
 	};
 	VkDescriptorSetLayoutCreateInfo creation = {
-		.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-		.pBindings = bindings,
+	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+	        .pBindings = bindings,
 	};
 
 	if (module->is_guarded && set == 0)
@@ -61,7 +64,8 @@ static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan
 		if (parameter->kind != PARAMETER_VALUE && parameter->set == set)
 			bindings[creation.bindingCount++] = binding;
 	}
-	VkResult result = vkCreateDescriptorSetLayout(vulkan->device, &creation, NULL, &module->sets[set]);
+	VkResult result =
+	        vkCreateDescriptorSetLayout(vulkan->device, &creation, NULL, &module->sets[set]);
 	free(bindings);
 	return vulkan_ok(result, "lay out the descriptors", err);
 }
@@ -69,13 +73,14 @@ static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan
 static bool create_layout(const struct vulkan_context *vulkan, struct vulkan_module *module,
                           struct error *err)
 {
-	VkPushConstantRange values = {VK_SHADER_STAGE_COMPUTE_BIT, 0, signature_of(module)->value_bytes};
+	VkPushConstantRange values = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
+	                              signature_of(module)->value_bytes};
 	VkPipelineLayoutCreateInfo creation = {
-		.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-		.setLayoutCount = module->n_sets,
-		.pSetLayouts = module->sets,
-		.pushConstantRangeCount = values.size > 0,
-		.pPushConstantRanges = &values,
+	        .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+	        .setLayoutCount = module->n_sets,
+	        .pSetLayouts = module->sets,
+	        .pushConstantRangeCount = values.size > 0,
+	        .pPushConstantRanges = &values,
 	};
 
 	for (uint32_t set = 0; set < module->n_sets; set++)
@@ -89,28 +94,32 @@ static bool create_pipeline(const struct vulkan_context *vulkan, struct vulkan_m
                             struct span code, struct error *err)
 {
 	VkShaderModuleCreateInfo shader = {
-		.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-		.codeSize = code.size,
-		.pCode = code.data,
+	        .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+	        .codeSize = code.size,
+	        .pCode = code.data,
 	};
 	VkComputePipelineCreateInfo creation = {
-		.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-		.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-		.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT,
-		.stage.pName = signature_of(module)->symbol,
-		.layout = module->layout,
+	        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+	        .stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+	        .stage.stage = VK_SHADER_STAGE_COMPUTE_BIT,
+	        .stage.pName = signature_of(module)->symbol,
+	        .layout = module->layout,
 	};
-	VkResult result = vkCreateShaderModule(vulkan->device, &shader, NULL, &creation.stage.module);
+	VkResult result =
+	        vkCreateShaderModule(vulkan->device, &shader, NULL, &creation.stage.module);
 
 	if (result == VK_SUCCESS)
-		result = vkCreateComputePipelines(vulkan->device, NULL, 1, &creation, NULL, &module->pipeline);
+		result = vkCreateComputePipelines(vulkan->device, NULL, 1, &creation, NULL,
+		                                  &module->pipeline);
 	vkDestroyShaderModule(vulkan->device, creation.stage.module, NULL);
 	if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST)
-		return error_set(err, ERR_COMPILE, "the driver refuses the shader (VkResult %d)", result);
+		return error_set(err, ERR_COMPILE, "the driver refuses the shader (VkResult %d)",
+		                 result);
 	return vulkan_ok(result, "compile the shader", err);
 }
 
-static bool build(const struct vulkan_context *vulkan, struct vulkan_module *module, struct error *err)
+static bool build(const struct vulkan_context *vulkan, struct vulkan_module *module,
+                  struct error *err)
 {
 	struct span code = module->base.program->binary;
 	struct bytes guarded = {0};
@@ -128,7 +137,8 @@ static bool build(const struct vulkan_context *vulkan, struct vulkan_module *mod
 	return ok;
 }
 
-struct module *vulkan_load(struct context *context, const struct program *program, struct error *err)
+struct module *vulkan_load(struct context *context, const struct program *program,
+                           struct error *err)
 {
 	struct vulkan_module *module = allocate(sizeof(*module));
 
