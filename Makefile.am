@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) \
 	-DSOURCE_DIR='"$(srcdir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
-	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(VULKAN_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
+	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(IMAGE_CFLAGS) $(VULKAN_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)
 AM_LDFLAGS = -Wl,--as-needed

@@ -12,6 +12,7 @@ PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
 PKG_CHECK_MODULES([DAEMON], [libuv libxxhash])
+PKG_CHECK_MODULES([IMAGE], [libpng libturbojpeg])
 PKG_CHECK_MODULES([VULKAN], [vulkan])
 dnl Debian 12's shared libshaderc crashes, so link the static one with all that it needs.
 PKG_CHECK_MODULES([SHADER], [shaderc_combined spirv glslang SPIRV-Tools SPIRV-Headers])

@@ -1,18 +1,29 @@
 noinst_LIBRARIES += client/libclient.a
 client_libclient_a_SOURCES = \
+	client/formats/array.c client/formats/array.h \
+	client/formats/draft.c client/formats/draft.h \
+	client/formats/formats.c client/formats/formats.h \
+	client/formats/image.c client/formats/image.h \
+	client/formats/jpeg.c \
+	client/formats/npy.c client/formats/npy.h \
+	client/formats/png.c \
+	client/jobfile/input_file.c \
 	client/jobfile/job_file.c client/jobfile/job_file.h \
 	client/jobfile/kernel_file.c \
+	client/jobfile/output_file.c \
 	client/lib/client.c client/lib/client.h \
 	client/lib/reply.c client/lib/reply.h
 
-client_libs = client/libclient.a $(protocol_libs)
+client_libs = client/libclient.a $(protocol_libs) $(IMAGE_LIBS)
 
 bin_PROGRAMS += gpuctl
 gpuctl_SOURCES = \
 	client/gpuctl/batch.c client/gpuctl/batch.h \
 	client/gpuctl/commands.h \
+	client/gpuctl/ledger.c client/gpuctl/ledger.h \
 	client/gpuctl/main.c \
 	client/gpuctl/options.c client/gpuctl/options.def client/gpuctl/options.h \
+	client/gpuctl/progress.c client/gpuctl/progress.h \
 	client/gpuctl/queries.c \
 	client/gpuctl/result.c client/gpuctl/result.h \
 	client/gpuctl/session.c client/gpuctl/session.h \

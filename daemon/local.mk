@@ -3,8 +3,11 @@ noinst_LIBRARIES += daemon/libpure.a
 daemon_libpure_a_SOURCES = \
 	daemon/plan/arguments.c daemon/plan/arguments.h \
 	daemon/plan/bind.c daemon/plan/bind.h \
+	daemon/plan/builtin.h \
 	daemon/plan/dimensions.c daemon/plan/dimensions.h \
 	daemon/plan/fit.c daemon/plan/fit.h \
+	daemon/plan/planner.c daemon/plan/planner.h \
+	daemon/plan/random.c \
 	daemon/schedule/devices.c daemon/schedule/devices.h \
 	daemon/schedule/queue.c daemon/schedule/queue.h
 
@@ -24,11 +27,22 @@ gpud_SOURCES = \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/discovery.c daemon/server/discovery.h \
 	daemon/server/job.c daemon/server/job.h \
+	daemon/server/job_data.c daemon/server/job_data.h \
 	daemon/server/json_arena.c daemon/server/json_arena.h \
+	daemon/server/kept.c daemon/server/kept.h \
 	daemon/server/listener.c daemon/server/listener.h \
 	daemon/server/methods.c daemon/server/methods.h \
+	daemon/server/order.c daemon/server/order.h \
+	daemon/server/regions.c daemon/server/regions.h \
 	daemon/server/reply.c daemon/server/reply.h \
 	daemon/server/report.c daemon/server/report.h \
 	daemon/server/server.c daemon/server/server.h \
-	daemon/server/station.c daemon/server/station.h
+	daemon/server/station.c daemon/server/station.h \
+	daemon/server/users.c daemon/server/users.h
 gpud_LDADD = daemon/libpure.a $(ipc_libs) $(DAEMON_LIBS)
+
+builtin_sources = \
+	kernels/random.cu shaders/random.comp \
+	shaders/common.glsl
+EXTRA_DIST += $(builtin_sources)
+$(daemon_libpure_a_OBJECTS): $(builtin_sources)

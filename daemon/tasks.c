@@ -1,6 +1,9 @@
 #include "daemon/tasks.h"
 
+#include <stdlib.h>
 #include <utlist.h>
+
+#include "protocol/base.h"
 
 static void run_pending(uv_prepare_t *before_wait)
 {
@@ -39,4 +42,16 @@ void task_cancel(struct tasks *tasks, struct task *task)
 	if (task->pending)
 		DL_DELETE(tasks->pending, task);
 	task->pending = false;
+}
+
+static void on_closed(uv_fs_t *request)
+{
+	uv_fs_req_cleanup(request);
+	free(request);
+}
+
+void close_off_loop(uv_loop_t *loop, int fd)
+{
+	if (fd >= 0)
+		uv_fs_close(loop, allocate(sizeof(uv_fs_t)), fd, on_closed);
 }

@@ -19,6 +19,9 @@ struct tasks {
 void tasks_init(struct tasks *tasks, uv_loop_t *loop);
 void tasks_close(struct tasks *tasks);
 
+/* The last close of a large memfd takes tens of milliseconds. Takes -1 too. */
+void close_off_loop(uv_loop_t *loop, int fd);
+
 /* Both do nothing if there is nothing to do. */
 void task_schedule(struct tasks *tasks, struct task *task);
 void task_cancel(struct tasks *tasks, struct task *task);

@@ -25,17 +25,61 @@ struct kernel_spec {
 	size_t n_defines;
 };
 
-enum buffer_source { SOURCE_ZEROS, SOURCE_FILL, SOURCE_INLINE };
-enum buffer_output { OUTPUT_NONE, OUTPUT_DATA, OUTPUT_BASE64 };
+enum buffer_source {
+	SOURCE_ZEROS,
+	SOURCE_FILL,
+	SOURCE_INLINE,
+	SOURCE_RANDOM,
+	SOURCE_REGION,
+	SOURCE_KEPT,
+	SOURCE_NONE, /* a built-in kernel writes all of it before anything reads it */
+};
+
+enum buffer_output { OUTPUT_NONE, OUTPUT_DATA, OUTPUT_BASE64, OUTPUT_REGION };
+
+static inline bool output_is_inline(enum buffer_output output)
+{
+	return output == OUTPUT_DATA || output == OUTPUT_BASE64;
+}
+
+struct random_spec {
+	uint64_t seed;
+	bool is_normal;
+	bool is_given[2];
+	struct number values[2]; /* low and high, or mean and std */
+};
+
+/* A region, or a kept buffer. */
+struct named_data {
+	const char *name; /* NULL if there is none */
+	uint64_t offset;  /* in bytes, into a region */
+	uint64_t id;      /* by which runners know it; the daemon fills this in */
+};
 
 struct buffer_spec {
 	const char *name;
+	/* A kept buffer's layout, and that of one like it, are known only after job_settle(). */
+	bool has_dtype;
+	bool has_shape;
+	struct buffer_spec *like;
 	enum dtype dtype;
 	struct shape shape;
 	uint64_t size; /* in bytes */
+
 	enum buffer_source source;
-	const void *data; /* SOURCE_INLINE: every element; SOURCE_FILL: one */
+	union {
+		struct number fill;
+		const void *data;
+		struct random_spec random;
+		struct named_data from; /* SOURCE_REGION or SOURCE_KEPT */
+	};
+
+	bool is_passed; /* to a step that may write it */
+
 	enum buffer_output output;
+	struct named_data to; /* OUTPUT_REGION */
+	bool may_grow;        /* that region */
+	struct named_data keep;
 };
 
 enum argument_kind {
@@ -104,6 +148,7 @@ struct job_spec {
 	size_t n_kernels;
 	struct buffer_spec *buffers;
 	size_t n_buffers;
+	struct step_list setup; /* what the daemon runs first, to make random buffers */
 	struct step_list steps;
 	size_t n_steps; /* those inside loops too */
 };
@@ -111,6 +156,12 @@ struct job_spec {
 /* Keeps nothing that points into `json`. Touches no global state, so it may run on any thread. */
 bool job_parse(const cJSON *json, const struct limits *limits, struct arena *arena,
                struct job_spec *job, struct error *err);
+
+/* Gives a buffer the layout of what it holds. What the job itself states of it must agree. */
+bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct shape shape,
+                         struct error *err);
+/* Works out the layouts that depend on others, once the kept buffers have adopted theirs. */
+bool job_settle(struct job_spec *job, struct error *err);
 
 /* Sets the error's path to that of a step, such as "steps[2].steps[0]", followed by `suffix`. */
 void job_locate_step(const struct job_spec *job, size_t number, const char *suffix,

@@ -33,6 +33,12 @@ static inline const char *json_get_string(const cJSON *object, const char *key)
 	return cJSON_GetStringValue(json_get(object, key));
 }
 
+static inline void json_set(cJSON *object, const char *key, cJSON *value)
+{
+	cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+	cJSON_AddItemToObject(object, key, value);
+}
+
 /* These give "" and 0 instead. */
 static inline const char *json_text(const cJSON *object, const char *key)
 {

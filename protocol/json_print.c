@@ -100,6 +100,8 @@ void json_print(struct bytes *out, const cJSON *value)
 		print_number(out, value);
 	else if (cJSON_IsObject(value) || cJSON_IsArray(value))
 		print_members(out, value);
+	else if (cJSON_IsRaw(value))
+		bytes_append_string(out, value->valuestring);
 	else if (cJSON_IsBool(value))
 		bytes_append_string(out, cJSON_IsTrue(value) ? "true" : "false");
 	else

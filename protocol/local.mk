@@ -27,6 +27,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/job/buffer.c \
 	protocol/job/job.c \
 	protocol/job/kernel.c \
+	protocol/job/layout.c \
 	protocol/job/parser.h \
 	protocol/job/step.c
 

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "protocol/number.h"
 #include "protocol/suggest.h"
 
 struct name {
@@ -145,6 +144,22 @@ bool read_integer(const struct reader *reader, const cJSON *value, uint64_t lowe
 	                   lowest, highest);
 }
 
+bool read_number(const struct reader *reader, const cJSON *value, struct number *result)
+{
+	return !value || number_from_json(value, result, reader->err) ||
+	       reader_locate(reader, value);
+}
+
+bool read_data_name(const struct reader *reader, const cJSON *value, const char **result)
+{
+	const char *name = cJSON_GetStringValue(value);
+
+	if (value && (!name || !*name || strlen(name) > MAX_DATA_NAME_BYTES))
+		return reader_fail(reader, value, "expected a name of 1 to %d bytes",
+		                   MAX_DATA_NAME_BYTES);
+	return read_string(reader, value, result);
+}
+
 bool read_real(const struct reader *reader, const cJSON *value, double *result)
 {
 	if (!value)
@@ -170,6 +185,24 @@ bool read_choice(const struct reader *reader, const cJSON *value, const char *co
 	}
 	return unknown_word(reader, value, value->string ? value->string : "value",
 	                    value->valuestring, names, n_names);
+}
+
+bool read_shape(const struct reader *reader, const cJSON *value, struct shape *shape)
+{
+	bool is_list = cJSON_IsArray(value);
+	const cJSON *side = is_list ? value->child : value;
+
+	if (!is_list && !cJSON_IsNumber(value))
+		return reader_fail(reader, value, "expected a list of sizes, such as [480, 640]");
+	shape->rank = is_list ? cJSON_GetArraySize(value) : 1;
+	if (shape->rank > MAX_RANK)
+		return reader_fail_as(reader, value, ERR_LIMIT,
+		                      "an array has at most %d dimensions", MAX_RANK);
+	shape->sides = ARENA_NEW(reader->arena, uint64_t, shape->rank);
+	for (size_t i = 0; i < shape->rank; i++, side = side->next)
+		if (!read_integer(reader, side, 0, UINT64_MAX, &shape->sides[i]))
+			return false;
+	return true;
 }
 
 bool is_identifier(const char *text)

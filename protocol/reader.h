@@ -4,6 +4,10 @@
 
 #include "protocol/arena.h"
 #include "protocol/json.h"
+#include "protocol/number.h"
+#include "protocol/shape.h"
+
+enum { MAX_DATA_NAME_BYTES = 255 };
 
 struct reader {
 	const cJSON *root;
@@ -30,11 +34,17 @@ bool read_bool(const struct reader *reader, const cJSON *value, bool *result);
 bool read_string(const struct reader *reader, const cJSON *value, const char **result);
 bool read_integer(const struct reader *reader, const cJSON *value, uint64_t lowest,
                   uint64_t highest, uint64_t *result);
+bool read_number(const struct reader *reader, const cJSON *value, struct number *result);
+/* The name of a region or a kept buffer. */
+bool read_data_name(const struct reader *reader, const cJSON *value, const char **result);
 /* A finite number. */
 bool read_real(const struct reader *reader, const cJSON *value, double *result);
 /* One of `names`, in any case. */
 bool read_choice(const struct reader *reader, const cJSON *value, const char *const *names,
                  size_t n_names, unsigned *result);
+
+/* A list of sides, or a single one. */
+bool read_shape(const struct reader *reader, const cJSON *value, struct shape *shape);
 
 bool is_identifier(const char *text);
 

@@ -32,3 +32,44 @@ bool socket_address(const char *path, struct sockaddr_un *address, struct error 
 	memcpy(address->sun_path, path, length);
 	return true;
 }
+
+union control {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+ssize_t socket_send(int socket, struct span data, int fd)
+{
+	union control control = {.bytes = {0}};
+	struct msghdr message = {.msg_iov = &(struct iovec){(void *)data.data, data.size},
+	                         .msg_iovlen = 1};
+
+	if (fd >= 0) {
+		control.header = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
+		memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+		message.msg_control = &control;
+		message.msg_controllen = sizeof(control);
+	}
+	return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+ssize_t socket_receive(int socket, void *data, size_t size, struct passed *passed)
+{
+	union control control;
+	struct msghdr message = {
+	        .msg_iov = &(struct iovec){data, size},
+	        .msg_iovlen = 1,
+	        .msg_control = &control,
+	        .msg_controllen =
+	                CMSG_LEN(sizeof(int)), /* with the padding, a second one would fit */
+	};
+	ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+
+	*passed = (struct passed){.fd = -1};
+	if (received < 0)
+		return received;
+	if (CMSG_FIRSTHDR(&message) && control.header.cmsg_len == CMSG_LEN(sizeof(int)))
+		memcpy(&passed->fd, CMSG_DATA(&control.header), sizeof(int));
+	passed->count = (passed->fd >= 0) + !!(message.msg_flags & MSG_CTRUNC);
+	return received;
+}

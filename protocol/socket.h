@@ -1,6 +1,7 @@
 /* Where the daemon listens, and what both ends of its socket agree on. */
 #pragma once
 
+#include <sys/types.h>
 #include <sys/un.h>
 
 #include "protocol/error.h"
@@ -25,3 +26,13 @@ enum rpc_code rpc_code_for(enum error_kind kind);
 /* The --socket option if it is not NULL, else $GPUD_SOCKET, else the system's socket. */
 const char *socket_path(const char *option);
 bool socket_address(const char *path, struct sockaddr_un *address, struct error *err);
+
+/* Descriptors that came with some bytes. Only the first is kept; the system closes the rest. */
+struct passed {
+	int fd;         /* -1 if none came, or if the process has no room for it */
+	unsigned count; /* 0, 1, or 2 for more */
+};
+
+/* Like send() and recv(). Sending never blocks, and with an `fd` of -1 passes nothing. */
+ssize_t socket_send(int socket, struct span data, int fd);
+ssize_t socket_receive(int socket, void *data, size_t size, struct passed *passed);

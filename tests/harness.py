@@ -1,5 +1,6 @@
 """A real daemon, and a client that speaks the socket's protocol with nothing in between."""
 
+import fcntl
 import json
 import os
 import signal
@@ -66,19 +67,38 @@ class Target:
         step = {"kernel": "k", "grid": [grid], "block": [block], "args": args}
         return self.job(kernels={"k": self.kernel(name)}, buffers=buffers, steps=[step], **keys)
 
+    def axpy(self, y, x, n, a=1, **keys):
+        """y += a * x over the first n elements of two float32 buffers."""
+        grid = -(-n // 4)
+        return self.launch("axpy", {"y": y, "x": x}, ["y", "x", n, a], grid, 4, **keys)
+
     def crash(self, **keys):
         return self.launch("crash", {"o": {"dtype": "int32", "shape": [1]}}, ["o"], **keys)
 
     def spin(self, seconds=10, **keys):
         """One launch that ends by itself, after very roughly this long."""
         rounds = seconds * 2e8
-        grid = 1 if self.kind == "gpu" else min(int(rounds / 60000 * os.cpu_count()), 65535)
+        grid = 1 if self.kind == "gpu" else min(int(rounds / 60000 * os.cpu_count()) + 1, 65535)
         args = ["o", int(rounds) if self.kind == "gpu" else 60000]
         return self.launch("spin", {"o": {"dtype": "uint32", "shape": [1]}}, args, grid, **keys)
 
 
 def list_targets(devices):
     return [Target(d["uuid"], api, d["kind"]) for d in devices for api in d["apis"]]
+
+
+def memfd(data=b"", size=0, sealed=True):
+    """A file object; sealed against shrinking, the daemon pins it."""
+    file = open(os.memfd_create("test", os.MFD_ALLOW_SEALING), "r+b", buffering=0)  # noqa: SIM115
+    file.truncate(size)
+    file.write(data)
+    if sealed:
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+    return file
+
+
+def contents(file):
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
 
 
 class Client:
@@ -128,6 +148,9 @@ class Client:
     def call(self, method, params=None, fds=()):
         return self.result(self.send(method, params, fds))
 
+    def attach(self, region, file):
+        return self.call("attach", {"region": region}, [file.fileno()])
+
     def submit(self, job):
         return self.send("submit", job)
 
@@ -166,6 +189,13 @@ class Daemon:
 
     def gpuctl(self, *arguments, **options):
         return gpuctl("--socket", self.path, *arguments, **options)
+
+    def run_file(self, folder, job):
+        """gpuctl's exit status, and the result or the error."""
+        (folder / "job.json").write_text(json.dumps(job))
+        output = self.gpuctl("--json", "submit", folder / "job.json")
+        line = json.loads(output.stdout)
+        return output.returncode, line.get("error", line)
 
     def children(self, name=""):
         pid = self.process.pid

@@ -1,18 +1,40 @@
 #include "client/gpuctl/batch.h"
 
 #include <math.h>
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
+#include "client/gpuctl/ledger.h"
+#include "client/gpuctl/progress.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
 
-enum { MAX_UNDER_WAY = 64, TICK_MS = 100 };
+enum { MAX_UNDER_WAY = 256, TICK_MS = 100 };
+
+enum stage {
+	STAGE_BLOCKED, /* until earlier jobs have written the files that it uses */
+	STAGE_READING,
+	STAGE_READY,
+	STAGE_SENT,
+	STAGE_WRITING,
+	STAGE_DONE,
+};
 
 struct slot {
-	struct job_file job;
+	struct batch_job job;
+	struct run *run;
+	_Atomic enum stage stage; /* a thread owns the slot while it is reading or writing */
+	bool has_data;            /* in files, which take a core and memory */
+	bool has_thread;
+	pthread_t thread;
+	uint64_t first_request;
 	uint64_t request;
-	cJSON *reply;
 };
 
 struct run {
@@ -21,9 +43,16 @@ struct run {
 	bool is_connected;
 	bool is_broken; /* no more can be sent, for the reason in `failure` */
 	struct error failure;
-	struct slot slots[MAX_UNDER_WAY];
+	int thread_ended; /* an eventfd */
+	struct ledger ledger;
+	struct progress progress;
+	uint64_t progress_request;
+
+	struct slot *slots;
 	size_t n_started;
+	size_t n_sent;
 	size_t n_reported;
+	size_t data_room; /* for more jobs that have data */
 	int status;
 };
 
@@ -34,15 +63,56 @@ static void on_interrupt(UNUSED int signal)
 	interrupted = true;
 }
 
-static struct slot *slot_at(struct run *run, size_t index)
+static struct slot *slot_at(const struct run *run, size_t index)
 {
 	return &run->slots[index % MAX_UNDER_WAY];
 }
 
-static void replace_member(cJSON *object, const char *key, cJSON *value)
+static void fail(struct slot *slot, const struct error *err)
 {
-	cJSON_DeleteItemFromObjectCaseSensitive(object, key);
-	cJSON_AddItemToObject(object, key, value);
+	cJSON_Delete(slot->job.reply);
+	slot->job.reply = reply_from_error(err);
+	slot->stage = STAGE_DONE;
+}
+
+static void *work_on_files(void *argument)
+{
+	struct slot *slot = argument;
+	struct batch_job *job = &slot->job;
+	const struct batch *batch = slot->run->batch;
+	bool reads = slot->stage == STAGE_READING;
+	int thread_ended = slot->run->thread_ended;
+	uint64_t started_at = monotonic_ns();
+	struct error err;
+	bool ok = reads ? job_file_resolve(&job->file, &err)
+	          : batch->finish
+	                  ? batch->finish(batch, job, &err)
+	                  : job_file_finish(&job->file, json_get(job->reply, "result"), &err);
+
+	*(reads ? &job->reading_ns : &job->writing_ns) = monotonic_ns() - started_at;
+	if (ok)
+		slot->stage = reads ? STAGE_READY : STAGE_DONE;
+	else
+		fail(slot, &err);
+	eventfd_write(thread_ended, 1);
+	return NULL;
+}
+
+static void join_thread(struct slot *slot)
+{
+	if (slot->has_thread)
+		pthread_join(slot->thread, NULL);
+	slot->has_thread = false;
+}
+
+static void start_work(struct slot *slot, enum stage stage)
+{
+	join_thread(slot);
+	slot->stage = stage;
+	slot->has_thread =
+	        slot->has_data && !pthread_create(&slot->thread, NULL, work_on_files, slot);
+	if (!slot->has_thread)
+		work_on_files(slot);
 }
 
 static bool apply_options(const struct options *options, cJSON *job, struct error *err)
@@ -51,70 +121,122 @@ static bool apply_options(const struct options *options, cJSON *job, struct erro
 	char *end;
 
 	if (options->values[OPTION_DEVICE])
-		replace_member(job, "device", cJSON_CreateString(options->values[OPTION_DEVICE]));
+		json_set(job, "device", cJSON_CreateString(options->values[OPTION_DEVICE]));
 	if (!timeout)
 		return true;
 	double seconds = strtod(timeout, &end);
 	if (*end || !isfinite(seconds) || seconds <= 0)
 		return error_set(err, ERR_INVALID,
 		                 "--timeout takes seconds, such as 2.5, not \"%s\"", timeout);
-	replace_member(job, "timeout", cJSON_CreateNumber(seconds));
+	json_set(job, "timeout", cJSON_CreateNumber(seconds));
+	return true;
+}
+
+static void note_data(void *has_data, UNUSED const char *path, UNUSED enum path_use use)
+{
+	*(bool *)has_data = true;
+}
+
+static bool start_next(struct run *run)
+{
+	const struct batch *batch = run->batch;
+	struct error err = run->failure;
+
+	if (run->n_started == MIN(batch->count, run->n_reported + MAX_UNDER_WAY) ||
+	    !run->data_room ||
+	    (run->n_started > run->n_sent &&
+	     slot_at(run, run->n_started - 1)->stage == STAGE_BLOCKED))
+		return false;
+
+	struct slot *slot = slot_at(run, run->n_started);
+	*slot = (struct slot){.job.index = run->n_started++, .run = run};
+	if (run->is_broken || !batch->prepare(batch, &slot->job, &err) ||
+	    !apply_options(batch->options, slot->job.file.json, &err))
+		fail(slot, &err);
+	job_file_list_paths(&slot->job.file, note_data, &slot->has_data);
+	run->data_room -= slot->has_data;
+	return true;
+}
+
+/* Only the newest job can be blocked. */
+static bool unblock(struct run *run)
+{
+	struct slot *slot = run->n_started > run->n_sent ? slot_at(run, run->n_started - 1) : NULL;
+	struct error err;
+
+	if (!slot || slot->stage != STAGE_BLOCKED || ledger_blocks(&run->ledger, &slot->job.file))
+		return false;
+	if (ledger_enter(&run->ledger, &slot->job.file, slot->job.index, &err))
+		start_work(slot, STAGE_READING);
+	else
+		fail(slot, &err);
 	return true;
 }
 
 /* The connection is made late, so that a bad file needs no daemon. */
-static bool have_connection(struct run *run, struct error *err)
+static void connect_once(struct run *run)
 {
-	if (!run->is_connected && !run->is_broken) {
-		/* Once only: a second Ctrl-C ends gpuctl at once. */
-		struct sigaction action = {.sa_handler = on_interrupt,
-		                           .sa_flags = SA_RESETHAND | SA_RESTART};
+	/* Once only: a second Ctrl-C ends gpuctl at once. */
+	struct sigaction action = {.sa_handler = on_interrupt,
+	                           .sa_flags = SA_RESETHAND | SA_RESTART};
 
-		run->is_connected = session_open(&run->client, run->batch->options, &run->failure);
-		run->is_broken = !run->is_connected;
-		sigaction(SIGINT, &action, NULL);
-	}
-	if (run->is_broken)
-		*err = run->failure;
-	return !run->is_broken;
+	if (run->is_connected || run->is_broken)
+		return;
+	sigaction(SIGINT, &action, NULL);
+	run->is_connected = session_open(&run->client, run->batch->options, &run->failure);
+	run->is_broken = !run->is_connected;
+	run->client.wake_fd = run->thread_ended;
 }
 
-static void start_next(struct run *run)
+static void send_job(struct run *run, struct slot *slot)
 {
-	const struct batch *batch = run->batch;
-	size_t index = run->n_started++;
-	struct slot *slot = slot_at(run, index);
-	struct error err;
+	connect_once(run);
+	struct error err = run->failure;
 
-	*slot = (struct slot){0};
-	if (run->is_broken)
-		slot->reply = reply_from_error(&run->failure);
-	else if (batch->prepare(batch, index, &slot->job, &err) &&
-	         apply_options(batch->options, slot->job.json, &err) &&
-	         job_file_resolve(&slot->job, &err) && have_connection(run, &err))
-		slot->request = client_send_json(&run->client, "submit", slot->job.json);
+	slot->stage = STAGE_SENT;
+	slot->first_request = run->client.last_id + 1;
+	slot->request = run->is_broken ? 0 : job_file_send(&slot->job.file, &run->client, &err);
+	if (slot->request)
+		client_flush(&run->client);
 	else
-		slot->reply = reply_from_error(&err);
+		fail(slot, &err);
 }
 
-static void report_finished(struct run *run)
+static bool send_next(struct run *run)
 {
-	while (run->n_reported < run->n_started && slot_at(run, run->n_reported)->reply) {
-		struct slot *slot = slot_at(run, run->n_reported);
-		int status = run->batch->report(run->batch, run->n_reported++, slot->reply);
+	struct slot *slot = slot_at(run, run->n_sent);
 
-		run->status = run->status ? run->status : status;
-		cJSON_Delete(slot->reply);
-		job_file_free(&slot->job);
-	}
+	if (run->n_sent == run->n_started || slot->stage < STAGE_READY)
+		return false;
+	if (slot->stage == STAGE_READY)
+		send_job(run, slot);
+	run->n_sent++;
+	return true;
+}
+
+static bool report_next(struct run *run)
+{
+	struct slot *slot = slot_at(run, run->n_reported);
+
+	if (run->n_reported == run->n_sent || slot->stage != STAGE_DONE)
+		return false;
+	join_thread(slot);
+	progress_clear(&run->progress);
+	ledger_settle(&run->ledger, run->n_reported++, json_get(slot->job.reply, "result"));
+	int status = run->batch->report(run->batch, &slot->job);
+	run->status = run->status ? run->status : status;
+	run->data_room += slot->has_data;
+	cJSON_Delete(slot->job.reply);
+	job_file_free(&slot->job.file);
+	return true;
 }
 
 static void cancel_all(struct run *run)
 {
 	run->is_broken = true;
 	error_format(&run->failure, ERR_CANCELLED, "interrupted before it started");
-	for (size_t i = run->n_started; i-- > run->n_reported;) {
-		if (slot_at(run, i)->reply)
+	for (size_t i = run->n_sent; i-- > run->n_reported;) {
+		if (slot_at(run, i)->stage != STAGE_SENT)
 			continue;
 		cJSON *params = cJSON_CreateObject();
 		cJSON_AddNumberToObject(params, "request", (double)slot_at(run, i)->request);
@@ -123,45 +245,102 @@ static void cancel_all(struct run *run)
 	}
 }
 
-static void await_reply(struct run *run)
+static void take_reply(struct run *run, cJSON *reply)
 {
-	cJSON *reply = NULL;
-	struct error err;
+	uint64_t id = reply_id(reply);
 
-	fflush(stdout);
-	enum client_event event = client_receive_json(&run->client, TICK_MS, &reply, &err);
-	if (event == CLIENT_FAILED) {
-		run->is_broken = true;
-		run->failure = err;
-	}
-	for (size_t i = run->n_reported; i < run->n_started; i++) {
+	for (size_t i = run->n_reported; i < run->n_sent; i++) {
 		struct slot *slot = slot_at(run, i);
 
-		if (!slot->reply && event == CLIENT_FAILED) {
-			slot->reply = reply_from_error(&err);
-		} else if (!slot->reply && reply && slot->request == reply_id(reply)) {
-			slot->reply = reply;
-			return;
+		if (slot->stage != STAGE_SENT || id < slot->first_request || id > slot->request)
+			continue;
+		if (!slot->job.reply && (id == slot->request || json_get(reply, "error"))) {
+			slot->job.reply = reply;
+			reply = NULL;
 		}
+		if (id == slot->request && json_get(slot->job.reply, "result"))
+			start_work(slot, STAGE_WRITING);
+		else if (id == slot->request)
+			slot->stage = STAGE_DONE;
+		break;
 	}
 	cJSON_Delete(reply);
 }
 
+static void update_progress(struct run *run, const cJSON *listing)
+{
+	const struct slot *oldest = slot_at(run, run->n_reported);
+	size_t count = run->batch->count;
+	const cJSON *job;
+
+	cJSON_ArrayForEach (job, listing)
+		if (json_get_number(job, "request") == (double)oldest->request)
+			progress_show_job(&run->progress, run->n_reported, count, job);
+	if (listing || !progress_is_due(&run->progress))
+		return;
+	if (oldest->stage == STAGE_SENT)
+		run->progress_request = client_send_json(&run->client, "jobs", NULL);
+	else
+		progress_show(&run->progress, run->n_reported, count,
+		              oldest->stage == STAGE_WRITING ? "writing files" : "reading files");
+}
+
+static void lose_connection(struct run *run, const struct error *err)
+{
+	client_close(&run->client);
+	run->is_connected = false;
+	run->is_broken = true;
+	run->failure = *err;
+	for (size_t i = run->n_reported; i < run->n_sent; i++)
+		if (slot_at(run, i)->stage == STAGE_SENT)
+			fail(slot_at(run, i), err);
+}
+
+static void await_event(struct run *run)
+{
+	enum client_event event = CLIENT_NOTHING;
+	cJSON *reply = NULL;
+	struct error err;
+
+	fflush(stdout);
+	update_progress(run, NULL);
+	if (run->is_connected)
+		event = client_receive_json(&run->client, TICK_MS, &reply, &err);
+	else
+		poll(&(struct pollfd){run->thread_ended, POLLIN, 0}, 1, TICK_MS);
+
+	if (event == CLIENT_FAILED) {
+		lose_connection(run, &err);
+	} else if (event == CLIENT_NOTHING) {
+		eventfd_read(run->thread_ended, &(eventfd_t){0});
+	} else {
+		if (reply_id(reply) == run->progress_request)
+			update_progress(run, json_get(reply, "result"));
+		take_reply(run, reply);
+	}
+}
+
 int batch_run(const struct batch *batch)
 {
-	struct run run = {.batch = batch};
+	struct run run = {
+	        .batch = batch,
+	        .thread_ended = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+	        .slots = allocate(MIN(batch->count + 1, MAX_UNDER_WAY) * sizeof(struct slot)),
+	        .data_room = batch->count > 1 ? get_nprocs() * 3 / 2 + 1 : 1,
+	};
 
+	progress_start(&run.progress);
 	while (run.n_reported < batch->count) {
 		if (interrupted && !run.is_broken)
 			cancel_all(&run);
-		if (run.n_started < MIN(batch->count, run.n_reported + MAX_UNDER_WAY))
-			start_next(&run);
-		else
-			await_reply(&run);
-		report_finished(&run);
+		if (!report_next(&run) && !send_next(&run) && !unblock(&run) && !start_next(&run))
+			await_event(&run);
 	}
 	fflush(stdout);
 	if (run.is_connected)
 		client_close(&run.client);
+	close(run.thread_ended);
+	ledger_free(&run.ledger);
+	free(run.slots);
 	return run.status;
 }

@@ -1,4 +1,5 @@
 #include <err.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "client/gpuctl/commands.h"
@@ -19,6 +20,8 @@ int main(int argc, char **argv)
 {
 	struct options options;
 	struct error error;
+
+	signal(SIGXFSZ, SIG_IGN); /* a file past the size limit is an error like any other */
 	int status = options_parse(&options, commands, ARRAY_LENGTH(commands), argc, argv, &error)
 	                     ? options.command->run(&options)
 	                     : show_own_error(&options, NULL, &error);

@@ -47,7 +47,11 @@ static void show_buffer(const cJSON *buffer)
 		append_list(&line, json_get(buffer, "data"));
 	} else if (json_get(buffer, "base64")) {
 		bytes_printf(&line, " = base64 %s", json_text(buffer, "base64"));
+	} else if (json_get(buffer, "file")) {
+		bytes_printf(&line, " in %s", json_text(buffer, "file"));
 	}
+	if (json_get(buffer, "keep"))
+		bytes_printf(&line, ", kept as %s", json_text(buffer, "keep"));
 	show(stdout, "%s\n", line.data);
 	bytes_free(&line);
 }

@@ -3,23 +3,22 @@
 #include "client/gpuctl/result.h"
 #include "client/gpuctl/show.h"
 
-static bool read_job(const struct batch *batch, size_t index, struct job_file *job,
-                     struct error *err)
+static bool read_job(const struct batch *batch, struct batch_job *job, struct error *err)
 {
-	return job_file_read(job, batch->options->operands[index], err);
+	return job_file_read(&job->file, batch->options->operands[job->index], err);
 }
 
-static int report(const struct batch *batch, size_t index, const cJSON *reply)
+static int report(const struct batch *batch, struct batch_job *job)
 {
 	const struct options *options = batch->options;
-	const char *path = options->operands[index];
+	const char *path = options->operands[job->index];
 
-	if (batch->count > 1 && !options->values[OPTION_JSON] && json_get(reply, "result"))
+	if (batch->count > 1 && !options->values[OPTION_JSON] && json_get(job->reply, "result"))
 		show(stdout, "%s:\n", path);
-	return show_reply(options, path, reply, show_job_result);
+	return show_reply(options, path, job->reply, show_job_result);
 }
 
 int command_submit(const struct options *options)
 {
-	return batch_run(&(struct batch){options, options->n_operands, read_job, report, NULL});
+	return batch_run(&(struct batch){options, options->n_operands, read_job, .report = report});
 }

@@ -1,8 +1,12 @@
 #include "client/jobfile/job_file.h"
 
 #include <libgen.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <unistd.h>
+#include <utlist.h>
 
+#include "client/lib/reply.h"
 #include "protocol/file.h"
 
 /* Generous, since indentation does not count against the daemon's own limit. */
@@ -54,18 +58,94 @@ bool job_file_resolve(struct job_file *file, struct error *err)
 {
 	struct reader in = {file->json, &file->arena, err};
 	cJSON *kernels;
-	cJSON *kernel;
+	cJSON *buffers;
+	cJSON *member;
 
-	if (!job_file_member(&in, file->json, "kernels", &kernels))
+	if (!job_file_member(&in, file->json, "kernels", &kernels) ||
+	    !job_file_member(&in, file->json, "buffers", &buffers))
 		return false;
-	cJSON_ArrayForEach (kernel, kernels)
-		if (!resolve_kernel(file, &in, kernel))
+	cJSON_ArrayForEach (member, kernels)
+		if (!resolve_kernel(file, &in, member))
 			return false;
-	return true;
+	if (!cJSON_IsObject(buffers))
+		return true;
+	cJSON_ArrayForEach (member, buffers)
+		if (!resolve_output(file, &in, member))
+			return false;
+	return resolve_inputs(file, &in, buffers);
+}
+
+struct data_file *job_file_add_data(struct job_file *file, const cJSON *buffer, const char *path)
+{
+	static atomic_ulong n_regions;
+	struct data_file *data = ARENA_NEW(&file->arena, struct data_file, 1);
+
+	*data = (struct data_file){
+	        .buffer = arena_string(&file->arena, buffer->string),
+	        .path = path,
+	        .region = arena_format(&file->arena, "file %lu", atomic_fetch_add(&n_regions, 1)),
+	        .array = NO_ARRAY,
+	        .draft.fd = -1,
+	};
+	LL_APPEND(file->files, data);
+	return data;
+}
+
+static void send_about_region(struct client *client, const char *method,
+                              const struct data_file *data)
+{
+	cJSON *params = cJSON_CreateObject();
+
+	cJSON_AddStringToObject(params, "region", data->region);
+	client_send_json(client, method, params);
+	cJSON_Delete(params);
+}
+
+uint64_t job_file_send(struct job_file *file, struct client *client, struct error *err)
+{
+	struct data_file *unsent = file->files;
+	uint64_t id = 0;
+
+	for (; unsent && client_pass(client, unsent->array.fd, err); unsent = unsent->next)
+		send_about_region(client, "attach", unsent);
+	if (!unsent)
+		id = client_send_json(client, "submit", file->json);
+	for (struct data_file *data = file->files; data != unsent; data = data->next) {
+		send_about_region(client, "detach", data);
+		if (!data->is_output)
+			array_close(&data->array);
+	}
+	return id;
+}
+
+void job_file_list_paths(struct job_file *file,
+                         void (*visit)(void *context, const char *path, enum path_use use),
+                         void *context)
+{
+	struct error ignored;
+	struct reader in = {file->json, &file->arena, &ignored};
+	const cJSON *buffer;
+
+	cJSON_ArrayForEach (buffer, json_get(file->json, "buffers")) {
+		for (enum path_use use = PATH_READ; use <= PATH_WRITTEN; use++) {
+			const cJSON *value = json_get(buffer, use == PATH_READ ? "file" : "output");
+			const char *path;
+
+			if (!cJSON_IsString(value) || !job_file_path(file, &in, value, &path))
+				continue;
+			char *resolved = resolve_path(path);
+			visit(context, arena_string(&file->arena, resolved), use);
+			free(resolved);
+		}
+	}
 }
 
 void job_file_free(struct job_file *file)
 {
+	for (struct data_file *data = file->files; data; data = data->next) {
+		array_close(&data->array);
+		draft_close(&data->draft);
+	}
 	cJSON_Delete(file->json);
 	arena_free(&file->arena);
 	*file = (struct job_file){0};

@@ -1,19 +1,46 @@
 /* Job files: reads one, and resolves the keys that only they have, for the socket. */
 #pragma once
 
-#include "protocol/arena.h"
+#include "client/formats/draft.h"
+#include "client/formats/formats.h"
+#include "client/lib/client.h"
 #include "protocol/reader.h"
+
+/* A buffer's `file`, or its output's path, which reaches the daemon as a region. */
+struct data_file {
+	const char *buffer;
+	const char *path;
+	const char *region;
+	bool is_output;
+	enum format format;
+	struct array array; /* its descriptor is the region's */
+	struct draft draft; /* of an output */
+	struct data_file *next;
+};
 
 struct job_file {
 	cJSON *json;
 	const char *folder; /* that its paths are relative to */
+	struct data_file *files;
 	struct arena arena;
 };
 
 /* "-" is standard input. Call job_file_free() even if it fails. */
 bool job_file_read(struct job_file *file, const char *path, struct error *err);
 bool job_file_resolve(struct job_file *file, struct error *err);
+/* Sends the job between the requests that attach and detach its files. Returns the job's own id,
+ * or 0. If an earlier one of those requests fails, its error is the one that explains the job's. */
+uint64_t job_file_send(struct job_file *file, struct client *client, struct error *err);
+/* After success: puts the output files in place, and their paths into the result. */
+bool job_file_finish(struct job_file *file, cJSON *result, struct error *err);
 void job_file_free(struct job_file *file);
+
+enum path_use { PATH_READ = 1, PATH_WRITTEN = 2 };
+
+/* Calls `visit` with the resolved path of each file that an unresolved job uses. */
+void job_file_list_paths(struct job_file *file,
+                         void (*visit)(void *context, const char *path, enum path_use use),
+                         void *context);
 
 /* For the parts of the resolver. */
 
@@ -23,3 +50,7 @@ bool job_file_member(const struct reader *in, const cJSON *object, const char *k
 bool job_file_path(const struct job_file *file, const struct reader *in, const cJSON *value,
                    const char **path);
 bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON *kernel);
+bool resolve_inputs(struct job_file *file, const struct reader *in, cJSON *buffers);
+bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffer);
+/* Adds one, with a region's name that no other has. */
+struct data_file *job_file_add_data(struct job_file *file, const cJSON *buffer, const char *path);

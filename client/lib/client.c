@@ -13,11 +13,16 @@
 
 #define READ_SIZE (64 * KIB)
 
+struct passing {
+	int fd;
+	size_t at; /* in the output */
+};
+
 bool client_connect(struct client *client, const char *path, struct error *err)
 {
 	struct sockaddr_un address;
 
-	*client = (struct client){.fd = -1};
+	*client = (struct client){.fd = -1, .wake_fd = -1};
 	path = socket_path(path);
 	if (!socket_address(path, &address, err))
 		return false;
@@ -59,7 +64,7 @@ bool client_start_daemon(struct client *client, const char *program, struct erro
 {
 	int ends[2];
 
-	*client = (struct client){.fd = -1};
+	*client = (struct client){.fd = -1, .wake_fd = -1};
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return error_set(err, ERR_INTERNAL, "cannot make a socket: %m");
 	int status = spawn_daemon(&client->daemon, program, ends[1]);
@@ -79,9 +84,22 @@ void client_close(struct client *client)
 		close(client->fd);
 	if (client->daemon)
 		TEMP_FAILURE_RETRY(waitpid(client->daemon, NULL, 0));
+	for (size_t at = 0; at < client->passing.size; at += sizeof(struct passing))
+		close(((struct passing *)(client->passing.data + at))->fd);
+	bytes_free(&client->passing);
 	bytes_free(&client->output);
 	lines_free(&client->input);
-	*client = (struct client){.fd = -1};
+	*client = (struct client){.fd = -1, .wake_fd = -1};
+}
+
+bool client_pass(struct client *client, int fd, struct error *err)
+{
+	struct passing passing = {fcntl(fd, F_DUPFD_CLOEXEC, 0), client->output.size};
+
+	if (passing.fd < 0)
+		return error_set(err, ERR_INVALID, "cannot pass the descriptor: %m");
+	bytes_append(&client->passing, &passing, sizeof(passing));
+	return true;
 }
 
 uint64_t client_send(struct client *client, const char *method, struct span params)
@@ -100,18 +118,36 @@ uint64_t client_send(struct client *client, const char *method, struct span para
 	return client->last_id;
 }
 
+/* Sends up to the next descriptor, which has to go with its own request's first byte. */
+static bool send_some(struct client *client)
+{
+	const struct passing *passing = (struct passing *)client->passing.data;
+	size_t count = client->passing.size / sizeof(*passing);
+	size_t start = client->output_sent;
+	bool passes = count && passing->at == start;
+	size_t end = count > passes ? passing[passes].at : client->output.size;
+	ssize_t sent =
+	        socket_send(client->fd, (struct span){client->output.data + start, end - start},
+	                    passes ? passing->fd : -1);
+
+	if (sent <= 0)
+		return false;
+	client->output_sent += (size_t)sent;
+	if (passes) {
+		close(passing->fd);
+		bytes_drop_front(&client->passing, sizeof(*passing));
+	}
+	return true;
+}
+
 /* If the daemon has gone, the next read says so, after any replies that it left. */
-static void flush(struct client *client)
+void client_flush(struct client *client)
 {
 	struct bytes *output = &client->output;
 
-	if (!output->size)
-		return;
-	ssize_t sent = send(client->fd, output->data + client->output_sent,
-	                    output->size - client->output_sent, MSG_NOSIGNAL | MSG_DONTWAIT);
-	if (sent > 0)
-		client->output_sent += (size_t)sent;
-	if (client->output_sent >= output->size - client->output_sent) {
+	while (client->output_sent < output->size && send_some(client))
+		continue;
+	if (!client->passing.size && client->output_sent >= output->size - client->output_sent) {
 		bytes_drop_front(output, client->output_sent);
 		client->output_sent = 0;
 	}
@@ -121,14 +157,17 @@ enum client_event client_receive(struct client *client, int timeout_ms, char **l
                                  struct error *err)
 {
 	while (lines_next(&client->input, SIZE_MAX, line, length) != LINE_READY) {
-		flush(client);
+		client_flush(client);
 
-		struct pollfd socket = {client->fd, POLLIN | (client->output.size ? POLLOUT : 0),
-		                        0};
-		bool can_block = timeout_ms < 0 && !client->output.size;
-		if (!can_block && poll(&socket, 1, timeout_ms) <= 0)
+		struct pollfd watched[] = {
+		        {client->fd, POLLIN | (client->output.size ? POLLOUT : 0), 0},
+		        {client->wake_fd, POLLIN, 0},
+		};
+		bool can_block = timeout_ms < 0 && !client->output.size && client->wake_fd < 0;
+		if (!can_block &&
+		    (poll(watched, ARRAY_LENGTH(watched), timeout_ms) <= 0 || !watched->revents))
 			return CLIENT_NOTHING;
-		if (socket.revents == POLLOUT)
+		if (watched->revents == POLLOUT)
 			continue;
 
 		ssize_t size =

@@ -13,6 +13,8 @@ struct client {
 	uint64_t last_id;
 	struct bytes output;
 	size_t output_sent;
+	struct bytes passing; /* descriptors that wait in `output` */
+	int wake_fd;          /* if not -1, a wait also ends when this is readable */
 	struct lines input;
 };
 
@@ -23,8 +25,13 @@ bool client_start_daemon(struct client *client, const char *program, struct erro
 /* Waits for a private daemon to exit. */
 void client_close(struct client *client);
 
+/* Passes a copy of the descriptor with the next request. */
+bool client_pass(struct client *client, int fd, struct error *err);
 /* `params` is JSON on one line, or empty. Returns the request's id. */
 uint64_t client_send(struct client *client, const char *method, struct span params);
+
+/* Sends what the socket takes now. */
+void client_flush(struct client *client);
 
 enum client_event { CLIENT_REPLY, CLIENT_NOTHING, CLIENT_FAILED };
 

@@ -143,7 +143,8 @@ void disk_cache_write(struct disk_cache *cache, const struct program_key *key, s
 	free(draft);
 	free(path);
 
-	if ((cache->written_since_trim += program.size) > cache->max_bytes / TRIMS_PER_FILLING) {
+	if (atomic_fetch_add(&cache->written_since_trim, program.size) + program.size >
+	    cache->max_bytes / TRIMS_PER_FILLING) {
 		cache->written_since_trim = 0;
 		trim(cache);
 	}

@@ -1,6 +1,7 @@
 #include "daemon/children/runner.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -11,15 +12,17 @@
 
 enum {
 	START_LIMIT_MS = 60 * 1000,
+	DEATH_LIMIT_MS = 30 * 1000,
 	LISTED_IDLE_MS = 5 * 1000,
 	READY_IDLE_MS = 300 * 1000,
 	MAX_LOADED_PROGRAMS = 256,
 };
 
-struct loaded_program {
+/* A program or a region that the runner has been sent. */
+struct known {
 	uint64_t id;
 	UT_hash_handle hh;
-	struct loaded_program *prev, *next;
+	struct known *prev, *next;
 };
 
 static const unsigned runner_next[RUNNER_N_STATES] = {
@@ -30,10 +33,9 @@ static const unsigned runner_next[RUNNER_N_STATES] = {
 };
 
 static const uint64_t patience_ms[RUNNER_N_STATES] = {
-        [RUNNER_LISTING] = START_LIMIT_MS,
-        [RUNNER_LISTED] = LISTED_IDLE_MS,
-        [RUNNER_OPENING] = START_LIMIT_MS,
-        [RUNNER_READY] = READY_IDLE_MS,
+        [RUNNER_LISTING] = START_LIMIT_MS, [RUNNER_LISTED] = LISTED_IDLE_MS,
+        [RUNNER_OPENING] = START_LIMIT_MS, [RUNNER_READY] = READY_IDLE_MS,
+        [RUNNER_KILLED] = DEATH_LIMIT_MS,
 };
 
 static void on_timer(uv_timer_t *timer);
@@ -42,10 +44,7 @@ static void runner_move(struct runner *runner, enum runner_state state)
 {
 	assert(runner_next[runner->state] & BIT(state));
 	runner->state = state;
-	if (state == RUNNER_KILLED)
-		uv_timer_stop(&runner->timer);
-	else
-		uv_timer_start(&runner->timer, on_timer, patience_ms[state], 0);
+	uv_timer_start(&runner->timer, on_timer, patience_ms[state], 0);
 }
 
 void runner_kill(struct runner *runner)
@@ -54,6 +53,7 @@ void runner_kill(struct runner *runner)
 		return;
 	child_kill(runner->child);
 	runner_move(runner, RUNNER_KILLED);
+	runner->pool->events->killed(runner);
 }
 
 static void runner_fail(struct runner *runner, const struct error *err)
@@ -82,6 +82,12 @@ static void on_timer(uv_timer_t *timer)
 		error_format(&err, ERR_INTERNAL, "the driver did not start within %d seconds",
 		             START_LIMIT_MS / 1000);
 		runner_fail(runner, &err);
+	} else if (runner->state == RUNNER_KILLED) {
+		error_format(&err, ERR_INTERNAL,
+		             "the process %d on the device cannot be killed; its driver hangs",
+		             child_pid(runner->child));
+		log_event("%s", err.message);
+		runner->pool->events->reaped(runner, &err);
 	} else if (runner->state == RUNNER_READY &&
 	           (idle_ms < READY_IDLE_MS || runners_need(runner->pool, runner))) {
 		uv_timer_start(timer, on_timer, READY_IDLE_MS / 10, 0);
@@ -160,7 +166,7 @@ static bool on_message(void *owner, struct message message)
 
 static void forget_oldest(struct runner *runner)
 {
-	struct loaded_program *oldest = runner->programs_by_use;
+	struct known *oldest = runner->programs_by_use;
 
 	HASH_DEL(runner->programs, oldest);
 	DL_DELETE(runner->programs_by_use, oldest);
@@ -173,6 +179,8 @@ static void on_closed(uv_handle_t *timer)
 
 	while (runner->programs)
 		forget_oldest(runner);
+	while (runner->regions)
+		runner_forget_region(runner, runner->regions->id);
 	free(runner);
 }
 
@@ -193,6 +201,7 @@ static void on_exited(void *owner, int status, int signal)
 		runner_fail(runner, &err);
 	}
 	DL_DELETE(runner->pool->list, runner);
+	runner->pool->events->reaped(runner, NULL);
 	uv_close((uv_handle_t *)&runner->timer, on_closed);
 }
 
@@ -239,7 +248,7 @@ bool runner_has_room(const struct runner *runner)
 
 void runner_provide(struct runner *runner, const struct cached_program *program)
 {
-	struct loaded_program *loaded;
+	struct known *loaded;
 
 	HASH_FIND(hh, runner->programs, &program->id, sizeof(program->id), loaded);
 	if (loaded) {
@@ -254,6 +263,63 @@ void runner_provide(struct runner *runner, const struct cached_program *program)
 	DL_APPEND(runner->programs_by_use, loaded);
 }
 
+static struct known *find_region(const struct runner *runner, uint64_t id)
+{
+	struct known *region;
+
+	HASH_FIND(hh, runner->regions, &id, sizeof(id), region);
+	return region;
+}
+
+bool runner_has_region(const struct runner *runner, uint64_t id)
+{
+	return find_region(runner, id);
+}
+
+bool runner_provide_region(struct runner *runner, uint64_t id, int fd, bool can_pin,
+                           struct error *err)
+{
+	if (find_region(runner, id))
+		return true;
+	if (!link_send_descriptor(child_link(runner->child), fd) && errno != EPIPE &&
+	    errno != ECONNRESET)
+		return error_set(err, ERR_BUSY, "cannot pass a region to the device's process: %m");
+
+	struct known *region = allocate(sizeof(*region));
+	region->id = id;
+	HASH_ADD(hh, runner->regions, id, sizeof(id), region);
+	child_post(runner->child, MESSAGE_REGION, &id,
+	           (struct span){&(uint64_t){can_pin}, sizeof(uint64_t)});
+	return true;
+}
+
+static void post_forget(struct runner *runner, enum message_type type, uint64_t id)
+{
+	if (runner->state != RUNNER_KILLED)
+		child_post(runner->child, type, &id, (struct span){0});
+}
+
+void runner_forget_region(struct runner *runner, uint64_t id)
+{
+	struct known *region = find_region(runner, id);
+
+	if (!region)
+		return;
+	HASH_DEL(runner->regions, region);
+	free(region);
+	post_forget(runner, MESSAGE_FORGET_REGION, id);
+}
+
+void runner_forget_kept(struct runner *runner, uint64_t id)
+{
+	post_forget(runner, MESSAGE_FORGET_KEPT, id);
+}
+
+uint64_t runner_bytes_moved(const struct runner *runner)
+{
+	return link_window(child_link(runner->child))->bytes_moved;
+}
+
 uint64_t runner_offer(struct runner *runner, struct span plan)
 {
 	unsigned slot = __builtin_ctz(~runner->busy_slots);
@@ -263,8 +329,7 @@ uint64_t runner_offer(struct runner *runner, struct span plan)
 	window_offer(link_window(child_link(runner->child)), ticket);
 	child_post(runner->child, MESSAGE_RUN, &ticket, plan);
 	while (HASH_COUNT(runner->programs) > MAX_LOADED_PROGRAMS) {
-		child_post(runner->child, MESSAGE_FORGET, &runner->programs_by_use->id,
-		           (struct span){0});
+		post_forget(runner, MESSAGE_FORGET_PROGRAM, runner->programs_by_use->id);
 		forget_oldest(runner);
 	}
 	return ticket;

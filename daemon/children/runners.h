@@ -1,5 +1,6 @@
 /* All runners. A user has one for each device and API, and beside those in use waits a warm
- * spare, because a new one takes hundreds of milliseconds and faults are common. */
+ * spare, because a new one takes hundreds of milliseconds and faults are common.
+ * A connection that keeps buffers has one to itself. */
 #pragma once
 
 #include "daemon/children/runner.h"
@@ -7,12 +8,23 @@
 struct runners {
 	struct supervisor *supervisor;
 	const struct runner_events *events;
+	const struct limits *limits;
 	struct runner *list; /* killed ones too, until they are reaped */
 };
 
-/* The user's runner, which may still be opening. */
-struct runner *runners_get(struct runners *runners, struct device *device, enum api api, uid_t uid,
+struct runner_wish {
+	struct device *device;
+	enum api api;
+	uid_t uid;
+	uint64_t connection;
+	bool keeps; /* then no other connection's fault may reach the runner */
+};
+
+/* The runner for a job, which may still be opening. */
+struct runner *runners_get(struct runners *runners, const struct runner_wish *wish,
                            struct error *err);
+/* Call just before an offer to the runner that runners_get() gave. False if the job must wait. */
+bool runner_admit(struct runner *runner, const struct runner_wish *wish);
 /* Makes sure that a spare stands behind this runner. */
 void runners_keep_spare(struct runners *runners, struct runner *runner);
 /* Whether a runner must stay, however long it has been idle. */

@@ -13,6 +13,7 @@ struct compile_request {
 	size_t n_entries;
 };
 
+bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b);
 /* Whether two kernels belong in one request. */
 bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b);
 

@@ -14,7 +14,7 @@ struct import {
 	{                                                \
 		IMPORT_NAME(function), &(table).function \
 	}
-#define IMPORTED(function) __typeof__(function) *(function)
+#define IMPORTED(function) __typeof__ (&(function))(function)
 
 /* Fails with ERR_UNSUPPORTED if the library is not there, and ERR_INTERNAL if it is too old. */
 bool library_load(const char *path, const struct import *imports, size_t count, struct error *err);

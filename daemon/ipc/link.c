@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/ipc/window.h"
+#include "protocol/socket.h"
 
 #define RING_SIZE (128 * KIB)
 #define CACHE_LINE 64
@@ -45,6 +46,8 @@ struct link {
 	size_t backlog_sent;
 	struct bytes arriving; /* a header, then its body */
 	bool delivered;
+	bool is_daemon;
+	struct bytes descriptors; /* that have come, as ints */
 };
 
 static struct link *link_map(int socket, int memory, bool is_daemon, struct error *err)
@@ -61,6 +64,7 @@ static struct link *link_map(int socket, int memory, bool is_daemon, struct erro
 	struct link *link = allocate(sizeof(*link));
 	link->socket = socket;
 	link->shared = shared;
+	link->is_daemon = is_daemon;
 	link->out = is_daemon ? &shared->to_child : &shared->to_daemon;
 	link->in = is_daemon ? &shared->to_daemon : &shared->to_child;
 	return link;
@@ -108,6 +112,7 @@ void link_destroy(struct link *link)
 	munmap(link->shared, sizeof(*link->shared));
 	bytes_free(&link->backlog);
 	bytes_free(&link->arriving);
+	bytes_free(&link->descriptors);
 	free(link);
 }
 
@@ -250,10 +255,40 @@ bool link_prepare_sleep(struct link *link)
 	return atomic_load(&link->in->written) == link->read;
 }
 
-bool link_wake(struct link *link)
+/* Returns what recv() does. The daemon takes no descriptors from a child. */
+static ssize_t drain_socket(struct link *link)
 {
 	char wake_ups[64];
-	ssize_t size = recv(link->socket, wake_ups, sizeof(wake_ups), 0);
+	struct passed passed;
+
+	if (link->is_daemon)
+		return recv(link->socket, wake_ups, sizeof(wake_ups), 0);
+	ssize_t size = socket_receive(link->socket, wake_ups, sizeof(wake_ups), &passed);
+	if (passed.count)
+		bytes_append(&link->descriptors, &passed.fd, sizeof(passed.fd));
+	return size;
+}
+
+bool link_wake(struct link *link)
+{
+	ssize_t size = drain_socket(link);
 
 	return size > 0 || (size < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+bool link_send_descriptor(struct link *link, int fd)
+{
+	return socket_send(link->socket, (struct span){"", 1}, fd) == 1;
+}
+
+int link_take_descriptor(struct link *link)
+{
+	int fd;
+
+	while (!link->descriptors.size)
+		if (drain_socket(link) <= 0)
+			return -1;
+	memcpy(&fd, link->descriptors.data, sizeof(fd));
+	bytes_drop_front(&link->descriptors, sizeof(fd));
+	return fd;
 }

@@ -29,6 +29,10 @@ struct window *link_window(const struct link *link);
 
 /* Sends `body`, after `number` if that is not NULL. What does not fit waits for link_flush(). */
 void link_send(struct link *link, enum message_type type, const uint64_t *number, struct span body);
+/* Passes a descriptor to the child, ahead of the message that explains it. Sets errno. */
+bool link_send_descriptor(struct link *link, int fd);
+/* The oldest descriptor that the daemon has passed, or -1. */
+int link_take_descriptor(struct link *link);
 /* Returns whether anything moved. */
 bool link_flush(struct link *link);
 bool link_has_backlog(const struct link *link);

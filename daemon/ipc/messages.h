@@ -17,8 +17,13 @@ enum message_type {
 	/* To a runner: a program's id, then (to the end of the message) the program.
 	 * Trouble with loading it is reported by the plans that use it. */
 	MESSAGE_PROGRAM,
-	/* To a runner: the id of a program that no later plan uses. */
-	MESSAGE_FORGET,
+	/* To a runner: a region's id, and whether it may be mapped. Its descriptor has gone ahead.
+	 */
+	MESSAGE_REGION,
+	/* To a runner: the id of a program, a region or a kept buffer that no later plan uses. */
+	MESSAGE_FORGET_PROGRAM,
+	MESSAGE_FORGET_REGION,
+	MESSAGE_FORGET_KEPT,
 	/* To a runner: a ticket (window.h), then (to the end of the message) a struct plan. */
 	MESSAGE_RUN,
 	/* From a runner: a struct outcome, for each ticket that it could claim. */

@@ -7,6 +7,8 @@ void outcome_encode(struct bytes *out, const struct outcome *outcome)
 	wire_put_number(out, outcome->ticket);
 	wire_put_error(out, outcome->succeeded ? NULL : &outcome->error);
 	wire_put_number(out, outcome->step);
+	wire_put_number(out, outcome->buffer);
+	wire_put_number(out, outcome->has_launched);
 	wire_put_number(out, outcome->fatal);
 	wire_put_number(out, outcome->run_ns);
 	wire_put_span(out, outcome->printed);
@@ -20,6 +22,8 @@ bool outcome_decode(struct span encoded, struct outcome *outcome)
 	outcome->ticket = wire_get_number(&in);
 	outcome->succeeded = wire_get_success(&in, &outcome->error);
 	outcome->step = wire_get_number(&in);
+	outcome->buffer = wire_get_number(&in);
+	outcome->has_launched = wire_get_below(&in, 2);
 	outcome->fatal = wire_get_below(&in, 2);
 	outcome->run_ns = wire_get_number(&in);
 	outcome->printed = wire_get_span(&in);

@@ -4,14 +4,16 @@
 #include "protocol/bytes.h"
 #include "protocol/error.h"
 
-#define NO_STEP UINT64_MAX
+#define NOWHERE UINT64_MAX
 
 struct outcome {
 	uint64_t ticket;
 	bool succeeded;
 	struct error error;
-	uint64_t step; /* the number of the step that failed, or NO_STEP if that is not known */
-	bool fatal;    /* the runner starts nothing more, and waits to be killed */
+	uint64_t step;     /* the number of the step that failed, or NOWHERE */
+	uint64_t buffer;   /* the index of the buffer that did, or NOWHERE */
+	bool has_launched; /* so its buffers may have changed */
+	bool fatal;        /* the runner starts nothing more, and waits to be killed */
 	uint64_t run_ns;
 	struct span printed;
 	struct span outputs; /* after success, the inline outputs end to end, in the plan's order */

@@ -22,3 +22,14 @@ bool plan_decode(struct span encoded, struct plan *plan)
 	plan->data = wire_get_span(&in);
 	return wire_finished(&in);
 }
+
+bool plan_writes(struct span encoded, size_t buffer)
+{
+	struct plan plan;
+
+	plan_decode(encoded, &plan);
+	for (size_t i = 0; i < plan.n_bindings; i++)
+		if (plan.bindings[i].buffer == buffer && plan.bindings[i].is_written)
+			return true;
+	return false;
+}

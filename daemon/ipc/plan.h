@@ -6,13 +6,21 @@
 
 #define NO_BUFFER UINT32_MAX
 
+enum { MAX_REGIONS_A_JOB = 128 };
+
 struct plan_buffer {
 	uint64_t size;
-	uint64_t data; /* where in the plan's data its contents are, or the element to fill with */
 	uint32_t element_size;
 	uint32_t source; /* enum buffer_source */
+	uint64_t from;   /* the id of a region or a kept buffer */
+	/* Into that region, or else into the plan's data: the contents, or the element to fill
+	 * with. */
+	uint64_t from_offset;
 	uint32_t output; /* enum buffer_output */
-	uint32_t unused;
+	uint32_t may_grow;
+	uint64_t to; /* the id of a region */
+	uint64_t to_offset;
+	uint64_t keep; /* the id to keep it under, or 0 */
 };
 
 struct plan_kernel {
@@ -22,10 +30,11 @@ struct plan_kernel {
 
 /* A buffer that a launch passes to its kernel. */
 struct plan_binding {
-	uint32_t parameter; /* an index into the signature's parameters */
-	uint32_t buffer;    /* NO_BUFFER for null */
-	uint64_t offset;    /* in bytes */
-	uint64_t address;   /* for a pointer, where among the value bytes the address goes */
+	uint32_t parameter;  /* an index into the signature's parameters */
+	uint32_t buffer;     /* NO_BUFFER for null */
+	uint64_t is_written; /* unless the kernel declares otherwise */
+	uint64_t offset;     /* in bytes */
+	uint64_t address;    /* for a pointer, where among the value bytes the address goes */
 };
 
 struct plan_launch {
@@ -67,3 +76,5 @@ struct plan {
 void plan_encode(struct bytes *out, const struct plan *plan);
 /* The plan points into `encoded`. Runners trust the daemon, so only the framing is checked. */
 bool plan_decode(struct span encoded, struct plan *plan);
+/* Whether any launch may write the buffer with this index. */
+bool plan_writes(struct span encoded, size_t buffer);

@@ -12,6 +12,7 @@ enum { WINDOW_SIZE = 16 };
 /* Lives in the link's shared memory. Tickets are never zero, and those on offer differ in slot. */
 struct window {
 	_Atomic uint64_t offered[WINDOW_SIZE];
+	_Atomic uint64_t bytes_moved; /* to and from regions, by the job that is running */
 };
 
 static inline unsigned window_slot(uint64_t ticket)

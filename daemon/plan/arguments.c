@@ -63,7 +63,12 @@ static bool locate_in_buffer(const struct argument_binder *binder, const struct 
 static bool bind_buffer(const struct argument_binder *binder, const struct argument *argument,
                         const struct type *target, uint64_t address)
 {
-	struct plan_binding binding = {binder->parameter, NO_BUFFER, 0, address};
+	struct plan_binding binding = {
+	        .parameter = binder->parameter,
+	        .buffer = NO_BUFFER,
+	        .is_written = !binder->signature->parameters[binder->parameter].read_only,
+	        .address = address,
+	};
 
 	if (argument->kind == ARGUMENT_BUFFER) {
 		binding.buffer = argument->buffer;

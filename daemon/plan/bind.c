@@ -62,12 +62,22 @@ static struct plan_buffer bind_buffer(struct binder *binder, const struct buffer
 	        .element_size = dtype_size(spec->dtype),
 	        .source = spec->source,
 	        .output = spec->output,
+	        .may_grow = spec->may_grow,
+	        .to = spec->to.id,
+	        .to_offset = spec->to.offset,
+	        .keep = spec->keep.id,
 	};
+	uint64_t element;
 
-	if (spec->source == SOURCE_INLINE)
-		buffer.data = add_data(binder, spec->data, spec->size);
-	else if (spec->source == SOURCE_FILL)
-		buffer.data = add_data(binder, spec->data, buffer.element_size);
+	if (spec->source == SOURCE_INLINE) {
+		buffer.from_offset = add_data(binder, spec->data, spec->size);
+	} else if (spec->source == SOURCE_FILL) {
+		number_store(&spec->fill, spec->dtype, &element, binder->err);
+		buffer.from_offset = add_data(binder, &element, buffer.element_size);
+	} else if (spec->source == SOURCE_REGION || spec->source == SOURCE_KEPT) {
+		buffer.from = spec->from.id;
+		buffer.from_offset = spec->from.offset;
+	}
 	return buffer;
 }
 
@@ -174,7 +184,7 @@ bool bind_job(const struct job_spec *job, const struct compiled_kernel *kernels,
               const struct device_info *device, struct bytes *out, struct error *err)
 {
 	struct binder binder = {.job = job, .kernels = kernels, .device = device, .err = err};
-	bool ok = bind_steps(&binder, &job->steps);
+	bool ok = bind_steps(&binder, &job->setup) && bind_steps(&binder, &job->steps);
 
 	if (ok)
 		encode(&binder, out);

@@ -66,6 +66,9 @@ struct backend {
 	/* The contents are undefined. Free memory and modules only after finish(). */
 	struct memory *(*allocate)(struct context *context, enum memory_kind kind, uint64_t size,
 	                           struct error *err);
+	/* Pins whole pages of the process's own, for DMA. NULL if the driver will not. */
+	struct memory *(*import)(struct context *context, void *pages, uint64_t size,
+	                         bool writable);
 	void (*free)(struct context *context, struct memory *memory);
 	/* The program outlives the module. */
 	struct module *(*load)(struct context *context, const struct program *program,

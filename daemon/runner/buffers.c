@@ -1,22 +1,51 @@
 #include "daemon/runner/buffers.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define SHARED_BYTES (256 * KIB)
 #define MAX_SMALL_BYTES (32 * KIB)
 /* Up to this, reading over the bus beats asking the device for a copy. */
 #define MAX_READ_IN_PLACE 256
 
-bool buffers_init(struct buffers *buffers, struct context *context, struct error *err)
+struct kept {
+	uint64_t id;
+	struct memory *block;
+	UT_hash_handle hh;
+};
+
+bool buffers_init(struct buffers *buffers, struct context *context, _Atomic uint64_t *bytes_moved,
+                  struct error *err)
 {
 	const struct backend *backend = context->backend;
 
-	*buffers = (struct buffers){context, .pool.context = context, .transfer.context = context};
+	*buffers = (struct buffers){context, .pool.context = context,
+	                            .transfer = {context, NULL, bytes_moved},
+	                            .regions.transfer = &buffers->transfer};
 	buffers->shared_dirty = SHARED_BYTES;
 	buffers->shared = backend->allocate(context, MEMORY_MAPPED, SHARED_BYTES, err);
 	if (buffers->shared)
 		buffers->mirror = backend->allocate(context, MEMORY_HOST, SHARED_BYTES, err);
 	return buffers->mirror;
+}
+
+static struct kept *find_kept(const struct buffers *buffers, uint64_t id)
+{
+	struct kept *kept;
+
+	HASH_FIND(hh, buffers->kept, &id, sizeof(id), kept);
+	if (!kept)
+		abort();
+	return kept;
+}
+
+void buffers_forget_kept(struct buffers *buffers, uint64_t id)
+{
+	struct kept *kept = find_kept(buffers, id);
+
+	HASH_DEL(buffers->kept, kept);
+	pool_give(&buffers->pool, kept->block);
+	free(kept);
 }
 
 static bool is_small(const struct buffers *buffers, size_t index)
@@ -40,7 +69,7 @@ static bool explain_shortage(const struct buffers *buffers, size_t index, struct
 		error_format(err, ERR_OUT_OF_MEMORY,
 		             "the device has no room for a buffer of %" PRIu64
 		             " bytes; the job needs %" PRIu64 " of its %" PRIu64
-		             ", and others hold the rest",
+		             ", of which kept buffers and other users hold some",
 		             plan->buffers[index].size, total, buffers->context->info.memory_bytes);
 	return false;
 }
@@ -55,7 +84,14 @@ static bool place(struct buffers *buffers, uint64_t *used, struct error *err)
 		uint64_t size = plan->buffers[i].size;
 		struct slice *slice = &buffers->slices[i];
 
-		if (size <= MAX_SMALL_BYTES && *used + MAX(size, 1) <= SHARED_BYTES) {
+		buffers->culprit = i;
+		if (plan->buffers[i].source == SOURCE_KEPT) {
+			*slice = (struct slice){find_kept(buffers, plan->buffers[i].from)->block, 0,
+			                        size};
+			continue;
+		}
+		if (!plan->buffers[i].keep && size <= MAX_SMALL_BYTES &&
+		    *used + MAX(size, 1) <= SHARED_BYTES) {
 			*slice = (struct slice){buffers->shared, *used, size};
 			*used += roundup(MAX(size, 1), buffers->context->alignment);
 			continue;
@@ -67,34 +103,66 @@ static bool place(struct buffers *buffers, uint64_t *used, struct error *err)
 	return true;
 }
 
-static const char *data_of(const struct plan *plan, size_t index)
+static struct host_place source_of(const struct buffers *buffers, const struct plan_buffer *buffer)
 {
-	return (const char *)plan->data.data + plan->buffers[index].data;
+	if (buffer->source == SOURCE_REGION)
+		return (struct host_place){NULL, regions_find(&buffers->regions, buffer->from)->fd,
+		                           buffer->from_offset};
+	return (struct host_place){(char *)buffers->plan->data.data + buffer->from_offset, -1, 0};
 }
 
-static void load_small(const struct buffers *buffers, size_t index)
+/* Before anything runs, and again before anything is written. */
+static bool check_regions(struct buffers *buffers, bool inputs_too, struct error *err)
+{
+	const struct regions *regions = &buffers->regions;
+
+	for (size_t i = 0; i < buffers->plan->n_buffers; i++) {
+		const struct plan_buffer *buffer = &buffers->plan->buffers[i];
+
+		buffers->culprit = i;
+		if (inputs_too && buffer->source == SOURCE_REGION &&
+		    !region_holds(regions_find(regions, buffer->from), buffer->from_offset,
+		                  buffer->size, err))
+			return false;
+		if (buffer->output == OUTPUT_REGION && !buffer->may_grow &&
+		    !region_holds(regions_find(regions, buffer->to), buffer->to_offset,
+		                  buffer->size, err))
+			return inputs_too
+			               ? false
+			               : error_prefix(err, "it was truncated while the job ran: ");
+	}
+	return true;
+}
+
+static bool load_small(const struct buffers *buffers, size_t index, struct error *err)
 {
 	const struct plan_buffer *buffer = &buffers->plan->buffers[index];
-	const char *data = data_of(buffers->plan, index);
 	char *mirror = mirror_of(buffers, index);
 
-	if (buffer->source == SOURCE_INLINE)
-		memcpy(mirror, data, buffer->size);
-	for (size_t at = 0; buffer->source == SOURCE_FILL && at < buffer->size;
-	     at += buffer->element_size)
-		memcpy(mirror + at, data, buffer->element_size);
+	if (buffer->source == SOURCE_INLINE || buffer->source == SOURCE_REGION)
+		return transfer_on_host(TO_DEVICE, mirror, buffer->size, source_of(buffers, buffer),
+		                        err);
+	if (buffer->source == SOURCE_FILL) {
+		const char *element = source_of(buffers, buffer).memory;
+
+		for (size_t at = 0; at < buffer->size; at += buffer->element_size)
+			memcpy(mirror + at, element, buffer->element_size);
+	}
+	return true;
 }
 
 static bool load_large(struct buffers *buffers, size_t index, struct error *err)
 {
 	const struct plan_buffer *buffer = &buffers->plan->buffers[index];
-	const char *data = data_of(buffers->plan, index);
 	struct context *context = buffers->context;
 	struct slice slice = buffers->slices[index];
 	struct slice block = {slice.memory, 0, slice.memory->size};
 
+	if (buffer->source == SOURCE_KEPT)
+		return true;
 	if (buffer->source == SOURCE_FILL)
-		return transfer_fill(&buffers->transfer, block, data, buffer->element_size, err);
+		return transfer_fill(&buffers->transfer, block, source_of(buffers, buffer).memory,
+		                     buffer->element_size, err);
 
 	/* The block's end is cleared too: a kernel that reads too far must not see an earlier job.
 	 */
@@ -103,7 +171,12 @@ static bool load_large(struct buffers *buffers, size_t index, struct error *err)
 	    !context->backend->fill(context, slice_part(block, covered, block.size - covered), 0,
 	                            err))
 		return false;
-	return buffer->source == SOURCE_ZEROS || transfer_up(&buffers->transfer, slice, data, err);
+	if (buffer->source == SOURCE_REGION)
+		return region_move(&buffers->regions, regions_find(&buffers->regions, buffer->from),
+		                   TO_DEVICE, slice, buffer->from_offset, err);
+	return buffer->source != SOURCE_INLINE || !slice.size ||
+	       transfer_stream(&buffers->transfer, TO_DEVICE, slice, source_of(buffers, buffer),
+	                       err);
 }
 
 bool buffers_load(struct buffers *buffers, const struct plan *plan, struct arena *arena,
@@ -114,16 +187,19 @@ bool buffers_load(struct buffers *buffers, const struct plan *plan, struct arena
 
 	buffers->plan = plan;
 	buffers->slices = ARENA_NEW(arena, struct slice, plan->n_buffers);
-	if (!place(buffers, &used, err))
+	atomic_store_explicit(buffers->transfer.bytes_moved, 0, memory_order_relaxed);
+	if (!check_regions(buffers, true, err) || !place(buffers, &used, err))
 		return false;
 
 	uint64_t span = MAX(used, buffers->shared_dirty);
 	memset(buffers->mirror->host, 0, span);
-	for (size_t i = 0; i < plan->n_buffers; i++)
-		if (is_small(buffers, i))
-			load_small(buffers, i);
-		else if (!load_large(buffers, i, err))
+	for (size_t i = 0; i < plan->n_buffers; i++) {
+		buffers->culprit = i;
+		if (!(is_small(buffers, i) ? load_small(buffers, i, err)
+		                           : load_large(buffers, i, err)))
 			return false;
+	}
+	buffers->culprit = NOWHERE;
 	buffers->shared_dirty = used;
 	if (buffers->shared->host) {
 		memcpy(buffers->shared->host, buffers->mirror->host, span);
@@ -159,29 +235,60 @@ static bool fetch_small_outputs(const struct buffers *buffers, struct error *err
 	return true;
 }
 
+static bool store(struct buffers *buffers, size_t index, struct bytes *outputs, struct error *err)
+{
+	const struct plan_buffer *buffer = &buffers->plan->buffers[index];
+	struct slice slice = buffers->slices[index];
+	struct region *region = NULL;
+	struct host_place place;
+
+	if (buffer->output == OUTPUT_REGION) {
+		region = regions_find(&buffers->regions, buffer->to);
+		place = (struct host_place){NULL, region->fd, buffer->to_offset};
+	} else {
+		place = (struct host_place){bytes_reserve(outputs, slice.size), -1, 0};
+		bytes_commit(outputs, slice.size);
+	}
+	if (is_small(buffers, index))
+		return transfer_on_host(FROM_DEVICE, mirror_of(buffers, index), slice.size, place,
+		                        err);
+	if (region)
+		return region_move(&buffers->regions, region, FROM_DEVICE, slice, place.offset,
+		                   err) &&
+		       buffers->context->backend->finish(buffers->context, err);
+	return !slice.size || transfer_stream(&buffers->transfer, FROM_DEVICE, slice, place, err);
+}
+
 bool buffers_store(struct buffers *buffers, struct bytes *outputs, struct error *err)
 {
-	if (!fetch_small_outputs(buffers, err))
+	if (!fetch_small_outputs(buffers, err) || !check_regions(buffers, false, err))
 		return false;
 	for (size_t i = 0; i < buffers->plan->n_buffers; i++) {
-		struct slice slice = buffers->slices[i];
-
-		if (buffers->plan->buffers[i].output == OUTPUT_NONE)
-			continue;
-		char *output = bytes_reserve(outputs, slice.size);
-		if (is_small(buffers, i))
-			memcpy(output, mirror_of(buffers, i), slice.size);
-		else if (!transfer_down(&buffers->transfer, output, slice, err))
+		buffers->culprit = i;
+		if (buffers->plan->buffers[i].output != OUTPUT_NONE &&
+		    !store(buffers, i, outputs, err))
 			return false;
-		bytes_commit(outputs, slice.size);
 	}
 	return true;
 }
 
-void buffers_release(struct buffers *buffers)
+void buffers_release(struct buffers *buffers, bool succeeded)
 {
-	for (size_t i = 0; buffers->plan && i < buffers->plan->n_buffers; i++)
-		if (!is_small(buffers, i))
-			pool_give(&buffers->pool, buffers->slices[i].memory);
+	for (size_t i = 0; buffers->plan && i < buffers->plan->n_buffers; i++) {
+		const struct plan_buffer *buffer = &buffers->plan->buffers[i];
+		struct memory *block = buffers->slices[i].memory;
+
+		if (is_small(buffers, i) || buffer->source == SOURCE_KEPT)
+			continue;
+		if (succeeded && buffer->keep) {
+			struct kept *kept = allocate(sizeof(*kept));
+
+			*kept = (struct kept){buffer->keep, .block = block};
+			HASH_ADD(hh, buffers->kept, id, sizeof(kept->id), kept);
+		} else {
+			pool_give(&buffers->pool, block);
+		}
+	}
 	buffers->plan = NULL;
+	buffers->culprit = NOWHERE;
 }

@@ -1,11 +1,12 @@
 #include "daemon/runner/executor.h"
 
-bool executor_init(struct executor *executor, struct context *context, struct error *err)
+bool executor_init(struct executor *executor, struct context *context,
+                   _Atomic uint64_t *bytes_moved, struct error *err)
 {
 	struct outcome outcome;
 
 	*executor = (struct executor){.context = context, .modules.context = context};
-	if (!buffers_init(&executor->buffers, context, err))
+	if (!buffers_init(&executor->buffers, context, bytes_moved, err))
 		return false;
 
 	/* Drivers set much up on first use, which should not be in the first job. */
@@ -109,6 +110,8 @@ static void recover(struct executor *executor)
 	    !is_about_the_call(later.kind))
 		outcome->error = later;
 	outcome->fatal = !is_about_the_call(outcome->error.kind);
+	if (!outcome->fatal)
+		outcome->buffer = executor->buffers.culprit;
 	bytes_clear(&executor->outputs);
 }
 
@@ -120,6 +123,7 @@ static bool run_plan(struct executor *executor, uint32_t *flags, struct error *e
 	    !buffers_load(&executor->buffers, plan, &executor->arena, err))
 		return false;
 	resolve_bindings(executor);
+	executor->outcome->has_launched = true;
 	return run_commands(executor, plan->commands, plan->n_commands, err) &&
 	       buffers_store(&executor->buffers, &executor->outputs, err);
 }
@@ -130,7 +134,7 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 	uint64_t started_at = monotonic_ns();
 	uint32_t flags = 0;
 
-	*outcome = (struct outcome){.ticket = ticket, .step = NO_STEP};
+	*outcome = (struct outcome){.ticket = ticket, .step = NOWHERE, .buffer = NOWHERE};
 	executor->plan = plan;
 	executor->outcome = outcome;
 	bytes_clear(&executor->outputs);
@@ -141,11 +145,11 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 		recover(executor);
 	if (flags & PROGRAM_PRINTS)
 		executor->context->backend->take_printed(executor->context, &executor->printed);
-	outcome->fatal |= (flags & PROGRAM_USES_HEAP) != 0;
 	outcome->outputs = bytes_span(&executor->outputs);
 	outcome->printed = bytes_span(&executor->printed);
 
-	buffers_release(&executor->buffers);
+	buffers_release(&executor->buffers, outcome->succeeded);
+	outcome->fatal |= (flags & PROGRAM_USES_HEAP) && !executor->buffers.kept;
 	arena_free(&executor->arena);
 	outcome->run_ns = monotonic_ns() - started_at;
 }

@@ -20,7 +20,8 @@ struct executor {
 	struct bytes printed;
 };
 
-bool executor_init(struct executor *executor, struct context *context, struct error *err);
+bool executor_init(struct executor *executor, struct context *context,
+                   _Atomic uint64_t *bytes_moved, struct error *err);
 
 /* The outcome points into the executor, until the next call. */
 void executor_run(struct executor *executor, uint64_t ticket, const struct plan *plan,

@@ -6,6 +6,7 @@ gpud_runner_SOURCES = \
 	daemon/runner/main.c \
 	daemon/runner/modules.c daemon/runner/modules.h \
 	daemon/runner/pool.c daemon/runner/pool.h \
+	daemon/runner/regions.c daemon/runner/regions.h \
 	daemon/runner/transfer.c daemon/runner/transfer.h \
 	daemon/runner/vulkan/backend.c \
 	daemon/runner/vulkan/batch.c \

@@ -1,5 +1,6 @@
 /* gpud-runner: the only process that loads a driver. It runs plans on one device, through one API,
  * for one user, and is killed when a kernel faults or hangs. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "daemon/ipc/child.h"
@@ -54,7 +55,9 @@ static void open_device(struct session *session, const void *uuid)
 		i++;
 	if (i < count)
 		context = session->backend->open(&devices[i], &session->failure);
-	bool ok = context && executor_init(&session->executor, context, &session->failure);
+	bool ok = context &&
+	          executor_init(&session->executor, context,
+	                        &link_window(session->link)->bytes_moved, &session->failure);
 	wire_put_error(&session->reply, ok ? NULL : &session->failure);
 	send_reply(session, MESSAGE_OPENED);
 }
@@ -76,6 +79,7 @@ static void run(struct session *session, uint64_t ticket, struct span encoded)
 
 static void handle(struct session *session, struct message message)
 {
+	struct buffers *buffers = &session->executor.buffers;
 	struct wire_reader in = {.rest = message.body};
 	uint64_t number = wire_get_number(&in);
 
@@ -86,8 +90,18 @@ static void handle(struct session *session, struct message message)
 	case MESSAGE_PROGRAM:
 		modules_add(&session->executor.modules, number, in.rest);
 		break;
-	case MESSAGE_FORGET:
+	case MESSAGE_REGION:
+		regions_add(&buffers->regions, number, link_take_descriptor(session->link),
+		            wire_get_number(&in));
+		break;
+	case MESSAGE_FORGET_PROGRAM:
 		modules_forget(&session->executor.modules, number);
+		break;
+	case MESSAGE_FORGET_REGION:
+		regions_forget(&buffers->regions, number);
+		break;
+	case MESSAGE_FORGET_KEPT:
+		buffers_forget_kept(buffers, number);
 		break;
 	case MESSAGE_RUN:
 		run(session, number, in.rest);
@@ -119,6 +133,7 @@ int main(int argc, char **argv)
 {
 	struct session session = {.link = child_start()};
 
+	signal(SIGXFSZ, SIG_IGN); /* an output past the size limit is an error, not a crash */
 	for (enum api api = 0; api < API_COUNT; api++)
 		if (argc == 2 && !strcmp(argv[1], api_names[api]))
 			session.backend = backends[api];

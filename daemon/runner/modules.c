@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "daemon/runner/transfer.h"
+
 void modules_add(struct modules *modules, uint64_t id, struct span encoded)
 {
 	struct resident *resident = allocate(sizeof(*resident));
@@ -43,8 +45,6 @@ void modules_forget(struct modules *modules, uint64_t id)
 	free(resident);
 }
 
-enum direction { SAVE, RESTORE };
-
 static bool copy_variables(struct context *context, const struct resident *resident,
                            enum direction direction, struct error *err)
 {
@@ -58,8 +58,7 @@ static bool copy_variables(struct context *context, const struct resident *resid
 		saved.offset += saved.size;
 		saved.size = live.size;
 		if (program->variables[i].is_writable &&
-		    !context->backend->copy(context, direction == SAVE ? saved : live,
-		                            direction == SAVE ? live : saved, err))
+		    !slice_copy(context, direction, live, saved, err))
 			return false;
 	}
 	return true;
@@ -76,7 +75,7 @@ static bool load(struct context *context, struct resident *resident, struct erro
 	if (resident->module && size)
 		resident->initial = context->backend->allocate(context, MEMORY_DEVICE, size, err);
 	if (resident->module && (!size || resident->initial))
-		return copy_variables(context, resident, SAVE, err);
+		return copy_variables(context, resident, FROM_DEVICE, err);
 	unload(context, resident);
 	return false;
 }
@@ -87,7 +86,7 @@ struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t 
 	struct resident *resident = find(modules, id);
 
 	if (resident->prepared_for != ticket &&
-	    !(resident->module ? copy_variables(modules->context, resident, RESTORE, err)
+	    !(resident->module ? copy_variables(modules->context, resident, TO_DEVICE, err)
 	                       : load(modules->context, resident, err)))
 		return NULL;
 	resident->prepared_for = ticket;

@@ -8,7 +8,6 @@
 #include "daemon/server/json_arena.h"
 #include "daemon/server/methods.h"
 #include "daemon/server/server.h"
-#include "protocol/reader.h"
 
 /* About a millisecond of parsing. */
 #define HEAVY_REQUEST_BYTES (32 * KIB)
@@ -17,6 +16,7 @@
 struct request {
 	char *line;
 	size_t length;
+	bool is_heavy;
 	bool is_valid;
 	enum rpc_code code;
 	void *params;
@@ -30,15 +30,23 @@ static void begin_reply(struct call *call, const char *member)
 	bytes_append_string(&call->reply, member);
 }
 
+static void send_reply(struct call *call, const char *ending)
+{
+	bytes_append_string(&call->reply, ending);
+	if (call->id)
+		connection_reply(call->connection, &call->reply);
+	call->id = NULL;
+}
+
 static void end_reply(struct call *call, const char *ending)
 {
 	struct connection *connection = call->connection;
 
-	bytes_append_string(&call->reply, ending);
-	if (!call->id)
-		bytes_clear(&call->reply);
+	send_reply(call, ending);
+	turn_end(&connection->resources, &call->turn, &call->server->tasks);
+	close_off_loop(&call->server->loop, call->passed.fd);
 	connection->call_bytes -= call->held_bytes;
-	connection_end_call(connection, &call->reply);
+	connection_end_call(connection);
 	bytes_free(&call->reply);
 	arena_free(&call->arena);
 	free(call);
@@ -75,9 +83,16 @@ void call_begin_error(struct call *call, const struct error *err)
 	begin_error(call, rpc_code_for(err->kind), err);
 }
 
+#define ERROR_ENDING "}}}\n"
+
 void call_end_error(struct call *call)
 {
-	end_reply(call, "}}}\n");
+	end_reply(call, ERROR_ENDING);
+}
+
+void call_answer_early(struct call *call)
+{
+	send_reply(call, ERROR_ENDING);
 }
 
 void call_succeed(struct call *call, const char *result)
@@ -124,6 +139,38 @@ void call_work(struct call *call, bool heavy, void (*work)(struct call *call),
 		work(call);
 		then(call);
 	}
+}
+
+bool call_claim_named(struct call *call, const struct reader *in, const char *key,
+                      enum resource_kind kind)
+{
+	struct claim *claim = ARENA_NEW(&call->arena, struct claim, 1);
+	const cJSON *name;
+
+	*claim = (struct claim){kind, .is_exclusive = true};
+	call->turn = (struct turn){claim, .n_claims = 1};
+	return read_fields(in, in->root, &key, 1, &name) &&
+	       (name || error_set(in->err, ERR_INVALID, "the method needs `%s`", key)) &&
+	       read_data_name(in, name, &claim->name);
+}
+
+static void on_turn(struct task *arrived)
+{
+	struct call *call = CONTAINER_OF(arrived, struct call, turn.arrived);
+
+	call->on_loop(call);
+}
+
+bool call_await_turn(struct call *call, void (*go)(struct call *call), struct error *err)
+{
+	if (!turn_take(&call->connection->resources, &call->turn,
+	               call->server->options->limits.names, err))
+		return false;
+	call->on_loop = go;
+	call->turn.arrived.run = on_turn;
+	if (!call->turn.n_waiting)
+		go(call);
+	return true;
 }
 
 static void keep_id(struct call *call, const cJSON *id)
@@ -215,9 +262,18 @@ static void on_parsed(struct call *call)
 	struct request *request = call->params;
 
 	connection->is_parsing = false;
-	if (request->length > HEAVY_REQUEST_BYTES)
+	if (request->is_heavy)
 		connection_resume(connection);
-	if (connection->uid != geteuid()) {
+	bool takes_descriptor = call->method && method_takes_descriptor(call->method);
+	call->passed = connection_take_passed(connection, takes_descriptor);
+	if (request->is_valid && call->passed.count > takes_descriptor) {
+		error_format(&request->err, ERR_INVALID,
+		             "more descriptors came than the request takes: `attach` takes one, "
+		             "others none");
+		request->code = RPC_INVALID_PARAMS;
+		request->is_valid = false;
+	}
+	if (connection->user->uid != geteuid()) {
 		error_format(&request->err, ERR_DENIED, "this daemon serves only its own user");
 		call_fail(call, &request->err);
 	} else if (!request->is_valid || connection->fd < 0) {
@@ -229,7 +285,7 @@ static void on_parsed(struct call *call)
 	}
 }
 
-void call_start(struct connection *connection, char *line, size_t length)
+void call_start(struct connection *connection, char *line, size_t length, uint64_t offset)
 {
 	struct call *call = allocate(sizeof(*call));
 	struct request *request = ARENA_NEW(&call->arena, struct request, 1);
@@ -237,11 +293,14 @@ void call_start(struct connection *connection, char *line, size_t length)
 	call->connection = connection;
 	call->server = connection->server;
 	call->id = "null";
+	call->offset = offset;
+	call->passed.fd = -1;
 	call->params = request;
 	request->line = line;
 	request->length = length;
 	connection_begin_call(connection);
 	call_hold_bytes(call, length);
 	connection->is_parsing = true;
-	call_work(call, length > HEAVY_REQUEST_BYTES, parse_request, on_parsed);
+	request->is_heavy = length > HEAVY_REQUEST_BYTES;
+	call_work(call, request->is_heavy, parse_request, on_parsed);
 }

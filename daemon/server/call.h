@@ -3,7 +3,7 @@
 
 #include "daemon/server/connection.h"
 #include "protocol/job.h"
-#include "protocol/socket.h"
+#include "protocol/reader.h"
 
 struct call {
 	struct connection *connection;
@@ -11,7 +11,10 @@ struct call {
 	struct arena arena; /* for all that lasts as long as the call */
 	const char *id;     /* as JSON; NULL for a notification */
 	const struct method *method;
-	void *params; /* whatever the method's parser made */
+	void *params;    /* whatever the method's parser made */
+	uint64_t offset; /* of its line, in the connection's stream */
+	struct passed passed;
+	struct turn turn;
 	struct bytes reply;
 	uint64_t held_bytes;
 
@@ -22,7 +25,13 @@ struct call {
 };
 
 /* The line must stay in place while the connection `is_parsing`. */
-void call_start(struct connection *connection, char *line, size_t length);
+void call_start(struct connection *connection, char *line, size_t length, uint64_t offset);
+
+/* For a method whose only parameter, `key`, names what it claims. */
+bool call_claim_named(struct call *call, const struct reader *in, const char *key,
+                      enum resource_kind kind);
+/* Runs `go` once the call's claims are granted, at once if it can. */
+bool call_await_turn(struct call *call, void (*go)(struct call *call), struct error *err);
 
 /* Counts memory against the connection's budget until the call ends. */
 void call_hold_bytes(struct call *call, uint64_t size);
@@ -37,6 +46,9 @@ void call_begin_result(struct call *call);
 void call_begin_error(struct call *call, const struct error *err);
 void call_end_result(struct call *call);
 void call_end_error(struct call *call);
+
+/* Sends the error that was begun, but leaves the call in line, with no more to say. */
+void call_answer_early(struct call *call);
 
 /* Each of these is a whole reply. Like the two above, they free the call. */
 void call_succeed(struct call *call, const char *result);

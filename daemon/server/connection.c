@@ -2,11 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #include "daemon/server/job.h"
+#include "daemon/server/kept.h"
+#include "daemon/server/regions.h"
 #include "daemon/server/server.h"
 
 /* Past either budget the daemon stops reading, until the client has taken some replies. */
@@ -16,10 +20,27 @@
 /* Small enough that one client's burst does not hold up the loop. */
 #define READ_SIZE (32 * KIB)
 
+/* A client that sends several requests before it reads must get the rest in ahead of an error,
+ * or they would pass for sent in knowledge of it. */
+enum { QUIET_MS = 10 };
+
 static void connection_release(struct connection *connection)
 {
+	struct resource *const *tables = connection->resources.tables;
+
 	if (--connection->holders)
 		return;
+	for (struct resource *resource = tables[RESOURCE_REGION]; resource;
+	     resource = resource->hh.next)
+		region_drop(connection, resource);
+	for (struct resource *resource = tables[RESOURCE_KEPT]; resource;
+	     resource = resource->hh.next)
+		kept_drop(resource);
+	resources_free(&connection->resources);
+	for (size_t i = 0; i < ARRAY_LENGTH(connection->arrivals); i++)
+		if (connection->arrivals[i].passed.count)
+			close_off_loop(&connection->server->loop,
+			               connection->arrivals[i].passed.fd);
 	lines_free(&connection->input);
 	bytes_free(&connection->output);
 	free(connection);
@@ -57,6 +78,32 @@ static bool takes_requests(const struct connection *connection)
 	       connection->call_bytes + connection->output.size < MAX_HELD_BYTES;
 }
 
+static void merge_passed(struct connection *connection, struct passed *kept, struct passed extra)
+{
+	if (!kept->count) {
+		*kept = extra;
+		return;
+	}
+	kept->count += extra.count;
+	close_off_loop(&connection->server->loop, extra.fd);
+}
+
+/* A read that brings descriptors ends within the bytes that they were sent with, but it may start
+ * with earlier requests. So they go to the first `attach` in it, or else to its last line. */
+struct passed connection_take_passed(struct connection *connection, bool wants_one)
+{
+	struct arrival *arrivals = connection->arrivals;
+	struct passed passed = {.fd = -1};
+
+	while (arrivals->passed.count &&
+	       ((wants_one && !passed.count) || arrivals->end <= connection->n_taken)) {
+		merge_passed(connection, &passed, arrivals->passed);
+		arrivals[0] = arrivals[1];
+		arrivals[1] = (struct arrival){0};
+	}
+	return passed;
+}
+
 /* Returns whether every whole line has been taken. */
 static bool take_requests(struct connection *connection)
 {
@@ -70,17 +117,70 @@ static bool take_requests(struct connection *connection)
 
 		if (status == LINE_INCOMPLETE)
 			return true;
-		call_start(connection, line, length);
+
+		const struct bytes *received = &connection->input.received;
+		uint64_t offset =
+		        connection->n_received - (uint64_t)(received->data + received->size - line);
+		connection->n_taken = offset + length + 1;
+		call_start(connection, line, length, offset);
 	}
 	return false;
+}
+
+static int socket_queue(const struct connection *connection, unsigned long which)
+{
+	int size = 0;
+
+	ioctl(connection->fd, which, &size);
+	return size;
+}
+
+static void watch_reader(struct connection *connection)
+{
+	uint64_t sent = connection->n_received + socket_queue(connection, SIOCINQ);
+
+	if (connection->output.size || socket_queue(connection, SIOCOUTQ)) {
+		connection->sent_blind = sent;
+	} else {
+		connection->awaits_reader = false;
+		resources_close_horizons(&connection->resources, connection->sent_blind);
+	}
+}
+
+static void end_quiet(uv_timer_t *timer)
+{
+	struct server *server = timer->data;
+	struct connection *connection;
+
+	DL_FOREACH (server->connections, connection) {
+		if (connection->is_quieted)
+			connection_resume(connection);
+		connection->is_quieted = false;
+	}
+}
+
+void connection_await_reader(struct connection *connection)
+{
+	if (connection->fd >= 0 && !connection->awaits_reader) {
+		connection->is_quieted = true;
+		uv_timer_start(&connection->server->quiet, end_quiet, QUIET_MS, 0);
+	}
+	connection->awaits_reader = true;
+}
+
+static bool has_replies(const struct connection *connection)
+{
+	return connection->output.size && !connection->is_quieted;
 }
 
 static bool send_replies(struct connection *connection)
 {
 	struct bytes *output = &connection->output;
 
-	if (!output->size)
+	if (!has_replies(connection))
 		return true;
+	if (connection->awaits_reader)
+		watch_reader(connection);
 	ssize_t sent = send(connection->fd, output->data + connection->output_sent,
 	                    output->size - connection->output_sent, MSG_NOSIGNAL);
 	if (sent < 0)
@@ -114,22 +214,41 @@ static void service(struct task *task)
 	/* Watched alone, UV_PRIORITIZED tells a client that has gone from one that only stopped
 	 * sending. If the task is due again, it will send what there is without being woken. */
 	int events = UV_PRIORITIZED | (wants_input && !connection->input_ended ? UV_READABLE : 0) |
-	             (connection->output.size && !task->pending ? UV_WRITABLE : 0);
+	             (has_replies(connection) && !task->pending ? UV_WRITABLE : 0);
 	if (events != connection->watched)
 		uv_poll_start(&connection->poll, events, on_socket);
 	connection->watched = events;
 }
 
+static void note_arrival(struct connection *connection, struct passed passed)
+{
+	struct arrival *arrivals = connection->arrivals;
+
+	/* Reads wait for all whole lines to be taken, so both of these are in the incomplete one.
+	 */
+	if (arrivals[1].passed.count)
+		merge_passed(connection, &arrivals[0].passed, arrivals[1].passed);
+	arrivals[arrivals[0].passed.count ? 1 : 0] =
+	        (struct arrival){passed, connection->n_received};
+}
+
 static bool receive(struct connection *connection)
 {
-	ssize_t size =
-	        recv(connection->fd, lines_reserve(&connection->input, READ_SIZE), READ_SIZE, 0);
+	struct passed passed;
 
+	if (connection->awaits_reader)
+		watch_reader(connection);
+	ssize_t size = socket_receive(connection->fd, lines_reserve(&connection->input, READ_SIZE),
+	                              READ_SIZE, &passed);
 	if (size < 0)
 		return errno == EAGAIN || errno == EINTR;
 	lines_commit(&connection->input, (size_t)size);
+	connection->n_received += (size_t)size;
+	if (passed.count)
+		note_arrival(connection, passed);
 	if (size == 0) {
 		lines_finish(&connection->input);
+		connection->n_received++;
 		connection->input_ended = true;
 	}
 	return true;
@@ -167,7 +286,8 @@ bool connection_open(struct server *server, int fd)
 	*connection = (struct connection){
 	        .server = server,
 	        .fd = fd,
-	        .uid = peer.uid,
+	        .id = ++server->last_id,
+	        .user = users_get(&server->users, peer.uid, &server->options->limits),
 	        .service.run = service,
 	        .holders = 1,
 	};
@@ -184,7 +304,7 @@ void connection_begin_call(struct connection *connection)
 	connection->n_calls++;
 }
 
-void connection_end_call(struct connection *connection, struct bytes *reply)
+void connection_reply(struct connection *connection, struct bytes *reply)
 {
 	if (reply->size > MAX(connection->output.capacity, READ_SIZE) && !connection->output.size) {
 		struct bytes spare = connection->output;
@@ -194,6 +314,12 @@ void connection_end_call(struct connection *connection, struct bytes *reply)
 	} else if (connection->fd >= 0) {
 		bytes_append(&connection->output, reply->data, reply->size);
 	}
+	bytes_clear(reply);
+	connection_resume(connection);
+}
+
+void connection_end_call(struct connection *connection)
+{
 	connection->n_calls--;
 	connection_resume(connection);
 	connection_release(connection);

@@ -1,22 +1,39 @@
 /* One client: bytes in and out. It outlives its socket until its last call has ended. */
 #pragma once
 
-#include "daemon/tasks.h"
+#include "daemon/server/order.h"
+#include "daemon/server/users.h"
 #include "protocol/lines.h"
+#include "protocol/socket.h"
+
+/* Descriptors, and where in the stream the read that brought them ended. */
+struct arrival {
+	struct passed passed;
+	uint64_t end;
+};
 
 struct connection {
 	struct server *server;
 	int fd; /* -1 once closed */
-	uid_t uid;
+	uint64_t id;
+	struct user *user;
 	uv_poll_t poll;
 	int watched; /* the events that `poll` waits for */
 	struct task service;
 
 	struct lines input;
+	uint64_t n_received;
+	uint64_t n_taken;           /* bytes of the stream that calls have started from */
+	struct arrival arrivals[2]; /* for the line that is incomplete, and for a later one */
 	bool input_ended;
 	bool is_parsing; /* a thread reads from `input`, which must not move meanwhile */
 	struct bytes output;
 	size_t output_sent;
+
+	struct resources resources;
+	bool awaits_reader;  /* see connection_await_reader() */
+	uint64_t sent_blind; /* how much of the stream came before the client read the error */
+	bool is_quieted;     /* replies are held back for a moment */
 
 	size_t holders; /* its calls, and the socket */
 	size_t n_calls;
@@ -32,7 +49,13 @@ void connection_close(struct connection *connection);
 bool connection_is_quiet(const struct connection *connection);
 
 void connection_begin_call(struct connection *connection);
-/* Takes the reply, which is empty if there is none. */
-void connection_end_call(struct connection *connection, struct bytes *reply);
+void connection_end_call(struct connection *connection);
+/* The descriptors that go with the line just taken. */
+struct passed connection_take_passed(struct connection *connection, bool wants_one);
+/* Empties `reply`. */
+void connection_reply(struct connection *connection, struct bytes *reply);
+/* Call when a job has spoiled something. Requests count as sent behind that job until the client
+ * has read all that the daemon has for it, which closes the spoil's horizon. */
+void connection_await_reader(struct connection *connection);
 /* Call when a reason not to read has gone. */
 void connection_resume(struct connection *connection);

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "daemon/plan/planner.h"
+#include "daemon/server/job_data.h"
 #include "daemon/server/reply.h"
 #include "daemon/server/server.h"
 #include "daemon/server/station.h"
@@ -13,11 +15,13 @@
 #define HEAVY_OUTPUT_BYTES (8 * KIB)
 
 static const unsigned job_next[JOB_N_STATES] = {
+        [JOB_WAITING] = BIT(JOB_PLACING) | BIT(JOB_ENDED),
         [JOB_PLACING] = BIT(JOB_COMPILING) | BIT(JOB_ENDED),
         [JOB_COMPILING] = BIT(JOB_BINDING) | BIT(JOB_ENDED),
         [JOB_BINDING] = BIT(JOB_QUEUED) | BIT(JOB_ENDED),
         [JOB_QUEUED] = BIT(JOB_OFFERED) | BIT(JOB_ENDED),
-        [JOB_OFFERED] = BIT(JOB_QUEUED) | BIT(JOB_ENDED),
+        [JOB_OFFERED] = BIT(JOB_QUEUED) | BIT(JOB_STOPPING) | BIT(JOB_ENDED),
+        [JOB_STOPPING] = BIT(JOB_ENDED),
 };
 
 void job_move(struct job *job, enum job_state state)
@@ -60,8 +64,9 @@ static void fail_with(struct job *job, const struct error *err, const char *log,
 {
 	struct error located = *err;
 
-	if (err->kind == ERR_FAULT && !*err->path && has_one_culprit(&job->spec->steps))
-		job_locate_step(job->spec, job->spec->n_steps - 1, "", &located);
+	if (err->kind == ERR_FAULT && !*err->path && has_one_culprit(&job->spec.steps))
+		job_locate_step(&job->spec, job->spec.n_steps - 1, "", &located);
+	job_data_spoil(job);
 	job_end(job, err);
 	reply_print_failure(job, &located, log, printed);
 	release_programs(job);
@@ -92,7 +97,7 @@ static void send_result(struct call *call)
 	call_end_result(call);
 }
 
-void job_finish(struct job *job, const struct outcome *outcome)
+void job_finish(struct job *job, struct runner *runner, const struct outcome *outcome)
 {
 	struct arena *arena = &job->call->arena;
 	bool heavy = outcome->outputs.size + outcome->printed.size > HEAVY_OUTPUT_BYTES;
@@ -100,11 +105,15 @@ void job_finish(struct job *job, const struct outcome *outcome)
 	if (!outcome->succeeded) {
 		struct error err = outcome->error;
 
-		if (outcome->step < job->spec->n_steps)
-			job_locate_step(job->spec, outcome->step, "", &err);
+		job->has_launched = outcome->has_launched;
+		if (outcome->buffer < job->spec.n_buffers)
+			error_format_path(&err, "buffers.%s",
+			                  job->spec.buffers[outcome->buffer].name);
+		job_locate_step(&job->spec, outcome->step, "", &err);
 		fail_with(job, &err, "", outcome->printed);
 		return;
 	}
+	job_data_commit(job, runner);
 	job->outcome = outcome;
 	if (heavy) {
 		struct outcome *copy = arena_copy(arena, outcome, sizeof(*outcome));
@@ -127,7 +136,7 @@ static const struct device_info *device_view(const struct job *job)
 static void bind_plan(struct call *call)
 {
 	struct job *job = call->params;
-	size_t n_kernels = job->spec->n_kernels;
+	size_t n_kernels = job->spec.n_kernels;
 	struct compiled_kernel *kernels =
 	        ARENA_NEW(&call->arena, struct compiled_kernel, n_kernels);
 	struct error err;
@@ -140,16 +149,16 @@ static void bind_plan(struct call *call)
 		kernels[i] = (struct compiled_kernel){{program->id, entry},
 		                                      &program->program.entries[entry]};
 	}
-	if (!bind_job(job->spec, kernels, device_view(job), &job->plan, &err))
-		job->bind_error = arena_copy(&call->arena, &err, sizeof(err));
+	if (!bind_job(&job->spec, kernels, device_view(job), &job->plan, &err))
+		job->failure = arena_copy(&call->arena, &err, sizeof(err));
 }
 
 static void on_bound(struct call *call)
 {
 	struct job *job = call->params;
 
-	if (job->bind_error) {
-		job_fail(job, job->bind_error);
+	if (job->failure) {
+		job_fail(job, job->failure);
 	} else if (job->cancelled) {
 		fail_cancelled(job, job->cancelled);
 	} else {
@@ -194,7 +203,7 @@ static struct plan_kernel add_to_program(struct job *job, const struct kernel_sp
 		request->target = device_view(job)->target;
 		request->kernel = *kernel;
 		request->entries =
-		        ARENA_NEW(&job->call->arena, const char *, job->spec->n_kernels - index);
+		        ARENA_NEW(&job->call->arena, const char *, job->spec.n_kernels - index);
 		job->n_programs++;
 	}
 	size_t entry = 0;
@@ -208,7 +217,7 @@ static struct plan_kernel add_to_program(struct job *job, const struct kernel_sp
 static void job_compile(struct job *job)
 {
 	struct call *call = job->call;
-	const struct job_spec *spec = job->spec;
+	const struct job_spec *spec = &job->spec;
 
 	job_move(job, JOB_COMPILING);
 	job->placed_at = job->compiled_at = monotonic_ns();
@@ -232,7 +241,7 @@ static void job_compile(struct job *job)
 static bool can_be_placed(const struct job *job)
 {
 	struct server *server = job->call->server;
-	const struct job_spec *spec = job->spec;
+	const struct job_spec *spec = &job->spec;
 
 	if (!spec->device && spec->api != API_VULKAN) {
 		if (!discovery_covers(&server->discovery, API_CUDA))
@@ -243,6 +252,20 @@ static bool can_be_placed(const struct job *job)
 	return discovery_covers(&server->discovery, API_ANY);
 }
 
+static struct device *choose_device(struct job *job, struct error *err)
+{
+	if (job->home && !job->spec.device)
+		return job->home;
+
+	struct device *device =
+	        devices_place(&job->call->server->devices, job->spec.device, &job->api, err);
+	if (!device || !job->home || device == job->home)
+		return device;
+	error_format(err, ERR_INVALID, "the job's kept buffers lie on %s", job->home->uuid);
+	error_format_path(err, "device");
+	return NULL;
+}
+
 static void job_place(struct job *job)
 {
 	struct server *server = job->call->server;
@@ -250,15 +273,15 @@ static void job_place(struct job *job)
 
 	if (!can_be_placed(job))
 		return;
-	job->api = job->spec->api;
-	job->device = devices_place(&server->devices, job->spec->device, &job->api, &err);
+	job->device = choose_device(job, &err);
 	if (!job->device) {
 		discovery_retry(&server->discovery);
 		job_fail(job, &err);
 		return;
 	}
 	job->device->n_jobs++;
-	if (bind_check_buffers(job->spec, device_view(job), &err))
+	if (bind_check_buffers(&job->spec, device_view(job), &err) &&
+	    plan_builtins(&job->spec, job->api, device_view(job), &job->call->arena, &err))
 		job_compile(job);
 	else
 		job_fail(job, &err);
@@ -278,16 +301,17 @@ static bool measure_outputs(struct job *job, struct error *err)
 {
 	uint64_t limit = job->call->server->options->limits.inline_output_bytes;
 
-	for (size_t i = 0; i < job->spec->n_buffers; i++) {
-		const struct buffer_spec *buffer = &job->spec->buffers[i];
+	for (size_t i = 0; i < job->spec.n_buffers; i++) {
+		const struct buffer_spec *buffer = &job->spec.buffers[i];
 
-		if (buffer->output == OUTPUT_NONE)
+		if (!output_is_inline(buffer->output))
 			continue;
 		job->output_bytes += buffer->size;
 		if (job->output_bytes > limit) {
 			error_format(err, ERR_LIMIT,
 			             "a reply holds at most %" PRIu64
-			             " bytes of output (the limit `inline_output_bytes`)",
+			             " bytes of output (the limit `inline_output_bytes`); use a "
+			             "file or a region",
 			             limit);
 			return error_locate(err, "buffers.%s.output", buffer->name);
 		}
@@ -296,39 +320,82 @@ static bool measure_outputs(struct job *job, struct error *err)
 	return true;
 }
 
-void job_start(struct call *call)
+static void on_turn(struct call *call)
 {
-	struct server *server = call->server;
-	struct job *job = ARENA_NEW(&call->arena, struct job, 1);
+	struct job *job = call->params;
 	struct error err;
 
-	job->id = ++server->counters.submitted;
-	job->call = call;
-	job->spec = call->params;
-	job->entry.uid = call->connection->uid;
-	job->received_at = monotonic_ns();
-	call->params = job;
-	DL_APPEND(server->jobs, job);
-
-	if (server->state != SERVER_SERVING) {
-		error_format(&err, ERR_BUSY, "the daemon is shutting down");
-		job_fail(job, &err);
-	} else if (!measure_outputs(job, &err)) {
+	if (job->cancelled) {
+		fail_cancelled(job, job->cancelled);
+	} else if (job->failure) {
+		job_fail(job, job->failure);
+	} else if (!job_data_resolve(job, &err) || !measure_outputs(job, &err)) {
 		job_fail(job, &err);
 	} else {
+		job_move(job, JOB_PLACING);
 		job_place(job);
 	}
 }
 
+/* A job that does not parse still takes its turn, so that those behind it hear of the failure. */
+void *job_read(struct call *call, const struct reader *in)
+{
+	struct job *job = ARENA_NEW(in->arena, struct job, 1);
+
+	job_data_claim(call, in->root);
+	job->is_parsed =
+	        job_parse(in->root, &call->server->options->limits, in->arena, &job->spec, in->err);
+	if (!job->is_parsed)
+		job->failure = arena_copy(in->arena, in->err, sizeof(*in->err));
+	return job;
+}
+
+void job_start(struct call *call)
+{
+	struct server *server = call->server;
+	struct job *job = call->params;
+	struct error err;
+
+	job->id = ++server->counters.submitted;
+	job->call = call;
+	job->api = job->spec.api;
+	job->entry.uid = call->connection->user->uid;
+	job->received_at = monotonic_ns();
+	DL_APPEND(server->jobs, job);
+	if (server->state != SERVER_SERVING) {
+		error_format(&err, ERR_BUSY, "the daemon is shutting down");
+		job->failure = arena_copy(&call->arena, &err, sizeof(err));
+	}
+	if (!call_await_turn(call, on_turn, &err))
+		job_fail(job, &err);
+}
+
 void job_cancel(struct job *job, const char *reason)
 {
+	struct error err;
+
 	if (job->cancelled)
 		return;
 	job->cancelled = reason;
-	if (job->state == JOB_BINDING)
-		return;
-	if ((job->state != JOB_QUEUED && job->state != JOB_OFFERED) || station_recall(job))
+	job->cancelled_at = job->call->connection->n_taken;
+	switch (job->state) {
+	case JOB_WAITING:
+		error_format(&err, ERR_CANCELLED, "%s", reason);
+		call_begin_error(job->call, &err);
+		call_answer_early(job->call);
+		break;
+	case JOB_QUEUED:
+	case JOB_OFFERED:
+		if (station_recall(job))
+			fail_cancelled(job, reason);
+		break;
+	case JOB_PLACING:
+	case JOB_COMPILING:
 		fail_cancelled(job, reason);
+		break;
+	default: /* a thread or a dying runner has it, and it ends when they are done */
+		break;
+	}
 }
 
 /* Newest first, so that a runner does not start one job while the one before it is cancelled. */
@@ -345,7 +412,9 @@ void jobs_cancel_all(struct server *server, const struct connection *connection,
 	}
 }
 
-bool job_is_visible(const struct job *job, uid_t viewer)
+bool job_is_visible(const struct job *job, const struct connection *viewer)
 {
-	return viewer == 0 || viewer == job->entry.uid;
+	bool is_answered = job->state == JOB_WAITING && job->cancelled;
+
+	return !is_answered && (viewer->user->uid == 0 || viewer->user->uid == job->entry.uid);
 }

@@ -2,18 +2,19 @@
  * offered to a runner and had not started. A job lives in its call's arena, and ends with it. */
 #pragma once
 
-#include "daemon/children/programs.h"
-#include "daemon/ipc/outcome.h"
+#include "daemon/children/runner.h"
 #include "daemon/plan/bind.h"
 #include "daemon/schedule/queue.h"
 #include "daemon/server/call.h"
 
 enum job_state {
+	JOB_WAITING, /* for earlier requests that touch its regions or kept buffers */
 	JOB_PLACING, /* waits for the devices to be found */
 	JOB_COMPILING,
 	JOB_BINDING,
 	JOB_QUEUED,
-	JOB_OFFERED, /* in a runner's window; the first one there is running */
+	JOB_OFFERED,  /* in a runner's window; the first one there is running */
+	JOB_STOPPING, /* it has failed, but its killed runner might still write to its regions */
 	JOB_ENDED,
 	JOB_N_STATES
 };
@@ -29,8 +30,18 @@ struct job {
 	uint64_t id;
 	enum job_state state;
 	struct call *call;
-	struct job_spec *spec;
+	struct job_spec spec;
+	struct error *failure; /* that was met off the loop, or that has to wait */
 	const char *cancelled; /* the reason, once a cancel has had to wait */
+	uint64_t cancelled_at; /* how far its connection's stream had been taken then */
+
+	bool is_parsed;
+	bool is_settled;
+	bool keeps;
+	bool writes_regions;
+	struct device *home; /* of the kept buffers that it takes */
+	uint64_t region_bytes;
+	uint64_t reserved_bytes; /* for the buffers that it will keep */
 
 	struct device *device;
 	enum api api;
@@ -40,10 +51,10 @@ struct job {
 	struct plan_kernel *kernels; /* here `program` is an index into `programs` */
 	struct bytes plan;
 	uint64_t output_bytes; /* of the inline outputs */
-	struct error *bind_error;
 
 	struct queue_entry entry;
 	uint64_t ticket;
+	bool has_launched;
 	unsigned n_deaths; /* of runners that it was next in line for */
 	struct job *window_prev, *window_next;
 
@@ -57,12 +68,13 @@ struct job {
 };
 
 /* The `submit` method. */
+void *job_read(struct call *call, const struct reader *in);
 void job_start(struct call *call);
 void job_move(struct job *job, enum job_state state);
 
 /* These two end the job, which must be in no queue or window. */
 void job_fail(struct job *job, const struct error *err);
-void job_finish(struct job *job, const struct outcome *outcome);
+void job_finish(struct job *job, struct runner *runner, const struct outcome *outcome);
 
 /* Ends the job, at once unless it is running. `reason` is a constant. */
 void job_cancel(struct job *job, const char *reason);
@@ -71,4 +83,4 @@ void jobs_cancel_all(struct server *server, const struct connection *connection,
                      const char *reason);
 void jobs_retry_placement(struct server *server);
 
-bool job_is_visible(const struct job *job, uid_t viewer);
+bool job_is_visible(const struct job *job, const struct connection *viewer);

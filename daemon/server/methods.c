@@ -4,6 +4,8 @@
 #include <utlist.h>
 
 #include "daemon/server/job.h"
+#include "daemon/server/kept.h"
+#include "daemon/server/regions.h"
 #include "daemon/server/report.h"
 #include "daemon/server/server.h"
 #include "protocol/reader.h"
@@ -20,14 +22,6 @@ static void *parse_nothing(struct call *call, const struct reader *in)
 	bool is_empty_list = cJSON_IsArray(in->root) && !in->root->child;
 
 	return is_empty_list || read_fields(in, in->root, NULL, 0, NULL) ? call : NULL;
-}
-
-static void *parse_submit(struct call *call, const struct reader *in)
-{
-	struct job_spec *job = ARENA_NEW(in->arena, struct job_spec, 1);
-
-	return job_parse(in->root, &call->server->options->limits, in->arena, job, in->err) ? job
-	                                                                                    : NULL;
 }
 
 struct cancel_params {
@@ -66,7 +60,7 @@ static bool is_meant(const struct job *job, const struct call *call)
 	const struct cancel_params *params = call->params;
 
 	if (!params->request)
-		return job->id == params->job && job_is_visible(job, call->connection->uid);
+		return job->id == params->job && job_is_visible(job, call->connection);
 	return job->call->connection == call->connection && job->call->id &&
 	       !strcmp(job->call->id, params->request);
 }
@@ -103,7 +97,7 @@ static void run_devices(struct call *call)
 static void run_jobs(struct call *call)
 {
 	call_begin_result(call);
-	report_jobs(&call->reply, call->server, call->connection->uid);
+	report_jobs(&call->reply, call->server, call->connection);
 	call_end_result(call);
 }
 
@@ -115,9 +109,10 @@ static void run_status(struct call *call)
 }
 
 static const struct method methods[] = {
-        {"submit", parse_submit, job_start},     {"cancel", parse_cancel, run_cancel},
-        {"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, run_jobs},
-        {"status", parse_nothing, run_status},
+        {"submit", job_read, job_start},      {"attach", attach_parse, attach_run},
+        {"detach", detach_parse, detach_run}, {"release", release_parse, release_run},
+        {"cancel", parse_cancel, run_cancel}, {"devices", parse_nothing, run_devices},
+        {"jobs", parse_nothing, run_jobs},    {"status", parse_nothing, run_status},
 };
 
 const struct method *method_find(const char *name, struct error *err)
@@ -143,5 +138,16 @@ void *method_parse(struct call *call, const cJSON *params, struct error *err)
 
 void method_run(struct call *call)
 {
-	call->method->run(call);
+	struct error err;
+
+	/* A job gets in line by itself, since it is listed while it waits. */
+	if (call->method->run == job_start)
+		job_start(call);
+	else if (!call_await_turn(call, call->method->run, &err))
+		call_fail(call, &err);
+}
+
+bool method_takes_descriptor(const struct method *method)
+{
+	return method->run == attach_run;
 }

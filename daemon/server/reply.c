@@ -1,6 +1,6 @@
 #include "daemon/server/reply.h"
 
-#include "daemon/schedule/devices.h"
+#include "daemon/server/job_data.h"
 #include "protocol/base64.h"
 #include "protocol/json.h"
 
@@ -46,11 +46,16 @@ static void print_buffer(struct bytes *out, const struct buffer_spec *buffer, co
 	bytes_append_string(out, "]");
 	if (buffer->output == OUTPUT_DATA) {
 		print_elements(out, buffer, data);
-	} else {
+	} else if (buffer->output == OUTPUT_BASE64) {
 		bytes_append_string(out, ",\"base64\":\"");
 		base64_encode(out, (struct span){data, buffer->size});
 		bytes_append_string(out, "\"");
+	} else if (buffer->output == OUTPUT_REGION) {
+		print_string(out, ",\"region\":", buffer->to.name);
+		print_number(out, ",\"byte_offset\":", buffer->to.offset);
 	}
+	if (buffer->keep.name)
+		print_string(out, ",\"keep\":", buffer->keep.name);
 	bytes_append_string(out, "}");
 }
 
@@ -60,14 +65,14 @@ static void print_buffers(struct bytes *out, const struct job *job)
 	const char *separator = "";
 
 	bytes_append_string(out, ",\"buffers\":{");
-	for (size_t i = 0; i < job->spec->n_buffers; i++) {
-		const struct buffer_spec *buffer = &job->spec->buffers[i];
+	for (size_t i = 0; i < job->spec.n_buffers; i++) {
+		const struct buffer_spec *buffer = &job->spec.buffers[i];
 
-		if (buffer->output == OUTPUT_NONE)
+		if (buffer->output == OUTPUT_NONE && !buffer->keep.name)
 			continue;
 		print_string(out, separator, buffer->name);
 		print_buffer(out, buffer, data);
-		data += buffer->size;
+		data += output_is_inline(buffer->output) ? buffer->size : 0;
 		separator = ",";
 	}
 	bytes_append_string(out, "}");
@@ -111,7 +116,7 @@ void reply_print_result(const struct job *job)
 	print_device(out, job);
 	print_buffers(out, job);
 	bytes_append_string(out, ",");
-	print_steps(out, &job->spec->steps);
+	print_steps(out, &job->spec.steps);
 	print_printed(out, job->outcome->printed);
 	print_warnings(out, job);
 	print_number(out, ",\"phases_us\":{\"compile\":",
@@ -130,6 +135,7 @@ void reply_print_failure(const struct job *job, const struct error *err, const c
 	print_number(out, ",\"job\":", job->id);
 	if (job->device)
 		print_device(out, job);
+	job_data_print_lost(job, out);
 	if (*log)
 		print_string(out, ",\"log\":", log);
 	if (printed.size)

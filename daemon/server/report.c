@@ -53,7 +53,7 @@ static void add_device_limits(cJSON *object, const char *key, const struct devic
 
 static bool is_running(const struct job *job)
 {
-	return job->state == JOB_OFFERED && job->device->station->window == job;
+	return job->state == JOB_OFFERED && job->device && job->device->station->window == job;
 }
 
 static void add_device_state(cJSON *object, const struct device *device)
@@ -118,26 +118,47 @@ static void add_string_or_null(cJSON *object, const char *key, const char *strin
 	                      string ? cJSON_CreateString(string) : cJSON_CreateNull());
 }
 
-void report_jobs(struct bytes *out, const struct server *server, uid_t viewer)
+static void add_progress(cJSON *object, const struct job *job, const struct connection *viewer)
+{
+	if (job->call->connection == viewer && job->call->id)
+		cJSON_AddRawToObject(object, "request", job->call->id);
+	if (is_running(job) && job->region_bytes) {
+		add_count(object, "bytes_moved",
+		          MIN(runner_bytes_moved(job->device->station->holder), job->region_bytes));
+		add_count(object, "bytes_to_move", job->region_bytes);
+	}
+}
+
+void report_jobs(struct bytes *out, const struct server *server, const struct connection *viewer)
 {
 	cJSON *list = cJSON_CreateArray();
 	uint64_t now = monotonic_ns();
+	struct device *device;
 	const struct job *job;
 
+	DL_FOREACH (server->devices.list, device)
+		device->n_listed = device->station && device->station->window;
 	DL_FOREACH (server->jobs, job) {
+		bool is_in_line =
+		        (job->state == JOB_QUEUED || job->state == JOB_OFFERED) && !is_running(job);
+		size_t ahead = is_in_line ? job->device->n_listed++ : 0;
+
 		if (!job_is_visible(job, viewer))
 			continue;
 
 		cJSON *object = append_object(list);
 		add_count(object, "job", job->id);
 		add_count(object, "uid", job->entry.uid);
-		add_string_or_null(object, "label", job->spec->label);
+		add_string_or_null(object, "label", job->spec.label);
 		add_string_or_null(object, "device", job->device ? job->device->uuid : NULL);
 		cJSON_AddStringToObject(object, "state",
 		                        job->state == JOB_COMPILING ? "compiling"
 		                        : is_running(job)           ? "running"
 		                                                    : "queued");
 		add_seconds(object, "age_seconds", now - job->received_at);
+		if (is_in_line)
+			add_count(object, "ahead", ahead);
+		add_progress(object, job, viewer);
 	}
 	print_and_free(out, list);
 }
@@ -156,29 +177,30 @@ static void add_counters(cJSON *status, const struct server *server)
 	add_count(counters, "disk_cache_hits", server->programs.counters.disk_hits);
 }
 
-static cJSON *user_entry(cJSON *users, uid_t uid)
+static uint64_t device_time_ns(const struct server *server, uid_t uid)
 {
-	cJSON *user;
+	const struct device *device;
+	const struct share *share;
+	uint64_t total = 0;
 
-	cJSON_ArrayForEach (user, users)
-		if (json_get(user, "uid")->valuedouble == uid)
-			return user;
-	user = append_object(users);
-	add_count(user, "uid", uid);
-	add_count(user, "device_seconds", 0);
-	return user;
+	DL_FOREACH (server->devices.list, device)
+		DL_FOREACH (device->station ? device->station->queue.shares : NULL, share)
+			total += share->uid == uid ? share->total_ns : 0;
+	return total;
 }
 
 static void add_users(cJSON *status, const struct server *server)
 {
 	cJSON *users = cJSON_AddArrayToObject(status, "users");
-	const struct device *device;
-	const struct share *share;
 
-	DL_FOREACH (server->devices.list, device)
-		DL_FOREACH (device->station ? device->station->queue.shares : NULL, share)
-			json_get(user_entry(users, share->uid), "device_seconds")->valuedouble +=
-			        (double)share->total_ns / NS_PER_S;
+	for (const struct user *user = server->users; user; user = user->next) {
+		cJSON *object = append_object(users);
+
+		add_count(object, "uid", user->uid);
+		add_seconds(object, "device_seconds", device_time_ns(server, user->uid));
+		for (enum holding holding = 0; holding < N_HOLDINGS; holding++)
+			add_count(object, holding_name(holding), user->holdings[holding]);
+	}
 }
 
 void report_status(struct bytes *out, const struct server *server)

@@ -7,6 +7,7 @@
 #include "daemon/server/connection.h"
 #include "daemon/server/job.h"
 #include "daemon/server/json_arena.h"
+#include "daemon/server/kept.h"
 #include "daemon/server/station.h"
 #include "protocol/socket.h"
 
@@ -31,6 +32,7 @@ static void server_close(struct server *server)
 	supervisor_close(&server->supervisor);
 	tasks_close(&server->tasks);
 	uv_close((uv_handle_t *)&server->grace, NULL);
+	uv_close((uv_handle_t *)&server->quiet, NULL);
 	for (size_t i = 0; i < ARRAY_LENGTH(server->signals); i++)
 		uv_close((uv_handle_t *)&server->signals[i], NULL);
 }
@@ -114,6 +116,8 @@ static void server_init(struct server *server)
 	        .opened = station_on_opened,
 	        .outcome = station_on_outcome,
 	        .died = station_on_died,
+	        .killed = kept_on_runner_killed,
+	        .reaped = station_on_reaped,
 	};
 	static const int signals[] = {SIGTERM, SIGINT};
 	const struct options *options = server->options;
@@ -127,11 +131,13 @@ static void server_init(struct server *server)
 	compilers_init(&server->compilers, &server->supervisor, &server->tasks, &options->limits);
 	programs_init(&server->programs, loop, &server->compilers, options->cache_dir,
 	              options->limits.cache_bytes);
-	server->runners = (struct runners){&server->supervisor, &runner_events, NULL};
+	server->runners =
+	        (struct runners){&server->supervisor, &runner_events, &options->limits, NULL};
 	server->started_at = monotonic_ns();
 	server->check_drained.run = check_drained;
 	uv_timer_init(loop, &server->grace);
-	server->grace.data = server;
+	uv_timer_init(loop, &server->quiet);
+	server->grace.data = server->quiet.data = server;
 	for (size_t i = 0; i < ARRAY_LENGTH(signals); i++) {
 		uv_signal_init(loop, &server->signals[i]);
 		server->signals[i].data = server;
@@ -175,6 +181,7 @@ bool server_run(const struct options *options, struct error *err)
 	uv_run(&server.loop, UV_RUN_DEFAULT);
 	uv_loop_close(&server.loop);
 	programs_free(&server.programs);
+	users_free(server.users);
 	devices_free(&server.devices);
 	return !server.failed;
 }

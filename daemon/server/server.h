@@ -24,6 +24,9 @@ struct server {
 	struct discovery discovery;
 	struct listener listener;
 	struct connection *connections;
+	struct user *users;
+	uint64_t last_id; /* of connections, regions and kept buffers */
+	uv_timer_t quiet; /* for connections that hold back their replies */
 	struct job *jobs; /* oldest first */
 	struct job_counters counters;
 	uint64_t started_at;

@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "daemon/log.h"
+#include "daemon/server/job_data.h"
 #include "daemon/server/server.h"
 
 /* Long against the 140 us that a switch between processes costs the device. */
@@ -40,10 +41,9 @@ static void start_clock(struct station *station)
 	}
 	job->started_at = monotonic_ns();
 	uv_update_time(station->deadline.loop);
-	uv_timer_start(&station->deadline, on_deadline,
-	               job->cancelled ? CANCEL_GRACE_MS
-	                              : (uint64_t)ceil(job->spec->timeout * 1000) + 1,
-	               0);
+	uv_timer_start(
+	        &station->deadline, on_deadline,
+	        job->cancelled ? CANCEL_GRACE_MS : (uint64_t)ceil(job->spec.timeout * 1000) + 1, 0);
 }
 
 static void leave_window(struct station *station, struct job *job)
@@ -97,6 +97,19 @@ static void log_failure(const struct job *job, const struct error *err)
 	          job->device->uuid, error_kind_name(err->kind), err->message);
 }
 
+/* For the job that evict_holder() returned. */
+static void fail_evicted(struct station *station, struct job *job, const struct error *err)
+{
+	job->has_launched = true;
+	if (!job->writes_regions) {
+		job_fail(job, err);
+		return;
+	}
+	job_move(job, JOB_STOPPING);
+	job->failure = arena_copy(&job->call->arena, err, sizeof(*err));
+	station->holder->mourner = job;
+}
+
 static void on_deadline(uv_timer_t *deadline)
 {
 	struct station *station = deadline->data;
@@ -116,9 +129,9 @@ static void on_deadline(uv_timer_t *deadline)
 		error_format(&err, ERR_TIMEOUT,
 		             "the job was stopped after %g seconds on the device; "
 		             "look for an endless loop, or raise `timeout`",
-		             job->spec->timeout);
+		             job->spec.timeout);
 	log_failure(job, &err);
-	job_fail(job, &err);
+	fail_evicted(station, job, &err);
 }
 
 bool station_on_outcome(struct runner *runner, const struct outcome *outcome)
@@ -129,13 +142,15 @@ bool station_on_outcome(struct runner *runner, const struct outcome *outcome)
 	if (!job || station->holder != runner || outcome->ticket != job->ticket ||
 	    (outcome->succeeded && outcome->outputs.size != job->output_bytes))
 		return false;
+	if (outcome->fatal && outcome->succeeded && (job->keeps || job->home))
+		return false;
 	if (outcome->fatal)
 		evict_holder(station);
 	else
 		leave_window(station, job);
 	if (outcome->fatal && !outcome->succeeded)
 		log_failure(job, &outcome->error);
-	job_finish(job, outcome);
+	job_finish(job, runner, outcome);
 	return true;
 }
 
@@ -151,8 +166,30 @@ void station_on_died(struct runner *runner, const struct error *err)
 		job_move(job, JOB_QUEUED);
 		queue_push_front(&station->queue, &job->entry);
 	} else {
-		job_fail(job, err);
+		fail_evicted(station, job, err);
 	}
+}
+
+void station_on_reaped(struct runner *runner, const struct error *err)
+{
+	struct job *mourner = runner->mourner;
+
+	if (runner->device && (err || runner->device->stuck_runner == runner)) {
+		free(runner->device->failure);
+		runner->device->failure = err ? string_copy(err->message) : NULL;
+		runner->device->stuck_runner = err ? runner : NULL;
+		if (err)
+			dispatch_soon(runner->device->station);
+	}
+	runner->mourner = NULL;
+	if (mourner)
+		job_fail(mourner, err ? err : mourner->failure);
+}
+
+static void refuse(struct station *station, struct job *job, const struct error *err)
+{
+	queue_remove(&station->queue, &job->entry);
+	job_fail(job, err);
 }
 
 static void fail_queued(struct station *station, uid_t uid, enum api api, const struct error *err)
@@ -163,10 +200,9 @@ static void fail_queued(struct station *station, uid_t uid, enum api api, const 
 
 	DL_SEARCH_SCALAR(station->queue.shares, share, uid, uid);
 	DL_FOREACH_SAFE (share ? share->entries : NULL, entry, next) {
-		if (job_of(entry)->api == api) {
-			queue_remove(&station->queue, entry);
-			job_fail(job_of(entry), err);
-		}
+		/* A job on kept buffers has a runner already. */
+		if (job_of(entry)->api == api && !job_of(entry)->home)
+			refuse(station, job_of(entry), err);
 	}
 	dispatch_soon(station);
 }
@@ -175,7 +211,7 @@ void station_on_opened(struct runner *runner, const struct error *err)
 {
 	struct device *device = runner->device;
 
-	if (!err || runner->has_user) {
+	if ((!err || runner->has_user) && !device->stuck_runner) {
 		free(device->failure);
 		device->failure = err ? string_copy(err->message) : NULL;
 	}
@@ -185,6 +221,25 @@ void station_on_opened(struct runner *runner, const struct error *err)
 		fail_queued(device->station, runner->uid, runner->api, err);
 }
 
+static struct runner_wish wish_of(const struct job *job)
+{
+	return (struct runner_wish){job->device, job->api, job->entry.uid,
+	                            job->call->connection->id, job->keeps};
+}
+
+static struct runner *runner_for(struct station *station, const struct job *job, struct error *err)
+{
+	struct runner_wish wish = wish_of(job);
+
+	if (station->device->stuck_runner) {
+		error_format(err, ERR_NO_DEVICE, "the device is unavailable: %s",
+		             station->device->failure);
+		return NULL;
+	}
+	return job_data_is_intact(job, err) ? runners_get(&station->server->runners, &wish, err)
+	                                    : NULL;
+}
+
 /* The job that is due, among those whose runner is ready. Starts the others' runners. */
 static struct job *next_job(struct station *station, struct runner **runner)
 {
@@ -192,18 +247,23 @@ static struct job *next_job(struct station *station, struct runner **runner)
 	struct error err;
 
 	DL_FOREACH (station->queue.shares, share) {
-		if (!share->entries)
-			continue;
-
-		struct job *job = job_of(share->entries);
-		*runner = runners_get(&station->server->runners, station->device, job->api,
-		                      share->uid, &err);
-		if (!*runner)
-			fail_queued(station, share->uid, job->api, &err);
-		else if ((*runner)->state == RUNNER_READY)
-			return job;
+		while (share->entries &&
+		       !(*runner = runner_for(station, job_of(share->entries), &err)))
+			refuse(station, job_of(share->entries), &err);
+		if (share->entries && (*runner)->state == RUNNER_READY)
+			return job_of(share->entries);
 	}
 	return NULL;
+}
+
+/* Descriptors go only to a runner that is idle, and so takes them before the socket fills. */
+static bool can_offer(const struct job *job, struct runner *runner)
+{
+	struct runner_wish wish = wish_of(job);
+
+	return runner_has_room(runner) &&
+	       !(runner->busy_slots && job_data_needs_new_regions(job, runner)) &&
+	       runner_admit(runner, &wish);
 }
 
 static void offer(struct station *station, struct job *job, struct runner *runner)
@@ -247,6 +307,7 @@ static void dispatch(struct task *task)
 {
 	struct station *station = CONTAINER_OF(task, struct station, dispatch);
 	struct runner *runner;
+	struct error err;
 	struct job *job;
 
 	while ((job = next_job(station, &runner))) {
@@ -255,9 +316,12 @@ static void dispatch(struct task *task)
 				end_lease(station);
 			return;
 		}
-		if (!runner_has_room(runner))
+		if (!can_offer(job, runner))
 			return;
-		offer(station, job, runner);
+		if (job_data_provide(job, runner, &err))
+			offer(station, job, runner);
+		else
+			refuse(station, job, &err);
 	}
 }
 

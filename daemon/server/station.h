@@ -27,3 +27,4 @@ void station_close(struct station *station);
 void station_on_opened(struct runner *runner, const struct error *err);
 bool station_on_outcome(struct runner *runner, const struct outcome *outcome);
 void station_on_died(struct runner *runner, const struct error *err);
+void station_on_reaped(struct runner *runner, const struct error *err);

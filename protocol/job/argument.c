@@ -21,12 +21,6 @@ bool parse_arguments(const struct parser *parser, const cJSON *json, struct argu
 	return true;
 }
 
-static bool parse_number(const struct reader *in, const cJSON *json, struct argument *argument)
-{
-	argument->kind = ARGUMENT_NUMBER;
-	return number_from_json(json, &argument->number, in->err) || reader_locate(in, json);
-}
-
 /* Marks every number in a list too, and checks that the type can hold it. */
 static bool give_type(const struct reader *in, const cJSON *json, enum dtype dtype,
                       struct argument *argument)
@@ -49,6 +43,16 @@ static bool give_type(const struct reader *in, const cJSON *json, enum dtype dty
 	return true;
 }
 
+static bool parse_buffer_name(const struct parser *parser, const cJSON *json,
+                              struct argument *argument)
+{
+	argument->kind = ARGUMENT_BUFFER;
+	if (!read_reference(&parser->in, json, &parser->buffers, &argument->buffer))
+		return false;
+	parser->job->buffers[argument->buffer].is_passed = true;
+	return true;
+}
+
 static bool parse_offset_buffer(const struct parser *parser, const cJSON *json,
                                 struct argument *argument)
 {
@@ -56,9 +60,8 @@ static bool parse_offset_buffer(const struct parser *parser, const cJSON *json,
 	static const char *const keys[N_KEYS] = {"buffer", "offset"};
 	const cJSON *fields[N_KEYS];
 
-	argument->kind = ARGUMENT_BUFFER;
 	return read_fields(&parser->in, json, keys, N_KEYS, fields) &&
-	       read_reference(&parser->in, fields[BUFFER], &parser->buffers, &argument->buffer) &&
+	       parse_buffer_name(parser, fields[BUFFER], argument) &&
 	       read_integer(&parser->in, fields[OFFSET], 0, UINT64_MAX, &argument->offset);
 }
 
@@ -102,10 +105,8 @@ static bool names_a_buffer(const cJSON *json)
 static bool parse_argument(const struct parser *parser, const cJSON *json,
                            struct argument *argument)
 {
-	if (names_a_buffer(json)) {
-		argument->kind = ARGUMENT_BUFFER;
-		return read_reference(&parser->in, json, &parser->buffers, &argument->buffer);
-	}
+	if (names_a_buffer(json))
+		return parse_buffer_name(parser, json, argument);
 	if (cJSON_IsArray(json)) {
 		argument->kind = ARGUMENT_LIST;
 		return parse_arguments(parser, json, &argument->items, &argument->n_items);
@@ -116,5 +117,6 @@ static bool parse_argument(const struct parser *parser, const cJSON *json,
 		argument->kind = ARGUMENT_NULL;
 		return true;
 	}
-	return parse_number(&parser->in, json, argument);
+	argument->kind = ARGUMENT_NUMBER;
+	return read_number(&parser->in, json, &argument->number);
 }

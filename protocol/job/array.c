@@ -1,29 +1,7 @@
-/* Shapes, and arrays written out in JSON. */
+/* Arrays written out in JSON. */
 #include <inttypes.h>
 
 #include "protocol/job/parser.h"
-
-static bool too_many_sides(const struct reader *in, const cJSON *json)
-{
-	return reader_fail_as(in, json, ERR_LIMIT, "an array has at most %d dimensions", MAX_RANK);
-}
-
-bool parse_shape(const struct reader *in, const cJSON *json, struct shape *shape)
-{
-	bool is_list = cJSON_IsArray(json);
-	const cJSON *side = is_list ? json->child : json;
-
-	if (!is_list && !cJSON_IsNumber(json))
-		return reader_fail(in, json, "expected a list of sizes, such as [480, 640]");
-	shape->rank = is_list ? cJSON_GetArraySize(json) : 1;
-	if (shape->rank > MAX_RANK)
-		return too_many_sides(in, json);
-	shape->sides = ARENA_NEW(in->arena, uint64_t, shape->rank);
-	for (size_t i = 0; i < shape->rank; i++, side = side->next)
-		if (!read_integer(in, side, 0, UINT64_MAX, &shape->sides[i]))
-			return false;
-	return true;
-}
 
 /* Runs before anything is allocated, since a ragged array may claim far more than it holds. */
 static bool check_rectangular(const struct reader *in, const cJSON *json, struct shape shape)
@@ -69,7 +47,8 @@ bool parse_elements(const struct reader *in, const cJSON *json, enum dtype dtype
 
 	for (const cJSON *first = json; cJSON_IsArray(first); first = first->child) {
 		if (rank == MAX_RANK)
-			return too_many_sides(in, json);
+			return reader_fail_as(in, json, ERR_LIMIT,
+			                      "an array has at most %d dimensions", MAX_RANK);
 		sides[rank++] = cJSON_GetArraySize(first);
 	}
 	*shape = (struct shape){arena_copy(in->arena, sides, rank * sizeof(*sides)), rank};

@@ -3,9 +3,30 @@
 #include "protocol/base64.h"
 #include "protocol/job/parser.h"
 
-enum { DTYPE, SHAPE, LIKE, OUTPUT, DATA, BASE64, FILL, N_KEYS, FIRST_SOURCE = DATA };
-static const char *const keys[N_KEYS] = {"dtype", "shape",  "like", "output",
-                                         "data",  "base64", "fill"};
+enum {
+	DTYPE,
+	SHAPE,
+	LIKE,
+	OUTPUT,
+	KEEP,
+	BYTE_OFFSET,
+	FILE_,
+	CHANNELS,
+	DATA,
+	BASE64,
+	FILL,
+	RANDOM,
+	REGION,
+	FROM,
+	N_KEYS,
+	FIRST_SOURCE = DATA
+};
+static const char *const keys[N_KEYS] = {
+        "dtype",    "shape", "like",   "output", "keep",   "byte_offset", "file",
+        "channels", "data",  "base64", "fill",   "random", "region",      "from",
+};
+
+#define MAX_OFFSET (((uint64_t)1 << 62) - 1)
 
 /* `like` may name a later buffer, so buffers are parsed on demand. */
 struct draft {
@@ -13,7 +34,6 @@ struct draft {
 	enum { DRAFT_NEW, DRAFT_PARSING, DRAFT_DONE } state;
 	const cJSON *fields[N_KEYS];
 	struct buffer_spec *buffer;
-	bool has_shape;
 };
 
 static bool parse_buffer(const struct parser *parser, struct draft *drafts, size_t index);
@@ -32,9 +52,7 @@ static bool parse_like(const struct parser *parser, struct draft *drafts, struct
 		                   "`like` leads in a circle back to this buffer");
 	if (!parse_buffer(parser, drafts, model))
 		return false;
-	draft->buffer->dtype = drafts[model].buffer->dtype;
-	draft->buffer->shape = drafts[model].buffer->shape;
-	draft->has_shape = true;
+	draft->buffer->like = drafts[model].buffer;
 	return true;
 }
 
@@ -43,12 +61,15 @@ static bool parse_layout(const struct reader *in, struct draft *draft)
 	const cJSON *const *fields = draft->fields;
 	struct buffer_spec *buffer = draft->buffer;
 
-	if (!fields[DTYPE] && !fields[LIKE])
-		return reader_fail(in, draft->json,
-		                   "a buffer needs `dtype`, or `like` to copy one");
-	draft->has_shape |= fields[SHAPE] != NULL;
-	return read_choice(in, fields[DTYPE], dtype_names, DTYPE_COUNT, &buffer->dtype) &&
-	       (!fields[SHAPE] || parse_shape(in, fields[SHAPE], &buffer->shape));
+	buffer->has_dtype = fields[DTYPE];
+	buffer->has_shape = fields[SHAPE];
+	if (!read_choice(in, fields[DTYPE], dtype_names, DTYPE_COUNT, &buffer->dtype) ||
+	    (fields[SHAPE] && !read_shape(in, fields[SHAPE], &buffer->shape)))
+		return false;
+	buffer_follow_like(buffer);
+	if (!buffer->has_dtype && (fields[DATA] || fields[BASE64]))
+		return reader_fail(in, draft->json, "a buffer with data needs `dtype`");
+	return true;
 }
 
 /* Flat contents fit any shape of their size, and nested ones only their own. */
@@ -60,9 +81,9 @@ static bool adopt_contents(const struct reader *in, struct draft *draft, const c
 
 	buffer->source = SOURCE_INLINE;
 	buffer->data = elements.data;
-	if (!draft->has_shape) {
+	if (!buffer->has_shape) {
 		buffer->shape = shape;
-		draft->has_shape = true;
+		buffer->has_shape = true;
 	} else if (shape.rank > 1 && !shape_equal(shape, buffer->shape)) {
 		return reader_fail(in, json, "the data has the shape %s, but the buffer has %s",
 		                   shape_text(shape).text, shape_text(buffer->shape).text);
@@ -102,28 +123,70 @@ static bool parse_base64(const struct reader *in, struct draft *draft, const cJS
 
 static bool parse_fill(const struct reader *in, struct draft *draft, const cJSON *json)
 {
-	struct shape shape;
-	struct span element;
-
 	if (cJSON_IsArray(json))
 		return reader_fail(in, json, "`fill` takes one value; use `data` for a list");
-	if (!parse_elements(in, json, draft->buffer->dtype, &shape, &element))
-		return false;
 	draft->buffer->source = SOURCE_FILL;
-	draft->buffer->data = element.data;
+	return read_number(in, json, &draft->buffer->fill);
+}
+
+static bool parse_random(const struct reader *in, struct draft *draft, const cJSON *json)
+{
+	enum { SEED, LOW, HIGH, MEAN, STD, N_RANDOM_KEYS };
+	static const char *const random_keys[N_RANDOM_KEYS] = {"seed", "low", "high", "mean",
+	                                                       "std"};
+	struct random_spec *random = &draft->buffer->random;
+	const cJSON *fields[N_RANDOM_KEYS];
+
+	draft->buffer->source = SOURCE_RANDOM;
+	if (!read_fields(in, json, random_keys, N_RANDOM_KEYS, fields) ||
+	    !read_integer(in, fields[SEED], 0, UINT64_MAX, &random->seed))
+		return false;
+	if (!fields[SEED])
+		return reader_fail(in, json,
+		                   "`random` needs a `seed`; buffers with the same one are alike");
+	random->is_normal = fields[MEAN] || fields[STD];
+	if (random->is_normal && (fields[LOW] || fields[HIGH]))
+		return reader_fail(in, json, "give `low` and `high`, or `mean` and `std`");
+	for (size_t i = 0; i < 2; i++) {
+		const cJSON *value = fields[(random->is_normal ? MEAN : LOW) + i];
+
+		random->is_given[i] = value;
+		if (!read_number(in, value, &random->values[i]))
+			return false;
+	}
 	return true;
+}
+
+static bool parse_region(const struct reader *in, struct draft *draft, const cJSON *json)
+{
+	struct named_data *from = &draft->buffer->from;
+
+	draft->buffer->source = SOURCE_REGION;
+	return read_data_name(in, json, &from->name) &&
+	       read_integer(in, draft->fields[BYTE_OFFSET], 0, MAX_OFFSET, &from->offset);
+}
+
+static bool parse_from(const struct reader *in, struct draft *draft, const cJSON *json)
+{
+	draft->buffer->source = SOURCE_KEPT;
+	return read_data_name(in, json, &draft->buffer->from.name);
 }
 
 static bool parse_contents(const struct reader *in, struct draft *draft)
 {
 	static bool (*const parsers[N_KEYS])(const struct reader *, struct draft *,
 	                                     const cJSON *) = {
-	        [DATA] = parse_data,
-	        [BASE64] = parse_base64,
-	        [FILL] = parse_fill,
+	        [DATA] = parse_data,     [BASE64] = parse_base64, [FILL] = parse_fill,
+	        [RANDOM] = parse_random, [REGION] = parse_region, [FROM] = parse_from,
 	};
 	const cJSON *source;
 
+	if (draft->fields[BYTE_OFFSET] && !draft->fields[REGION])
+		return reader_fail(in, draft->fields[BYTE_OFFSET],
+		                   "`byte_offset` goes with `region`");
+	if (draft->fields[CHANNELS])
+		return reader_fail(in, draft->fields[CHANNELS],
+		                   "`channels` goes with an image's `file`");
 	if (!read_one_of(in, draft->fields + FIRST_SOURCE, N_KEYS - FIRST_SOURCE, &source))
 		return false;
 	for (size_t key = FIRST_SOURCE; key < N_KEYS; key++)
@@ -134,35 +197,35 @@ static bool parse_contents(const struct reader *in, struct draft *draft)
 
 static bool parse_output(const struct reader *in, const cJSON *json, struct buffer_spec *buffer)
 {
-	static const char *const output_keys[] = {"base64"};
-	const cJSON *base64;
+	enum { IN_BASE64, TO_REGION, AT_OFFSET, GROW, N_OUTPUT_KEYS };
+	static const char *const output_keys[N_OUTPUT_KEYS] = {"base64", "region", "byte_offset",
+	                                                       "grow"};
+	const cJSON *fields[N_OUTPUT_KEYS];
+	const cJSON *form;
 	bool in_base64 = false;
 
-	if (!json || cJSON_IsFalse(json))
-		return true;
-	if (cJSON_IsTrue(json)) {
-		buffer->output = OUTPUT_DATA;
+	if (!json || cJSON_IsBool(json)) {
+		buffer->output = cJSON_IsTrue(json) ? OUTPUT_DATA : OUTPUT_NONE;
 		return true;
 	}
+	if (cJSON_IsString(json))
+		return reader_fail(in, json,
+		                   "a path works only in job files; on the socket, use a region");
 	if (!cJSON_IsObject(json))
-		return reader_fail(in, json, "expected true or {\"base64\": true}");
-	if (!read_fields(in, json, output_keys, 1, &base64) || !read_bool(in, base64, &in_base64))
+		return reader_fail(
+		        in, json,
+		        "expected true, a path, {\"base64\": true} or {\"region\": name}");
+	if (!read_fields(in, json, output_keys, N_OUTPUT_KEYS, fields) ||
+	    !read_one_of(in, fields, 2, &form) || !read_bool(in, fields[IN_BASE64], &in_base64))
 		return false;
-	buffer->output = in_base64 ? OUTPUT_BASE64 : OUTPUT_DATA;
-	return true;
-}
-
-static bool measure(const struct reader *in, const struct draft *draft)
-{
-	struct buffer_spec *buffer = draft->buffer;
-
-	if (!draft->has_shape)
-		return reader_fail(in, draft->json, "a buffer needs `shape`, `like` or `data`");
-	if (!shape_size(buffer->shape, buffer->dtype, &buffer->size))
-		return reader_fail(in, draft->fields[SHAPE] ? draft->fields[SHAPE] : draft->json,
-		                   "the size of the shape %s overflows",
-		                   shape_text(buffer->shape).text);
-	return true;
+	if (!fields[TO_REGION] && (fields[AT_OFFSET] || fields[GROW]))
+		return reader_fail(in, json, "`byte_offset` and `grow` go with `region`");
+	buffer->output = fields[TO_REGION] ? OUTPUT_REGION
+	                 : in_base64       ? OUTPUT_BASE64
+	                                   : OUTPUT_DATA;
+	return read_data_name(in, fields[TO_REGION], &buffer->to.name) &&
+	       read_integer(in, fields[AT_OFFSET], 0, MAX_OFFSET, &buffer->to.offset) &&
+	       read_bool(in, fields[GROW], &buffer->may_grow);
 }
 
 static bool parse_buffer(const struct parser *parser, struct draft *drafts, size_t index)
@@ -174,8 +237,10 @@ static bool parse_buffer(const struct parser *parser, struct draft *drafts, size
 		return true;
 	draft->state = DRAFT_PARSING;
 	bool ok = read_fields(in, draft->json, keys, N_KEYS, draft->fields) &&
+	          refuse_client_key(in, draft->fields[FILE_], "attach it as a region") &&
 	          parse_like(parser, drafts, draft) && parse_layout(in, draft) &&
-	          parse_contents(in, draft) && measure(in, draft) &&
+	          parse_contents(in, draft) &&
+	          read_data_name(in, draft->fields[KEEP], &draft->buffer->keep.name) &&
 	          parse_output(in, draft->fields[OUTPUT], draft->buffer);
 	draft->state = DRAFT_DONE;
 	return ok;

@@ -120,6 +120,8 @@ void job_locate_step(const struct job_spec *job, size_t number, const char *suff
 {
 	struct bytes path = {0};
 
+	if (number >= job->n_steps)
+		return;
 	append_step_path(&job->steps, number, &path);
 	error_format_path(err, "%s%s", path.data, suffix);
 	bytes_free(&path);

@@ -18,7 +18,9 @@ bool parse_steps(struct parser *parser, const cJSON *json, struct step_list *lis
 bool parse_arguments(const struct parser *parser, const cJSON *json, struct argument **arguments,
                      size_t *count);
 
-bool parse_shape(const struct reader *in, const cJSON *json, struct shape *shape);
+/* Takes from the buffer that it is `like` whatever that knows and it lacks. */
+void buffer_follow_like(struct buffer_spec *buffer);
+
 /* Stores nested arrays of numbers, or a single one, and gives the shape that they form. */
 bool parse_elements(const struct reader *in, const cJSON *json, enum dtype dtype,
                     struct shape *shape, struct span *elements);

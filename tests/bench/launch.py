@@ -12,9 +12,10 @@ from common import gpu_daemon, harness, median_seconds, round_trips, row
 
 EXPECTED = json.dumps(harness.SUMS, separators=(",", ":"))
 
+SOURCE = 'extern "C" ' + (harness.EXAMPLES / "add" / "add.cu").read_text()
 CUPY_ADD = f"""
 import cupy, numpy
-kernel = cupy.RawKernel({'extern "C" ' + (harness.EXAMPLES / "add" / "add.cu").read_text()!r}, "add")
+kernel = cupy.RawKernel({SOURCE!r}, "add")
 a = numpy.array([1, 2, 3, 4, 5], numpy.int32)
 b = a * 10
 def add():
@@ -41,21 +42,35 @@ def process_ms(command, runs, expected=""):
     return median_seconds(run, runs) * 1e3
 
 
-def recovery_ms(client, target, bad, kind):
+def recovery_ms(client, target, bad, kind, runs):
     """From sending a bad job and a good one, to the good one's answer, less the timeout."""
     times = []
-    for _ in range(5):
+    for _ in range(runs):
         client.run(target.add())
-        time.sleep(1.5)  # for the spare runner to warm up
+        time.sleep(1)  # for the spare runner to warm up
         start = time.perf_counter()
         failing, good = client.submit(bad), client.submit(target.add())
         assert client.result(good)["buffers"]["c"]["data"] == harness.SUMS
         times.append(time.perf_counter() - start - bad.get("timeout", 0))
         assert client.error(failing)["kind"] == kind
-    return statistics.median(times[1:]) * 1e3, max(times[1:]) * 1e3
+    return statistics.median(times) * 1e3, max(times) * 1e3
 
 
-def idle_cost(daemon, seconds=3):
+def recovery(client, api, target):
+    many_blocks = target.spin(0.01, timeout=0.2)
+    many_blocks["steps"][0]["grid"] = [2_000_000]
+    cases = [
+        ("a fault", target.crash(), "fault", 5),
+        ("a timeout of many blocks", many_blocks, "timeout", 2),
+        ("a timeout in one block", target.spin(10, timeout=0.2), "timeout", 1),
+    ]
+    client.fail(target.crash())
+    for name, bad, kind, runs in cases:
+        median, worst = recovery_ms(client, target, bad, kind, runs)
+        row(f"{api}: next good job after {name}", f"{median:.0f} ms", f"worst {worst:.0f} ms")
+
+
+def idle_cost(daemon, seconds=2):
     def cpu_ns():
         return sum(int(path.read_text().split()[0]) for path in process.glob("task/*/schedstat"))
 
@@ -77,7 +92,7 @@ def main():
     sums = str(harness.SUMS)
 
     # Both start on a GPU that nobody holds open.
-    script = process_ms([sys.executable, "-c", CUPY_ADD], 5)
+    script = process_ms([sys.executable, "-c", CUPY_ADD], 3)
     private = process_ms([gpuctl, "--private", "submit", job], 5, sums)
     with gpu_daemon() as (daemon, client, targets):
         row("one-shot CuPy script", f"{script:.0f} ms")
@@ -89,19 +104,14 @@ def main():
         row("CuPy in-process", f"{cupy:.1f} us")
         for api, target in targets.items():
             client.run(target.add())
-            time.sleep(1.5)
+            client.run(target.spin(0))
+            time.sleep(1)
             single = round_trips(daemon, target.add(), EXPECTED, 20000)
             note = f"{single['median_us'] / cupy:.2f}x CuPy; p99 {single['p99_us']:.0f} us"
             row(f"{api}: round trip from C", f"{single['median_us']:.1f} us", note)
-            rate = round_trips(daemon, target.add(), EXPECTED, 100000, 64)["per_second"]
+            rate = round_trips(daemon, target.add(), EXPECTED, 50000, 64)["per_second"]
             row(f"{api}: pipelined", f"{rate:.0f} jobs/s")
-            for kind, bad in (("fault", target.crash()), ("timeout", target.spin(5, timeout=0.2))):
-                median, worst = recovery_ms(client, target, bad, kind)
-                row(
-                    f"{api}: next good job after a {kind}",
-                    f"{median:.0f} ms",
-                    f"worst {worst:.0f} ms",
-                )
+            recovery(client, api, target)
         idle_cost(daemon)
 
 

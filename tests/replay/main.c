@@ -71,7 +71,7 @@ static void choose_twins(cJSON *job, const struct target *target)
 static cJSON *submit(struct replay *replay, const char *folder, const cJSON *test,
                      const struct target *target)
 {
-	struct job_file job = {cJSON_Duplicate(json_get(test, "job"), true), folder, {0}};
+	struct job_file job = {cJSON_Duplicate(json_get(test, "job"), true), .folder = folder};
 	struct error error;
 	cJSON *reply;
 

@@ -4,6 +4,7 @@
 #include "client/lib/reply.h"
 #include "daemon/compiler/compilation.h"
 #include "daemon/plan/bind.h"
+#include "daemon/plan/planner.h"
 #include "tests/replay/replay.h"
 
 static const struct device_info h100 = {
@@ -54,8 +55,9 @@ cJSON *check_offline(const cJSON *json)
 	struct error err;
 	cJSON *reply;
 
-	if (job_parse(json, &default_limits, &arena, &job, &err) &&
-	    bind_check_buffers(&job, &h100, &err)) {
+	if (job_parse(json, &default_limits, &arena, &job, &err) && job_settle(&job, &err) &&
+	    bind_check_buffers(&job, &h100, &err) &&
+	    plan_builtins(&job, API_CUDA, &h100, &arena, &err)) {
 		struct compilation *compilations =
 		        ARENA_NEW(&arena, struct compilation, job.n_kernels);
 

@@ -6,7 +6,7 @@
 #include "daemon/ipc/embed.h"
 #include "protocol/dtype.h"
 
-EMBED_TEXT(probe_text, "daemon/compiler/cuda/probe.cuh");
+EMBED_TEXT(probe_text, EMBEDDED("daemon/compiler/cuda/probe.cuh"));
 const char *const probe_header = probe_text;
 
 enum { CODES, SIZES, ALIGNMENTS, TARGET_ALIGNMENTS, N_ROWS };

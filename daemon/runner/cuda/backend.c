@@ -21,9 +21,23 @@ static struct memory *cuda_allocate(UNUSED struct context *context, enum memory_
 	return &memory->base;
 }
 
+static struct memory *cuda_import(UNUSED struct context *context, void *pages, uint64_t size,
+                                  bool writable)
+{
+	if (driver.cuMemHostRegister(pages, size, writable ? 0 : CU_MEMHOSTREGISTER_READ_ONLY) !=
+	    CUDA_SUCCESS)
+		return NULL;
+
+	struct cuda_memory *memory = allocate(sizeof(*memory));
+	*memory = (struct cuda_memory){{size, pages}, .is_imported = true};
+	return &memory->base;
+}
+
 static void cuda_free(UNUSED struct context *context, struct memory *memory)
 {
-	if (memory->host)
+	if (((struct cuda_memory *)memory)->is_imported)
+		driver.cuMemHostUnregister(memory->host);
+	else if (memory->host)
 		driver.cuMemFreeHost(memory->host);
 	else
 		driver.cuMemFree(((struct cuda_memory *)memory)->address);
@@ -76,6 +90,7 @@ const struct backend cuda_backend = {
         .discover = cuda_discover,
         .open = cuda_open,
         .allocate = cuda_allocate,
+        .import = cuda_import,
         .free = cuda_free,
         .load = cuda_load,
         .unload = cuda_unload,

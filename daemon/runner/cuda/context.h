@@ -16,6 +16,7 @@ struct cuda_context {
 struct cuda_memory {
 	struct memory base;
 	CUdeviceptr address;
+	bool is_imported;
 };
 
 static inline struct cuda_context *cuda_context(struct context *context)

@@ -28,6 +28,8 @@
 	X(cuMemFree)                \
 	X(cuMemFreeHost)            \
 	X(cuMemHostAlloc)           \
+	X(cuMemHostRegister)        \
+	X(cuMemHostUnregister)      \
 	X(cuMemcpyDtoDAsync)        \
 	X(cuMemcpyDtoHAsync)        \
 	X(cuMemcpyHtoDAsync)        \

@@ -21,6 +21,7 @@ const struct backend vulkan_backend = {
         .discover = vulkan_discover,
         .open = vulkan_open,
         .allocate = vulkan_allocate,
+        .import = vulkan_import,
         .free = vulkan_free,
         .load = vulkan_load,
         .unload = vulkan_unload,

@@ -65,6 +65,7 @@ struct context *vulkan_open(const struct device_info *info, struct error *err);
 
 struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
                                struct error *err);
+struct memory *vulkan_import(struct context *context, void *pages, uint64_t size, bool writable);
 void vulkan_free(struct context *context, struct memory *base);
 
 struct module *vulkan_load(struct context *context, const struct program *program,

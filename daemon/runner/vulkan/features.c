@@ -13,6 +13,7 @@ static const struct {
 	size_t offset; /* of its features, or 0 if it has none */
 	VkStructureType type;
 } extensions[] = {
+        {.name = "VK_EXT_external_memory_host"},
         {"VK_EXT_shader_atomic_float", AT(atomic_float),
          STRUCTURE(SHADER_ATOMIC_FLOAT_FEATURES_EXT)},
         {"VK_EXT_shader_atomic_float2", AT(atomic_float2),

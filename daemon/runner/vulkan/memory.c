@@ -94,6 +94,76 @@ struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, u
 	return NULL;
 }
 
+#define HOST_PAGES VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+
+/* The memory types that can hold these pages; none without the extension. */
+static uint32_t types_for_pages(const struct vulkan_context *vulkan, void *pages, uint64_t size)
+{
+	PFN_vkGetMemoryHostPointerPropertiesEXT query =
+	        (PFN_vkGetMemoryHostPointerPropertiesEXT)vkGetDeviceProcAddr(
+	                vulkan->device, "vkGetMemoryHostPointerPropertiesEXT");
+	VkMemoryHostPointerPropertiesEXT found = {
+	        .sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+	VkPhysicalDeviceExternalMemoryHostPropertiesEXT rules = {
+	        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
+	VkPhysicalDeviceProperties2 properties = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+	                                          .pNext = &rules};
+
+	if (!query)
+		return 0;
+	vkGetPhysicalDeviceProperties2(vulkan->physical, &properties);
+	if (((uintptr_t)pages | size) % rules.minImportedHostPointerAlignment ||
+	    query(vulkan->device, HOST_PAGES, pages, &found) != VK_SUCCESS)
+		return 0;
+	return found.memoryTypeBits;
+}
+
+static bool import_pages(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
+                         uint32_t types)
+{
+	VkExternalMemoryBufferCreateInfo external = {
+	        VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL, HOST_PAGES};
+	VkBufferCreateInfo creation = {
+	        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+	        .pNext = &external,
+	        .size = memory->base.size,
+	        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+	};
+	VkImportMemoryHostPointerInfoEXT import = {
+	        VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL, HOST_PAGES,
+	        memory->base.host};
+	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &import,
+	                                   memory->base.size, 0};
+	VkMemoryPropertyFlags properties;
+	VkMemoryRequirements needs;
+	struct error ignored;
+
+	if (vkCreateBuffer(vulkan->device, &creation, NULL, &memory->buffer) != VK_SUCCESS)
+		return false;
+	vkGetBufferMemoryRequirements(vulkan->device, memory->buffer, &needs);
+	return needs.size <= memory->base.size &&
+	       choose_type(vulkan, MEMORY_HOST, types & needs.memoryTypeBits,
+	                   &allocation.memoryTypeIndex, &properties, &ignored) &&
+	       vkAllocateMemory(vulkan->device, &allocation, NULL, &memory->handle) == VK_SUCCESS &&
+	       vkBindBufferMemory(vulkan->device, memory->buffer, memory->handle, 0) == VK_SUCCESS;
+}
+
+struct memory *vulkan_import(struct context *context, void *pages, uint64_t size,
+                             UNUSED bool writable)
+{
+	struct vulkan_context *vulkan = vulkan_context(context);
+	uint32_t types = types_for_pages(vulkan, pages, size);
+
+	if (!types)
+		return NULL;
+	struct vulkan_memory *memory = allocate(sizeof(*memory));
+	memory->base = (struct memory){size, pages};
+	if (import_pages(vulkan, memory, types))
+		return &memory->base;
+	vulkan_free(context, &memory->base);
+	return NULL;
+}
+
 void vulkan_free(struct context *context, struct memory *base)
 {
 	VkDevice device = vulkan_context(context)->device;

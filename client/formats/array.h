@@ -1,0 +1,32 @@
+/* An array as a run of little-endian, row-major bytes in a descriptor: what a region takes. */
+#pragma once
+
+#include "protocol/error.h"
+#include "protocol/shape.h"
+
+struct array {
+	enum dtype dtype;
+	size_t rank;
+	uint64_t sides[MAX_RANK];
+	uint64_t size; /* in bytes */
+	int fd;        /* its own, or -1 */
+	uint64_t offset;
+	char *data; /* NULL unless it is mapped */
+};
+
+#define NO_ARRAY ((struct array){.fd = -1})
+
+static inline struct shape array_shape(const struct array *array)
+{
+	return (struct shape){(uint64_t *)array->sides, array->rank};
+}
+
+/* Sets the size from the dtype and the sides. */
+bool array_measure(struct array *array, struct error *err);
+/* Measures it, and gives it new memory, mapped at `data`. */
+bool array_allocate(struct array *array, struct error *err);
+/* Maps an array whose descriptor is our own memory, which nobody else can shrink. */
+bool array_map(struct array *array, struct error *err);
+void array_close(struct array *array);
+/* Closes the array, and puts another in its place. */
+void array_replace(struct array *array, struct array *other);

@@ -1,0 +1,16 @@
+/* The files that a batch's jobs write, so that no later job reads one too early, or stale. */
+#pragma once
+
+#include "client/jobfile/job_file.h"
+
+/* A zeroed one is empty. */
+struct ledger {
+	struct ledger_entry *entries;
+};
+
+/* Whether an unresolved job uses a file that an earlier job has yet to write. */
+bool ledger_blocks(const struct ledger *ledger, struct job_file *job);
+/* Notes what the job will write. Fails if it reads what a failed job should have written. */
+bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index, struct error *err);
+void ledger_settle(struct ledger *ledger, size_t index, bool succeeded);
+void ledger_free(struct ledger *ledger);

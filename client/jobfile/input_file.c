@@ -1,0 +1,184 @@
+/* A buffer's `file` becomes a region, with the dtype and the shape that the file has. */
+#include <inttypes.h>
+
+#include "client/formats/image.h"
+#include "client/jobfile/job_file.h"
+
+/* What a job says of a buffer, by itself or through `like`. */
+struct stated {
+	bool has_dtype;
+	bool has_shape;
+	enum dtype dtype;
+	struct shape shape;
+};
+
+/* The nearest value of a key, along the buffers that one is `like`. */
+static const cJSON *find_along_likes(const cJSON *buffers, const cJSON *buffer, const char *key)
+{
+	for (int left = cJSON_GetArraySize(buffers); buffer && left; left--) {
+		if (json_get(buffer, key))
+			return json_get(buffer, key);
+		buffer = json_get(buffers, json_text(buffer, "like"));
+	}
+	return NULL;
+}
+
+static bool read_stated(const struct reader *in, const cJSON *buffers, const cJSON *buffer,
+                        struct stated *stated)
+{
+	const cJSON *dtype = find_along_likes(buffers, buffer, "dtype");
+	const cJSON *shape = find_along_likes(buffers, buffer, "shape");
+
+	*stated = (struct stated){dtype, shape, .shape.rank = 0};
+	return read_choice(in, dtype, dtype_names, DTYPE_COUNT, &stated->dtype) &&
+	       (!shape || read_shape(in, shape, &stated->shape));
+}
+
+static bool convert_image(const struct reader *in, const cJSON *buffer, const struct stated *stated,
+                          struct array *image)
+{
+	uint64_t channels = image->sides[CHANNELS];
+	bool to_float = stated->has_dtype && dtype_class(stated->dtype) == DTYPE_CLASS_FLOAT;
+	struct array converted;
+
+	if (!read_integer(in, json_get(buffer, "channels"), 1, 4, &channels))
+		return false;
+	if (!to_float && channels == image->sides[CHANNELS])
+		return true;
+	bool ok = image_convert(image, to_float ? stated->dtype : image->dtype, channels,
+	                        &converted, in->err);
+	array_replace(image, &converted);
+	return ok;
+}
+
+static bool type_bytes(const struct stated *stated, struct data_file *data, struct error *err)
+{
+	struct array *array = &data->array;
+
+	if (data->format == FORMAT_FOREIGN &&
+	    !(stated->has_dtype && dtype_size(stated->dtype) == 1))
+		return error_set(
+		        err, ERR_INVALID,
+		        "gpud does not decode this format; save the array as .npy, or take the "
+		        "file's bytes with the dtype uint8");
+	if (!stated->has_dtype)
+		return error_set(err, ERR_INVALID,
+		                 "it is read as raw bytes, so the buffer needs `dtype`");
+	if (array->size % dtype_size(stated->dtype))
+		return error_set(err, ERR_INVALID,
+		                 "its %" PRIu64 " bytes are not a whole number of %s elements",
+		                 array->size, dtype_names[stated->dtype]);
+	array->dtype = stated->dtype;
+	array->sides[0] = array->size / dtype_size(array->dtype);
+	return true;
+}
+
+static struct shape without_ones(struct shape shape, uint64_t sides[MAX_RANK])
+{
+	struct shape squeezed = {sides, 0};
+
+	for (size_t i = 0; i < shape.rank; i++)
+		if (shape.sides[i] != 1)
+			sides[squeezed.rank++] = shape.sides[i];
+	return squeezed;
+}
+
+/* Data may be flattened, or given a shape if it is flat. Any other change would scramble it. */
+static bool check_stated(const struct stated *stated, const struct array *array, struct error *err)
+{
+	struct shape found = without_ones(array_shape(array), (uint64_t[MAX_RANK]){0});
+	struct shape wanted = without_ones(stated->shape, (uint64_t[MAX_RANK]){0});
+	uint64_t size;
+
+	if (stated->has_dtype && stated->dtype != array->dtype)
+		return error_set(err, ERR_INVALID, "it holds %s, but the buffer is declared as %s",
+		                 dtype_names[array->dtype], dtype_names[stated->dtype]);
+	if (stated->has_shape &&
+	    (!shape_size(wanted, array->dtype, &size) || size != array->size ||
+	     (found.rank > 1 && wanted.rank > 1 && !shape_equal(found, wanted))))
+		return error_set(err, ERR_INVALID,
+		                 "its data has the shape %s, but the buffer is declared with %s",
+		                 shape_text(array_shape(array)).text,
+		                 shape_text(stated->shape).text);
+	return true;
+}
+
+static void rewrite(cJSON *buffer, const struct data_file *data, bool has_shape)
+{
+	const struct array *array = &data->array;
+
+	cJSON_DeleteItemFromObjectCaseSensitive(buffer, "file");
+	if (data->format == FORMAT_PNG || data->format == FORMAT_JPEG)
+		cJSON_DeleteItemFromObjectCaseSensitive(buffer, "channels");
+	if (!json_get(buffer, "dtype"))
+		cJSON_AddStringToObject(buffer, "dtype", dtype_names[array->dtype]);
+	if (!has_shape) {
+		cJSON *shape = cJSON_AddArrayToObject(buffer, "shape");
+
+		for (size_t i = 0; i < array->rank; i++)
+			cJSON_AddItemToArray(shape, cJSON_CreateNumber((double)array->sides[i]));
+	}
+	cJSON_AddStringToObject(buffer, "region", data->region);
+	cJSON_AddNumberToObject(buffer, "byte_offset", (double)array->offset);
+}
+
+static bool check_sole_source(const struct reader *in, const cJSON *buffer)
+{
+	static const char *const others[] = {"data",   "base64",      "fill", "random",
+	                                     "region", "byte_offset", "from"};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
+		if (json_get(buffer, others[i]))
+			return reader_fail(in, json_get(buffer, others[i]),
+			                   "give `file` or `%s`, not both", others[i]);
+	return true;
+}
+
+static bool fit_to_buffer(const struct reader *in, const cJSON *buffer, const struct stated *stated,
+                          struct data_file *data)
+{
+	bool ok = true;
+
+	if (data->format == FORMAT_PNG || data->format == FORMAT_JPEG)
+		ok = convert_image(in, buffer, stated, &data->array);
+	else if (data->format != FORMAT_NPY)
+		ok = type_bytes(stated, data, in->err);
+	return (ok && check_stated(stated, &data->array, in->err)) ||
+	       error_prefix(in->err, "%s: ", data->path);
+}
+
+static bool resolve_input(struct job_file *file, const struct reader *in, const cJSON *buffers,
+                          cJSON *buffer)
+{
+	struct stated stated;
+	const char *path;
+	cJSON *member;
+
+	if (!job_file_member(in, buffer, "file", &member))
+		return false;
+	if (!member)
+		return true;
+	if (!check_sole_source(in, buffer) || !job_file_path(file, in, member, &path) ||
+	    !read_stated(in, buffers, buffer, &stated))
+		return false;
+
+	struct data_file *data = job_file_add_data(file, buffer, path);
+	if (!format_read(path, &data->format, &data->array, in->err) ||
+	    !fit_to_buffer(in, buffer, &stated, data))
+		return reader_locate(in, member);
+	rewrite(buffer, data, stated.has_shape);
+	return true;
+}
+
+bool resolve_inputs(struct job_file *file, const struct reader *in, cJSON *buffers)
+{
+	cJSON *buffer;
+
+	/* Those with a `like` come second, as it may name another file's buffer. */
+	for (int has_like = 0; has_like < 2; has_like++)
+		cJSON_ArrayForEach (buffer, buffers)
+			if (!!json_get(buffer, "like") == has_like &&
+			    !resolve_input(file, in, buffers, buffer))
+				return false;
+	return true;
+}

@@ -1,0 +1,119 @@
+/* An output's path becomes a region that grows: the new file itself, or memory for an image. */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "client/formats/npy.h"
+#include "client/jobfile/job_file.h"
+#include "protocol/file.h"
+
+static bool is_image(const struct data_file *data)
+{
+	return data->format == FORMAT_PNG || data->format == FORMAT_JPEG;
+}
+
+static bool open_output(const struct job_file *file, struct data_file *data, struct error *err)
+{
+	if (data->format == FORMAT_FOREIGN)
+		return error_set(err, ERR_INVALID,
+		                 "gpud does not write this format; use .npy, .png, .jpg or, for "
+		                 "raw bytes, .bin");
+	if (!draft_open(&data->draft, data->path, err))
+		return false;
+	for (const struct data_file *other = file->files; other != data; other = other->next)
+		if (other->is_output && !strcmp(other->draft.path, data->draft.path))
+			return error_set(err, ERR_INVALID, "\"%s\" is written there too",
+			                 other->buffer);
+
+	data->array.offset = data->format == FORMAT_NPY ? NPY_HEADER_BYTES : 0;
+	data->array.fd = is_image(data) ? memfd_create("gpud-image", MFD_CLOEXEC)
+	                                : fcntl(data->draft.fd, F_DUPFD_CLOEXEC, 0);
+	return data->array.fd >= 0 || error_set(err, ERR_INVALID, "cannot open it: %m");
+}
+
+bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffer)
+{
+	const char *path;
+	cJSON *member;
+
+	if (!job_file_member(in, buffer, "output", &member))
+		return false;
+	if (!cJSON_IsString(member))
+		return true;
+	if (!strcmp(member->valuestring, "true") || !strcmp(member->valuestring, "false"))
+		return reader_fail(in, member, "write %s without quotes, or give a file's path",
+		                   member->valuestring);
+	if (!job_file_path(file, in, member, &path))
+		return false;
+
+	struct data_file *data = job_file_add_data(file, buffer, path);
+	data->is_output = true;
+	data->format = format_of_path(path);
+	if (!open_output(file, data, in->err)) {
+		error_format_prefix(in->err, "%s: ", path);
+		return reader_locate(in, member);
+	}
+	cJSON *output = cJSON_CreateObject();
+	cJSON_AddStringToObject(output, "region", data->region);
+	cJSON_AddNumberToObject(output, "byte_offset", (double)data->array.offset);
+	cJSON_AddTrueToObject(output, "grow");
+	json_set(buffer, "output", output);
+	return true;
+}
+
+static bool take_layout(struct job_file *file, struct data_file *data, const cJSON *result,
+                        struct error *err)
+{
+	const cJSON *buffer = json_get(json_get(result, "buffers"), data->buffer);
+	struct reader in = {result, &file->arena, err};
+	struct array *array = &data->array;
+	struct shape shape;
+
+	if (!read_choice(&in, json_get(buffer, "dtype"), dtype_names, DTYPE_COUNT, &array->dtype) ||
+	    !read_shape(&in, json_get(buffer, "shape"), &shape))
+		return false;
+	array->rank = shape.rank;
+	memcpy(array->sides, shape.sides, shape.rank * sizeof(*shape.sides));
+	return array_measure(array, err);
+}
+
+static bool write_rest(struct data_file *data, struct error *err)
+{
+	struct bytes header = {0};
+
+	if (is_image(data))
+		return array_map(&data->array, err) &&
+		       format_write_image(data->format, &data->array, data->draft.fd, err);
+	if (data->format == FORMAT_NPY)
+		npy_print_header(&header, &data->array);
+	bool ok = file_write_at(data->draft.fd, bytes_span(&header), 0) ||
+	          error_set(err, ERR_INVALID, "cannot write it: %m");
+	bytes_free(&header);
+	return ok;
+}
+
+static bool blame(const struct data_file *data, struct error *err)
+{
+	error_format_prefix(err, "%s: ", data->path);
+	return error_locate(err, "buffers.%s.output", data->buffer);
+}
+
+bool job_file_finish(struct job_file *file, cJSON *result, struct error *err)
+{
+	/* No file is replaced until all of them are complete. */
+	for (struct data_file *data = file->files; data; data = data->next)
+		if (data->is_output && !(take_layout(file, data, result, err) &&
+		                         write_rest(data, err) && draft_finish(&data->draft, err)))
+			return blame(data, err);
+	for (struct data_file *data = file->files; data; data = data->next) {
+		cJSON *buffer = json_get(json_get(result, "buffers"), data->buffer);
+
+		if (!data->is_output)
+			continue;
+		if (!draft_publish(&data->draft, err))
+			return blame(data, err);
+		cJSON_DeleteItemFromObjectCaseSensitive(buffer, "region");
+		cJSON_DeleteItemFromObjectCaseSensitive(buffer, "byte_offset");
+		cJSON_AddStringToObject(buffer, "file", data->path);
+	}
+	return true;
+}

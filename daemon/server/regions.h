@@ -1,0 +1,22 @@
+/* Descriptors that clients attach. The daemon only passes them on to runners. */
+#pragma once
+
+#include "daemon/server/call.h"
+#include "protocol/reader.h"
+
+struct region {
+	uint64_t id;
+	int fd;
+	bool can_read;
+	bool can_write;
+	bool can_pin;
+	uint64_t pinned_bytes; /* as counted against its user */
+};
+
+void *attach_parse(struct call *call, const struct reader *in);
+void attach_run(struct call *call);
+void *detach_parse(struct call *call, const struct reader *in);
+void detach_run(struct call *call);
+
+/* Takes a resource that has no region, too. */
+void region_drop(struct connection *connection, struct resource *resource);

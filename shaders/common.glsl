@@ -1,0 +1,35 @@
+#version 460
+/* Comes before every built-in shader. They reach buffers by address, as their CUDA twins do,
+ * which gives both the same arguments and spares the bounds checks of descriptors. */
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_8bit_storage : require
+
+#define u64 uint64_t
+
+layout(buffer_reference) buffer Memory { uint unused; };
+
+/* Declares Name, through which one `type` is read or written: AT(Name, memory, index). */
+#define POINTER(Name, type, bytes) \
+	layout(buffer_reference, buffer_reference_align = bytes) buffer Name { type value; }; \
+	const u64 Name##_BYTES = bytes
+#define AT(Name, memory, index) Name(u64(memory) + u64(index) * Name##_BYTES).value
+
+/* Both round to the nearest even value, which Vulkan's own conversions do not promise. */
+uint float_to_bfloat16(float value)
+{
+	uint bits = floatBitsToUint(value);
+
+	return isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+uint float_to_float16(float value)
+{
+	uint bits = floatBitsToUint(abs(value));
+	uint normal = min((bits + 0xfff + (bits >> 13 & 1) >> 13) - (112 << 10), 0x7c00);
+	uint magnitude = bits < 113 << 23 ? uint(roundEven(abs(value) * 16777216.0)) : normal;
+
+	return isnan(value) ? 0x7e00 : floatBitsToUint(value) >> 16 & 0x8000 | magnitude;
+}
