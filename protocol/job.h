@@ -74,8 +74,6 @@ struct buffer_spec {
 		struct named_data from; /* SOURCE_REGION or SOURCE_KEPT */
 	};
 
-	bool is_passed; /* to a step that may write it */
-
 	enum buffer_output output;
 	struct named_data to; /* OUTPUT_REGION */
 	bool may_grow;        /* that region */

@@ -7,7 +7,7 @@
 #define EMBED_TWINS(name)                                                                        \
 	EMBED_TEXT(name##_cuda, EMBEDDED("kernels/" #name ".cu"));                               \
 	EMBED_TEXT(name##_glsl, EMBEDDED("shaders/common.glsl") EMBEDDED("shaders/" #name ".com" \
-	                                                                                  "p"))
+	                                                                 "p"))
 
 EMBED_TWINS(random);
 

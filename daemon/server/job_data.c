@@ -259,6 +259,7 @@ static void spoil(const struct job *job, struct resource *resource, uint64_t sta
 		connection_await_reader(job->call->connection);
 }
 
+/* Until there is a plan, any step may write any buffer. */
 static bool may_write(const struct job *job, const struct resource *resource)
 {
 	if (!job->is_parsed)
@@ -267,7 +268,7 @@ static bool may_write(const struct job *job, const struct resource *resource)
 		const struct buffer_spec *buffer = &job->spec.buffers[i];
 
 		if (buffer->source == SOURCE_KEPT && !strcmp(buffer->from.name, resource->name) &&
-		    (job->plan.size ? plan_writes(bytes_span(&job->plan), i) : buffer->is_passed))
+		    (job->plan.size ? plan_writes(bytes_span(&job->plan), i) : job->spec.n_steps))
 			return true;
 	}
 	return false;

@@ -43,16 +43,6 @@ static bool give_type(const struct reader *in, const cJSON *json, enum dtype dty
 	return true;
 }
 
-static bool parse_buffer_name(const struct parser *parser, const cJSON *json,
-                              struct argument *argument)
-{
-	argument->kind = ARGUMENT_BUFFER;
-	if (!read_reference(&parser->in, json, &parser->buffers, &argument->buffer))
-		return false;
-	parser->job->buffers[argument->buffer].is_passed = true;
-	return true;
-}
-
 static bool parse_offset_buffer(const struct parser *parser, const cJSON *json,
                                 struct argument *argument)
 {
@@ -60,8 +50,9 @@ static bool parse_offset_buffer(const struct parser *parser, const cJSON *json,
 	static const char *const keys[N_KEYS] = {"buffer", "offset"};
 	const cJSON *fields[N_KEYS];
 
+	argument->kind = ARGUMENT_BUFFER;
 	return read_fields(&parser->in, json, keys, N_KEYS, fields) &&
-	       parse_buffer_name(parser, fields[BUFFER], argument) &&
+	       read_reference(&parser->in, fields[BUFFER], &parser->buffers, &argument->buffer) &&
 	       read_integer(&parser->in, fields[OFFSET], 0, UINT64_MAX, &argument->offset);
 }
 
@@ -105,8 +96,10 @@ static bool names_a_buffer(const cJSON *json)
 static bool parse_argument(const struct parser *parser, const cJSON *json,
                            struct argument *argument)
 {
-	if (names_a_buffer(json))
-		return parse_buffer_name(parser, json, argument);
+	if (names_a_buffer(json)) {
+		argument->kind = ARGUMENT_BUFFER;
+		return read_reference(&parser->in, json, &parser->buffers, &argument->buffer);
+	}
 	if (cJSON_IsArray(json)) {
 		argument->kind = ARGUMENT_LIST;
 		return parse_arguments(parser, json, &argument->items, &argument->n_items);

@@ -42,11 +42,15 @@ def npy_bytes(array, version=None):
     return file.getvalue()
 
 
-def npy_with_header(header):
+def npy_of_shape(shape):
+    header = str({"descr": "<f4", "fortran_order": False, "shape": shape})
     return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header.encode()
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">i2", ">f4", ">f8"])
+@pytest.mark.parametrize(
+    "dtype",
+    ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">i2", ">f4", ">f8"],
+)
 def test_npy_of_every_dtype(copy, tmp_path, dtype):
     array = (RNG.random((3, 5)) * 100).astype(dtype)
     np.save(tmp_path / "in.npy", array)
@@ -80,10 +84,10 @@ def test_npy_of_every_version_and_order(copy, tmp_path, array, version):
         (npy_bytes(np.zeros(1, "i4,f4")), "structured"),
         (npy_bytes(np.zeros(1, "c8")), "complex"),
         (
-            npy_with_header(f"{{'descr':'<f4','fortran_order':False,'shape':({2**40},{2**40})}}"),
+            npy_of_shape((2**40, 2**40)),
             "overflows",
         ),
-        (npy_with_header("{'descr':'<f4','fortran_order':False,'shape':(-1,)}"), "damaged"),
+        (npy_of_shape((-1,)), "damaged"),
         (b"1,2,3\n", "not a .npy"),
         (b"", "not a .npy"),
     ],
