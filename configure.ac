@@ -24,7 +24,7 @@ AC_ARG_WITH([cuda],
 	[AS_HELP_STRING([--with-cuda=DIR], [the CUDA toolkit @<:@$CUDA_HOME or /usr/local/cuda@:>@])],
 	[], [with_cuda=${CUDA_HOME:-/usr/local/cuda}])
 AC_MSG_CHECKING([for the CUDA toolkit])
-AS_IF([test -f "$with_cuda/include/cuda.h" && test -f "$with_cuda/include/nvrtc.h"], [
+AS_IF([test -f "$with_cuda/include/nvrtc.h" && test -f "$with_cuda/include/cublas_v2.h"], [
 	have_cuda=yes
 	AC_MSG_RESULT([$with_cuda])
 	AC_SUBST([CUDA_CFLAGS], ["-isystem $with_cuda/include"])

@@ -22,6 +22,8 @@ gpuctl_SOURCES = \
 	client/gpuctl/commands.h \
 	client/gpuctl/ledger.c client/gpuctl/ledger.h \
 	client/gpuctl/main.c \
+	client/gpuctl/mipmap.c \
+	client/gpuctl/op_commands.c client/gpuctl/op_commands.h \
 	client/gpuctl/options.c client/gpuctl/options.def client/gpuctl/options.h \
 	client/gpuctl/progress.c client/gpuctl/progress.h \
 	client/gpuctl/queries.c \

@@ -6,8 +6,11 @@ daemon_libpure_a_SOURCES = \
 	daemon/plan/builtin.h \
 	daemon/plan/dimensions.c daemon/plan/dimensions.h \
 	daemon/plan/fit.c daemon/plan/fit.h \
+	daemon/plan/matmul.c \
+	daemon/plan/mipmap.c \
 	daemon/plan/planner.c daemon/plan/planner.h \
 	daemon/plan/random.c \
+	daemon/plan/reduce.c \
 	daemon/schedule/devices.c daemon/schedule/devices.h \
 	daemon/schedule/queue.c daemon/schedule/queue.h
 
@@ -42,7 +45,12 @@ gpud_SOURCES = \
 gpud_LDADD = daemon/libpure.a $(ipc_libs) $(DAEMON_LIBS)
 
 builtin_sources = \
+	kernels/common.cuh shaders/common.glsl \
+	kernels/mipmap.cu shaders/mipmap.comp \
 	kernels/random.cu shaders/random.comp \
-	shaders/common.glsl
+	kernels/reduce.cuh shaders/reduce.glsl \
+	kernels/reduce_columns.cu shaders/reduce_columns.comp \
+	kernels/reduce_rows.cu shaders/reduce_rows.comp \
+	shaders/matmul.comp
 EXTRA_DIST += $(builtin_sources)
 $(daemon_libpure_a_OBJECTS): $(builtin_sources)

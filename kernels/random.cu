@@ -1,16 +1,10 @@
 /* Fills `out` from Philox4x32-10: element i comes from the counter (i, 0, 0) and the key `seed`.
  * Uniform values use only arithmetic that every device rounds alike, and match random.comp.
  *
- * BITS is an element's width. FORMAT is one of those below. NORMAL is 0 or 1.
+ * FORMAT is the dtype, and NORMAL is 0 or 1.
  * Integers are a + [0, b), where b = 0 stands for 2^64. For floats, a, b, lowest and highest hold
  * the bits of a float, or for FLOAT64 a double, and the value is a + b * x, clamped. */
-#define INTEGER 0
-#define FLOAT16 1
-#define BFLOAT16 2
-#define FLOAT32 3
-#define FLOAT64 4
-
-typedef unsigned long long u64;
+typedef Type<FORMAT> Element;
 
 __device__ uint2 philox(u64 index, u64 seed)
 {
@@ -37,34 +31,22 @@ __device__ float normal(uint2 words)
 	return radius * cospif((words.y >> 8) * 0x1p-23f);
 }
 
-__device__ unsigned narrow(float value)
-{
-	unsigned bits = __float_as_uint(value);
-	unsigned short half;
-
-	if (FORMAT == BFLOAT16)
-		return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-	asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-	return FORMAT == FLOAT16 ? half : bits;
-}
-
-__device__ u64 element(uint2 words, u64 a, u64 b, u64 lowest, u64 highest)
+__device__ Element element(uint2 words, u64 a, u64 b, u64 lowest, u64 highest)
 {
 	u64 wide = u64(words.y) << 32 | words.x;
 
-	if (FORMAT == INTEGER)
-		return a + (b ? __umul64hi(wide, b) : wide);
+	if (FORMAT < FLOAT16)
+		return Element(a + (b ? __umul64hi(wide, b) : wide));
 	if (FORMAT == FLOAT64) {
 		double x = NORMAL ? normal(words) : (wide >> 11) * 0x1p-53;
 		double value = __dadd_rn(__longlong_as_double(a), __dmul_rn(__longlong_as_double(b), x));
 
-		return __double_as_longlong(
-			fmin(fmax(value, __longlong_as_double(lowest)), __longlong_as_double(highest)));
+		return Element(fmin(fmax(value, __longlong_as_double(lowest)), __longlong_as_double(highest)));
 	}
 	float x = NORMAL ? normal(words) : (words.x >> 8) * 0x1p-24f;
 	float value = __fadd_rn(__uint_as_float(a), __fmul_rn(__uint_as_float(b), x));
 
-	return narrow(fminf(fmaxf(value, __uint_as_float(lowest)), __uint_as_float(highest)));
+	return Element(fminf(fmaxf(value, __uint_as_float(lowest)), __uint_as_float(highest)));
 }
 
 extern "C" __global__ void fill_random(void *out, u64 count, u64 seed, u64 a, u64 b, u64 lowest,
@@ -72,16 +54,6 @@ extern "C" __global__ void fill_random(void *out, u64 count, u64 seed, u64 a, u6
 {
 	u64 step = u64(gridDim.x) * blockDim.x;
 
-	for (u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += step) {
-		u64 bits = element(philox(i, seed), a, b, lowest, highest);
-
-		if (BITS == 8)
-			((unsigned char *)out)[i] = bits;
-		else if (BITS == 16)
-			((unsigned short *)out)[i] = bits;
-		else if (BITS == 32)
-			((unsigned *)out)[i] = bits;
-		else
-			((u64 *)out)[i] = bits;
-	}
+	for (u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += step)
+		((Element *)out)[i] = element(philox(i, seed), a, b, lowest, highest);
 }

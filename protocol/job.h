@@ -8,7 +8,7 @@
 #include "protocol/arena.h"
 #include "protocol/limits.h"
 #include "protocol/number.h"
-#include "protocol/shape.h"
+#include "protocol/op.h"
 
 struct define {
 	const char *name;
@@ -58,7 +58,7 @@ struct named_data {
 
 struct buffer_spec {
 	const char *name;
-	/* A kept buffer's layout, and that of one like it, are known only after job_settle(). */
+	/* The layout of a kept buffer, an op's result, or one like them is known after job_settle(). */
 	bool has_dtype;
 	bool has_shape;
 	struct buffer_spec *like;
@@ -123,13 +123,39 @@ struct step_list {
 	size_t count;
 };
 
-enum step_kind { STEP_LAUNCH, STEP_LOOP };
+/* Row-major products, one after another in `buffers[2]`, for a library to compute. */
+struct gemm_shape {
+	uint32_t dtype;
+	uint32_t tf32;
+	uint64_t m, n, k;
+	uint64_t count;
+	uint64_t strides[2]; /* in elements, between the operands of one product and the next */
+};
+
+struct gemm_spec {
+	struct gemm_shape shape;
+	size_t buffers[3];
+	uint64_t offsets[3]; /* in elements */
+};
+
+struct timing {
+	uint32_t runs; /* 0 if the step is not timed */
+	uint32_t warmup;
+	bool is_cold;
+};
+
+/* Only the planner makes STEP_GEMM. */
+enum step_kind { STEP_LAUNCH, STEP_LOOP, STEP_OP, STEP_GEMM };
 
 struct step_spec {
 	enum step_kind kind;
 	size_t number; /* counts all of the job's steps from 0, in the order written */
+	struct timing timing;
+	struct step_list planned; /* what an op turns into */
 	union {
 		struct launch_spec launch;
+		struct op_spec op;
+		struct gemm_spec gemm;
 		struct {
 			uint64_t repeat;
 			struct step_list body;
@@ -159,7 +185,7 @@ bool job_parse(const cJSON *json, const struct limits *limits, struct arena *are
 bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct shape shape,
                          struct error *err);
 /* Works out the layouts that depend on others, once the kept buffers have adopted theirs. */
-bool job_settle(struct job_spec *job, struct error *err);
+bool job_settle(struct job_spec *job, struct arena *arena, struct error *err);
 
 /* Sets the error's path to that of a step, such as "steps[2].steps[0]", followed by `suffix`. */
 void job_locate_step(const struct job_spec *job, size_t number, const char *suffix,

@@ -17,6 +17,8 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/limits.c protocol/limits.def protocol/limits.h \
 	protocol/lines.c protocol/lines.h \
 	protocol/number.c protocol/number.h \
+	protocol/op.c protocol/op.h \
+	protocol/ops.def \
 	protocol/reader.c protocol/reader.h \
 	protocol/shape.c protocol/shape.h \
 	protocol/socket.c protocol/socket.h \
@@ -28,6 +30,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/job/job.c \
 	protocol/job/kernel.c \
 	protocol/job/layout.c \
+	protocol/job/op.c \
 	protocol/job/parser.h \
 	protocol/job/step.c
 

@@ -8,6 +8,35 @@
 #extension GL_EXT_shader_8bit_storage : require
 
 #define u64 uint64_t
+#define UNROLL [[unroll]]
+
+/* A dtype is given by its number. TYPE() is for the types of 32 bits and more. */
+#define BOOL 0
+#define INT8 1
+#define INT16 2
+#define INT32 3
+#define INT64 4
+#define UINT8 5
+#define UINT16 6
+#define UINT32 7
+#define UINT64 8
+#define FLOAT16 9
+#define BFLOAT16 10
+#define FLOAT32 11
+#define FLOAT64 12
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define TYPE(dtype) JOIN(TYPE_, dtype)
+#define TYPE_3 int
+#define TYPE_4 int64_t
+#define TYPE_7 uint
+#define TYPE_8 uint64_t
+#define TYPE_11 float
+#define TYPE_12 double
+
+/* The constant holds each size's logarithm in two bits, since #if can only do arithmetic. */
+#define BYTES(dtype) (1 << ((0x3979390 >> (2 * (dtype))) & 3))
 
 layout(buffer_reference) buffer Memory { uint unused; };
 
@@ -16,6 +45,11 @@ layout(buffer_reference) buffer Memory { uint unused; };
 	layout(buffer_reference, buffer_reference_align = bytes) buffer Name { type value; }; \
 	const u64 Name##_BYTES = bytes
 #define AT(Name, memory, index) Name(u64(memory) + u64(index) * Name##_BYTES).value
+
+uint block_number()
+{
+	return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+}
 
 /* Both round to the nearest even value, which Vulkan's own conversions do not promise. */
 uint float_to_bfloat16(float value)
@@ -28,7 +62,7 @@ uint float_to_bfloat16(float value)
 uint float_to_float16(float value)
 {
 	uint bits = floatBitsToUint(abs(value));
-	uint normal = min((bits + 0xfff + (bits >> 13 & 1) >> 13) - (112 << 10), 0x7c00);
+	uint normal = min(((bits + 0xfff + (bits >> 13 & 1)) >> 13) - (112 << 10), 0x7c00);
 	uint magnitude = bits < 113 << 23 ? uint(roundEven(abs(value) * 16777216.0)) : normal;
 
 	return isnan(value) ? 0x7e00 : floatBitsToUint(value) >> 16 & 0x8000 | magnitude;

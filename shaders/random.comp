@@ -1,26 +1,20 @@
 /* The twin of kernels/random.cu, which has the contract. */
-#define INTEGER 0
-#define FLOAT16 1
-#define BFLOAT16 2
-#define FLOAT32 3
-#define FLOAT64 4
-
 layout(local_size_x = THREADS) in;
 layout(push_constant) uniform Arguments {
 	Memory destination;
 	u64 count, seed, a, b, lowest, highest;
 };
 
-#if BITS == 8
+#if BYTES(FORMAT) == 1
 #define Bits uint8_t
-#elif BITS == 16
+#elif BYTES(FORMAT) == 2
 #define Bits uint16_t
-#elif BITS == 32
+#elif BYTES(FORMAT) == 4
 #define Bits uint
 #else
 #define Bits u64
 #endif
-POINTER(Element, Bits, BITS / 8);
+POINTER(Element, Bits, BYTES(FORMAT));
 
 /* One round, which also moves the key on. */
 void scramble(inout uvec4 x, inout uvec2 key)
@@ -59,7 +53,7 @@ u64 high_product(uvec2 x, uvec2 y)
 
 u64 element(uvec2 words)
 {
-#if FORMAT == INTEGER
+#if FORMAT < FLOAT16
 	return a + (b != 0 ? high_product(words, unpack32(b)) : pack64(words));
 #elif FORMAT == FLOAT64
 	double x = NORMAL == 1 ? double(normal(words))

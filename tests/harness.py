@@ -1,5 +1,6 @@
 """A real daemon, and a client that speaks the socket's protocol with nothing in between."""
 
+import base64
 import fcntl
 import json
 import os
@@ -9,6 +10,8 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 TESTS = Path(__file__).resolve().parent
 EXAMPLES = TESTS.parent / "examples"
@@ -99,6 +102,21 @@ def memfd(data=b"", size=0, sealed=True):
 
 def contents(file):
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
+
+
+def to_numpy(buffer):
+    """A buffer that came as base64. bfloat16 becomes float32."""
+    raw = base64.b64decode(buffer["base64"])
+    if buffer["dtype"] == "bfloat16":
+        return (np.frombuffer(raw, "u2").astype("u4") << 16).view("f4").reshape(buffer["shape"])
+    return np.frombuffer(raw, buffer["dtype"]).reshape(buffer["shape"])
+
+
+def from_numpy(array, dtype=None):
+    """With the dtype bfloat16, the array is float32 and is cut short."""
+    raw = (array.view("u4") >> 16).astype("u2") if dtype == "bfloat16" else array
+    encoded = base64.b64encode(raw.tobytes()).decode()
+    return {"dtype": dtype or array.dtype.name, "shape": list(array.shape), "base64": encoded}
 
 
 class Client:

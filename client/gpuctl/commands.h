@@ -4,6 +4,9 @@
 #include "client/gpuctl/options.h"
 
 int command_submit(const struct options *options);
+int command_reduce(const struct options *options);
+int command_matmul(const struct options *options);
+int command_mipmap(const struct options *options);
 int command_devices(const struct options *options);
 int command_jobs(const struct options *options);
 int command_cancel(const struct options *options);

@@ -10,7 +10,10 @@ enum { JOB_OPTIONS = BIT(OPTION_DEVICE) | BIT(OPTION_TIMEOUT) };
 static const struct command commands[] = {
         {"submit", "JOB.json...", "run jobs; - is standard input", 1, SIZE_MAX, JOB_OPTIONS,
          command_submit},
-        {"devices", "", "list the devices", 0, 0, 0, command_devices},
+        {"reduce", "OP IN.npy", "sum, mean, max, min, argmax or argmin", 2, 2, JOB_OPTIONS | BIT(OPTION_AXIS) | BIT(OPTION_OUTPUT), command_reduce},
+	{"matmul", "A.npy B.npy", "multiply matrices", 2, 2, JOB_OPTIONS | BIT(OPTION_OUTPUT), command_matmul},
+	{"mipmap", "IMAGE... -o DIR", "write each image's levels as DIR/mip_WxH_NAME", 1, SIZE_MAX, JOB_OPTIONS | BIT(OPTION_OUTPUT) | BIT(OPTION_RAW), command_mipmap},
+	{"devices", "", "list the devices", 0, 0, 0, command_devices},
         {"jobs", "", "list your jobs", 0, 0, 0, command_jobs},
         {"cancel", "JOB", "cancel a job, by its number", 1, 1, 0, command_cancel},
         {"status", "", "show the daemon's limits and counters", 0, 0, 0, command_status},

@@ -1,5 +1,7 @@
 #include "client/gpuctl/result.h"
 
+#include <stdlib.h>
+
 #include "client/gpuctl/show.h"
 
 /* Longer data is shown by its two ends. */
@@ -56,6 +58,25 @@ static void show_buffer(const cJSON *buffer)
 	bytes_free(&line);
 }
 
+static void show_times(const cJSON *steps, const char *parent)
+{
+	const cJSON *step;
+	int index = 0;
+
+	cJSON_ArrayForEach (step, steps) {
+		const cJSON *time = json_get(step, "time_us");
+		char *path = string_format("%s%ssteps[%d]", parent, *parent ? "." : "", index++);
+
+		if (time)
+			show(stdout, "%s: median %s, min %s, max %s\n", path,
+			     format_duration(json_get_number(time, "median")).text,
+			     format_duration(json_get_number(time, "min")).text,
+			     format_duration(json_get_number(time, "max")).text);
+		show_times(json_get(step, "steps"), path);
+		free(path);
+	}
+}
+
 void show_job_result(const cJSON *result)
 {
 	const cJSON *device = json_get(result, "device");
@@ -66,6 +87,7 @@ void show_job_result(const cJSON *result)
 	show_block(stdout, json_get_string(result, "printed"));
 	cJSON_ArrayForEach (buffer, json_get(result, "buffers"))
 		show_buffer(buffer);
+	show_times(json_get(result, "steps"), "");
 	show(stdout, "job %.0f on %s (%s): compile %s, queue %s, run %s\n",
 	     json_get_number(result, "job"), json_text(device, "name"), json_text(device, "api"),
 	     format_duration(json_get_number(phases, "compile")).text,

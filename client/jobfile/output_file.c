@@ -30,6 +30,27 @@ static bool open_output(const struct job_file *file, struct data_file *data, str
 	return data->array.fd >= 0 || error_set(err, ERR_INVALID, "cannot open it: %m");
 }
 
+static void point_at_region(cJSON *buffer, const struct data_file *data)
+{
+	cJSON *output = cJSON_CreateObject();
+
+	cJSON_AddStringToObject(output, "region", data->region);
+	cJSON_AddNumberToObject(output, "byte_offset", (double)data->array.offset);
+	cJSON_AddTrueToObject(output, "grow");
+	json_set(buffer, "output", output);
+}
+
+bool job_file_capture(struct job_file *file, const char *buffer, struct error *err)
+{
+	cJSON *json = json_get(json_get(file->json, "buffers"), buffer);
+	struct data_file *data = job_file_add_data(file, json, NULL);
+
+	data->is_output = true;
+	data->array.fd = memfd_create("gpud-output", MFD_CLOEXEC);
+	point_at_region(json, data);
+	return data->array.fd >= 0 || error_set(err, ERR_INVALID, "cannot get memory for the result: %m");
+}
+
 bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffer)
 {
 	const char *path;
@@ -52,11 +73,7 @@ bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffe
 		error_format_prefix(in->err, "%s: ", path);
 		return reader_locate(in, member);
 	}
-	cJSON *output = cJSON_CreateObject();
-	cJSON_AddStringToObject(output, "region", data->region);
-	cJSON_AddNumberToObject(output, "byte_offset", (double)data->array.offset);
-	cJSON_AddTrueToObject(output, "grow");
-	json_set(buffer, "output", output);
+	point_at_region(buffer, data);
 	return true;
 }
 
@@ -74,6 +91,16 @@ static bool take_layout(struct job_file *file, struct data_file *data, const cJS
 	array->rank = shape.rank;
 	memcpy(array->sides, shape.sides, shape.rank * sizeof(*shape.sides));
 	return array_measure(array, err);
+}
+
+const struct array *job_file_captured(struct job_file *file, const char *buffer, const cJSON *result,
+                                      struct error *err)
+{
+	struct data_file *data = file->files;
+
+	while (!data->is_output || strcmp(data->buffer, buffer) != 0)
+		data = data->next;
+	return take_layout(file, data, result, err) && array_map(&data->array, err) ? &data->array : NULL;
 }
 
 static bool write_rest(struct data_file *data, struct error *err)

@@ -17,6 +17,7 @@ struct device_info {
 	/* What to compile for: CUDA's compute capability (90 for 9.0) or Vulkan's version (13). */
 	uint32_t target;
 	uint32_t multiprocessors; /* 0 if unknown */
+	uint32_t has_float64;
 	uint32_t warp_size;
 	uint32_t max_threads; /* in one block */
 	uint32_t max_block[3];

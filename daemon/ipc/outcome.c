@@ -11,6 +11,7 @@ void outcome_encode(struct bytes *out, const struct outcome *outcome)
 	wire_put_number(out, outcome->has_launched);
 	wire_put_number(out, outcome->fatal);
 	wire_put_number(out, outcome->run_ns);
+	wire_put_span(out, outcome->times);
 	wire_put_span(out, outcome->printed);
 	wire_put_span(out, outcome->outputs);
 }
@@ -26,6 +27,7 @@ bool outcome_decode(struct span encoded, struct outcome *outcome)
 	outcome->has_launched = wire_get_below(&in, 2);
 	outcome->fatal = wire_get_below(&in, 2);
 	outcome->run_ns = wire_get_number(&in);
+	outcome->times = wire_get_span(&in);
 	outcome->printed = wire_get_span(&in);
 	outcome->outputs = wire_get_span(&in);
 	return wire_finished(&in);

@@ -6,6 +6,11 @@
 
 #define NOWHERE UINT64_MAX
 
+struct step_time {
+	uint64_t step;
+	uint64_t min_ns, median_ns, max_ns;
+};
+
 struct outcome {
 	uint64_t ticket;
 	bool succeeded;
@@ -15,6 +20,7 @@ struct outcome {
 	bool has_launched; /* so its buffers may have changed */
 	bool fatal;        /* the runner starts nothing more, and waits to be killed */
 	uint64_t run_ns;
+	struct span times; /* of struct step_time, by step */
 	struct span printed;
 	struct span outputs; /* after success, the inline outputs end to end, in the plan's order */
 };

@@ -28,7 +28,7 @@ struct plan_kernel {
 	uint64_t entry;   /* an index into the program's entries */
 };
 
-/* A buffer that a launch passes to its kernel. */
+/* A buffer that a command takes. */
 struct plan_binding {
 	uint32_t parameter;  /* an index into the signature's parameters */
 	uint32_t buffer;     /* NO_BUFFER for null */
@@ -42,22 +42,27 @@ struct plan_launch {
 	uint32_t shared_bytes;
 	uint32_t grid[3];
 	uint32_t block[3];
-	uint32_t first_binding;
-	uint32_t n_bindings;
 	uint64_t values; /* where in the plan's data the signature's value bytes are */
 };
 
-enum command_kind { COMMAND_LAUNCH, COMMAND_LOOP };
+struct plan_timing {
+	struct timing timing;
+	bool restores; /* false if running the body again changes nothing */
+};
+
+enum command_kind { COMMAND_LAUNCH, COMMAND_GEMM, COMMAND_LOOP, COMMAND_TIME };
 
 struct plan_command {
-	uint32_t kind; /* enum command_kind */
-	uint32_t step; /* the number of the step that it serves */
+	uint32_t kind;   /* enum command_kind */
+	uint32_t step;   /* the number of the step that it serves */
+	uint32_t length; /* how many of the commands that follow are its body */
+	uint32_t first_binding;
+	uint32_t n_bindings; /* with its body's */
 	union {
 		struct plan_launch launch;
-		struct {
-			uint64_t repeat;
-			uint64_t length; /* how many of the commands that follow are its body */
-		} loop;
+		struct gemm_shape gemm;
+		uint64_t repeat;
+		struct plan_timing time;
 	};
 };
 

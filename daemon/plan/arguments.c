@@ -50,7 +50,8 @@ static bool locate_in_buffer(const struct argument_binder *binder, const struct 
 		                 " is past the end of \"%s\", which has %" PRIu64 " elements",
 		                 argument->offset, buffer->name, count);
 	*offset = argument->offset * dtype_size(buffer->dtype);
-	if (*offset % binder->device->offset_alignment)
+	if (binder->signature->parameters[binder->parameter].kind != PARAMETER_VALUE &&
+	    *offset % binder->device->offset_alignment)
 		return error_set(
 		        binder->err, ERR_LIMIT,
 		        "this device takes offsets that are multiples of %u bytes, not %" PRIu64,

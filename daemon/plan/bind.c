@@ -91,11 +91,28 @@ static size_t count_bindings(const struct binder *binder)
 	return binder->bindings.size / sizeof(struct plan_binding);
 }
 
+/* Returns the command's index. Its bindings and its body are all that end_command() finds after it. */
+static size_t begin_command(struct binder *binder, const struct step_spec *step, struct plan_command command)
+{
+	command.step = step->number;
+	command.first_binding = count_bindings(binder);
+	bytes_append(&binder->commands, &command, sizeof(command));
+	return count_commands(binder) - 1;
+}
+
+static struct plan_command *end_command(struct binder *binder, size_t index)
+{
+	struct plan_command *command = (struct plan_command *)binder->commands.data + index;
+
+	command->length = count_commands(binder) - index - 1;
+	command->n_bindings = count_bindings(binder) - command->first_binding;
+	return command;
+}
+
 static bool bind_launch(struct binder *binder, const struct step_spec *step)
 {
 	const struct signature *signature = binder->kernels[step->launch.kernel].signature;
-	struct plan_command command = {.kind = COMMAND_LAUNCH, .step = step->number};
-	struct plan_launch *launch = &command.launch;
+	struct plan_launch launch = {.kernel = step->launch.kernel};
 
 	if (signature->value_bytes > binder->device->max_value_bytes) {
 		error_format(binder->err, ERR_LIMIT,
@@ -104,52 +121,78 @@ static bool bind_launch(struct binder *binder, const struct step_spec *step)
 		job_locate_step(binder->job, step->number, ".args", binder->err);
 		return false;
 	}
-	launch->kernel = step->launch.kernel;
-	launch->first_binding = count_bindings(binder);
-	launch->values = add_data(binder, NULL, signature->value_bytes);
+	launch.values = add_data(binder, NULL, signature->value_bytes);
 
+	size_t index = begin_command(binder, step, (struct plan_command){.kind = COMMAND_LAUNCH});
 	struct argument_binder arguments = {
-	        .job = binder->job,
-	        .device = binder->device,
-	        .signature = signature,
-	        .bindings = &binder->bindings,
-	        .values = binder->data.data + launch->values,
-	        .err = binder->err,
+		.job = binder->job,
+		.device = binder->device,
+		.signature = signature,
+		.bindings = &binder->bindings,
+		.values = binder->data.data + launch.values,
+		.err = binder->err,
 	};
 	if (!bind_arguments(&arguments, step) ||
-	    !bind_dimensions(binder->job, step, signature, binder->device, launch, binder->err))
+	    !bind_dimensions(binder->job, step, signature, binder->device, &launch, binder->err))
 		return false;
-	launch->n_bindings = count_bindings(binder) - launch->first_binding;
-	if (launch->grid[0] && launch->grid[1] && launch->grid[2])
-		bytes_append(&binder->commands, &command, sizeof(command));
+	end_command(binder, index)->launch = launch;
 	return true;
+}
+
+static bool bind_gemm(struct binder *binder, const struct step_spec *step)
+{
+	const struct gemm_spec *gemm = &step->gemm;
+	size_t index = begin_command(binder, step, (struct plan_command){COMMAND_GEMM, .gemm = gemm->shape});
+
+	for (size_t i = 0; i < ARRAY_LENGTH(gemm->buffers); i++) {
+		struct plan_binding binding = {
+			.buffer = gemm->buffers[i],
+			.is_written = i == ARRAY_LENGTH(gemm->buffers) - 1,
+			.offset = gemm->offsets[i] * dtype_size(gemm->shape.dtype),
+		};
+
+		bytes_append(&binder->bindings, &binding, sizeof(binding));
+	}
+	return end_command(binder, index);
 }
 
 static bool bind_steps(struct binder *binder, const struct step_list *list);
 
 static bool bind_loop(struct binder *binder, const struct step_spec *step)
 {
-	struct plan_command command = {.kind = COMMAND_LOOP, .step = step->number};
-	size_t index = count_commands(binder);
+	size_t index = begin_command(binder, step, (struct plan_command){COMMAND_LOOP, .repeat = step->loop.repeat});
 
-	command.loop.repeat = step->loop.repeat;
-	bytes_append(&binder->commands, &command, sizeof(command));
-	if (!bind_steps(binder, &step->loop.body))
-		return false;
-	((struct plan_command *)binder->commands.data)[index].loop.length =
-	        count_commands(binder) - index - 1;
-	return true;
+	return bind_steps(binder, &step->loop.body) && end_command(binder, index);
+}
+
+static bool bind_untimed(struct binder *binder, const struct step_spec *step)
+{
+	switch (step->kind) {
+	case STEP_LAUNCH:
+		return bind_launch(binder, step);
+	case STEP_GEMM:
+		return bind_gemm(binder, step);
+	case STEP_LOOP:
+		return bind_loop(binder, step);
+	default:
+		return bind_steps(binder, &step->planned);
+	}
+}
+
+static bool bind_timed(struct binder *binder, const struct step_spec *step)
+{
+	/* An op overwrites its result, and restoring that would only disturb the cache. */
+	struct plan_command command = {COMMAND_TIME, .time = {step->timing, step->kind != STEP_OP}};
+	size_t index = begin_command(binder, step, command);
+
+	return bind_untimed(binder, step) && end_command(binder, index);
 }
 
 static bool bind_steps(struct binder *binder, const struct step_list *list)
 {
-	for (size_t i = 0; i < list->count; i++) {
-		const struct step_spec *step = &list->steps[i];
-
-		if (!(step->kind == STEP_LOOP ? bind_loop(binder, step)
-		                              : bind_launch(binder, step)))
+	for (size_t i = 0; i < list->count; i++)
+		if (!(list->steps[i].timing.runs ? bind_timed : bind_untimed)(binder, &list->steps[i]))
 			return false;
-	}
 	return true;
 }
 

@@ -3,7 +3,17 @@
 
 #include "daemon/plan/planner.h"
 
-enum builtin { BUILTIN_RANDOM, N_BUILTINS };
+enum builtin {
+	BUILTIN_RANDOM,
+	BUILTIN_REDUCE_ROWS,
+	BUILTIN_REDUCE_COLUMNS,
+	BUILTIN_MATMUL,
+	BUILTIN_MIPMAP,
+	N_BUILTINS
+};
+
+/* Steps run one after another, so they all share these. */
+enum scratch { SCRATCH_VALUES, SCRATCH_INDICES = 2, SCRATCH_PRODUCTS = 4, N_SCRATCHES };
 
 struct planner {
 	struct job_spec *job;
@@ -13,6 +23,7 @@ struct planner {
 	struct error *err;
 	size_t kernel_room; /* in the job's arrays */
 	size_t buffer_room;
+	size_t scratches[N_SCRATCHES]; /* indices of buffers, plus 1 */
 	struct bytes launches; /* of struct step_spec, for the step at hand */
 	size_t step_number;
 };
@@ -26,13 +37,18 @@ struct setting {
 struct variant {
 	enum builtin builtin;
 	uint32_t threads;
-	struct setting settings[12]; /* up to one without a name */
+	struct setting settings[16]; /* up to one without a name */
 };
 
-void planner_launch(struct planner *planner, const struct variant *variant, const uint64_t grid[3],
+/* Returns a buffer of at least `size` bytes. */
+size_t planner_scratch(struct planner *planner, enum scratch scratch, uint64_t size);
+void planner_add_step(struct planner *planner, struct step_spec step);
+
+/* Blocks spill from x into y where the grid is narrow, so there may be a few more than asked. */
+void planner_launch(struct planner *planner, const struct variant *variant, uint64_t n_blocks,
                     const struct argument *args, size_t n_args);
-#define LAUNCH(planner, variant, grid, ...)                                            \
-	planner_launch(planner, variant, grid, (const struct argument[]){__VA_ARGS__}, \
+#define LAUNCH(planner, variant, n_blocks, ...)                                            \
+	planner_launch(planner, variant, n_blocks, (const struct argument[]){__VA_ARGS__}, \
 	               sizeof((const struct argument[]){__VA_ARGS__}) / sizeof(struct argument))
 
 static inline struct argument buffer_argument(size_t buffer, uint64_t offset)
@@ -46,4 +62,23 @@ static inline struct argument integer_argument(uint64_t value)
 	                         .number = {NUMBER_INTEGER, false, value, (double)value}};
 }
 
+static inline struct argument null_argument(void)
+{
+	return (struct argument){.kind = ARGUMENT_NULL};
+}
+
+/* The middle axis of [outer, length, inner] is reduced. */
+struct reduction {
+	enum op op;
+	enum dtype dtype;
+	enum dtype result_dtype;
+	uint64_t outer, length, inner;
+	struct argument in;
+	struct argument out;
+};
+
 bool plan_random(struct planner *planner, size_t buffer);
+bool plan_reduction_op(struct planner *planner, const struct op_spec *op);
+void plan_reduction(struct planner *planner, struct reduction reduction);
+bool plan_matmul(struct planner *planner, const struct op_spec *op);
+bool plan_mipmap(struct planner *planner, const struct op_spec *op);

@@ -4,18 +4,28 @@
 #include "daemon/ipc/embed.h"
 #include "daemon/plan/builtin.h"
 
-#define EMBED_TWINS(name)                                                                        \
-	EMBED_TEXT(name##_cuda, EMBEDDED("kernels/" #name ".cu"));                               \
-	EMBED_TEXT(name##_glsl, EMBEDDED("shaders/common.glsl") EMBEDDED("shaders/" #name ".com" \
-	                                                                 "p"))
+#define KERNEL(name) EMBEDDED("kernels/" name)
+#define SHADER(name) EMBEDDED("shaders/" name)
 
-EMBED_TWINS(random);
+EMBED_TEXT(random_cuda, KERNEL("common.cuh") KERNEL("random.cu"));
+EMBED_TEXT(random_glsl, SHADER("common.glsl") SHADER("random.comp"));
+EMBED_TEXT(rows_cuda, KERNEL("common.cuh") KERNEL("reduce.cuh") KERNEL("reduce_rows.cu"));
+EMBED_TEXT(rows_glsl, SHADER("common.glsl") SHADER("reduce.glsl") SHADER("reduce_rows.comp"));
+EMBED_TEXT(columns_cuda, KERNEL("common.cuh") KERNEL("reduce.cuh") KERNEL("reduce_columns.cu"));
+EMBED_TEXT(columns_glsl, SHADER("common.glsl") SHADER("reduce.glsl") SHADER("reduce_columns.comp"));
+EMBED_TEXT(matmul_glsl, SHADER("common.glsl") SHADER("matmul.comp"));
+EMBED_TEXT(mipmap_cuda, KERNEL("common.cuh") KERNEL("mipmap.cu"));
+EMBED_TEXT(mipmap_glsl, SHADER("common.glsl") SHADER("mipmap.comp"));
 
 static const struct {
 	const char *name; /* also the CUDA kernel's */
 	const char *code[API_COUNT];
 } builtins[N_BUILTINS] = {
-        [BUILTIN_RANDOM] = {"fill_random", {random_cuda, random_glsl}},
+	[BUILTIN_RANDOM] = {"fill_random", {random_cuda, random_glsl}},
+	[BUILTIN_REDUCE_ROWS] = {"reduce_rows", {rows_cuda, rows_glsl}},
+	[BUILTIN_REDUCE_COLUMNS] = {"reduce_columns", {columns_cuda, columns_glsl}},
+	[BUILTIN_MATMUL] = {"matmul", {NULL, matmul_glsl}},
+	[BUILTIN_MIPMAP] = {"mipmap", {mipmap_cuda, mipmap_glsl}},
 };
 
 /* Makes sure that an array in the arena, which has room for `room` items, can take one more. */
@@ -67,19 +77,43 @@ static size_t add_kernel(struct planner *planner, const struct variant *variant)
 	return job->n_kernels++;
 }
 
-void planner_launch(struct planner *planner, const struct variant *variant, const uint64_t grid[3],
+size_t planner_scratch(struct planner *planner, enum scratch scratch, uint64_t size)
+{
+	struct job_spec *job = planner->job;
+
+	if (!planner->scratches[scratch]) {
+		job->buffers = with_room(planner->arena, job->buffers, job->n_buffers, &planner->buffer_room,
+		                         sizeof(*job->buffers));
+		job->buffers[job->n_buffers++] =
+			(struct buffer_spec){"(scratch)", .dtype = DTYPE_UINT8, .source = SOURCE_NONE};
+		planner->scratches[scratch] = job->n_buffers;
+	}
+	struct buffer_spec *buffer = &job->buffers[planner->scratches[scratch] - 1];
+	buffer->size = MAX(buffer->size, size);
+	return planner->scratches[scratch] - 1;
+}
+
+void planner_add_step(struct planner *planner, struct step_spec step)
+{
+	step.number = planner->step_number;
+	bytes_append(&planner->launches, &step, sizeof(step));
+}
+
+void planner_launch(struct planner *planner, const struct variant *variant, uint64_t n_blocks,
                     const struct argument *args, size_t n_args)
 {
-	struct step_spec step = {.kind = STEP_LAUNCH, .number = planner->step_number};
+	if (!n_blocks)
+		return;
 
-	step.launch = (struct launch_spec){
-	        .kernel = add_kernel(planner, variant),
-	        .args = arena_copy(planner->arena, args, n_args * sizeof(*args)),
-	        .n_args = n_args,
-	        .block = {variant->threads, 1, 1},
-	        .extent = {grid[0], grid[1], grid[2]},
+	uint64_t rows = howmany(n_blocks, planner->device->max_grid[0]);
+	struct launch_spec launch = {
+		.kernel = add_kernel(planner, variant),
+		.args = arena_copy(planner->arena, args, n_args * sizeof(*args)),
+		.n_args = n_args,
+		.block = {variant->threads, 1, 1},
+		.extent = {howmany(n_blocks, rows), rows, 1},
 	};
-	bytes_append(&planner->launches, &step, sizeof(step));
+	planner_add_step(planner, (struct step_spec){STEP_LAUNCH, .launch = launch});
 }
 
 static struct step_list take_launches(struct planner *planner)
@@ -93,6 +127,31 @@ static struct step_list take_launches(struct planner *planner)
 	return list;
 }
 
+static bool plan_op(struct planner *planner, struct step_spec *step)
+{
+	static bool (*const plans[])(struct planner *, const struct op_spec *) = {
+		[FAMILY_REDUCTION] = plan_reduction_op,
+		[FAMILY_MATMUL] = plan_matmul,
+		[FAMILY_MIPMAP] = plan_mipmap,
+	};
+
+	planner->step_number = step->number;
+	bool ok = plans[op_family(step->op.op)](planner, &step->op);
+	step->planned = take_launches(planner);
+	if (!ok)
+		job_locate_step(planner->job, step->number, "", planner->err);
+	return ok;
+}
+
+static bool plan_steps(struct planner *planner, const struct step_list *list)
+{
+	for (struct step_spec *step = list->steps; step < list->steps + list->count; step++)
+		if ((step->kind == STEP_OP && !plan_op(planner, step)) ||
+		    (step->kind == STEP_LOOP && !plan_steps(planner, &step->loop.body)))
+			return false;
+	return true;
+}
+
 bool plan_builtins(struct job_spec *job, enum api api, const struct device_info *device,
                    struct arena *arena, struct error *err)
 {
@@ -103,5 +162,5 @@ bool plan_builtins(struct job_spec *job, enum api api, const struct device_info 
 		if (job->buffers[i].source == SOURCE_RANDOM && !plan_random(&planner, i))
 			ok = error_locate(err, "buffers.%s.random", job->buffers[i].name);
 	job->setup = take_launches(&planner);
-	return ok;
+	return ok && plan_steps(&planner, &job->steps);
 }

@@ -112,20 +112,13 @@ bool plan_random(struct planner *planner, size_t buffer)
 	const struct buffer_spec *spec = &planner->job->buffers[buffer];
 	bool is_float = dtype_class(spec->dtype) == DTYPE_CLASS_FLOAT;
 	uint64_t count = spec->size / dtype_size(spec->dtype);
-	uint64_t grid[3] = {MIN(howmany(count, THREADS), MAX_BLOCKS), 1, 1};
-	struct variant variant = {
-	        BUILTIN_RANDOM,
-	        THREADS,
-	        {
-	                {"BITS", 8 * dtype_size(spec->dtype)},
-	                {"FORMAT", is_float ? spec->dtype - DTYPE_FLOAT16 + 1 : 0},
-	                {"NORMAL", spec->random.is_normal},
-	        }};
+	uint64_t n_blocks = MIN(howmany(count, THREADS), MAX_BLOCKS);
+	struct variant variant = {BUILTIN_RANDOM, THREADS, {{"FORMAT", spec->dtype}, {"NORMAL", spec->random.is_normal}}};
 	struct recipe recipe;
 
 	if (!(is_float ? plan_floats : plan_integers)(spec, &recipe, planner->err))
 		return false;
-	LAUNCH(planner, &variant, grid, buffer_argument(buffer, 0), integer_argument(count),
+	LAUNCH(planner, &variant, n_blocks, buffer_argument(buffer, 0), integer_argument(count),
 	       integer_argument(spec->random.seed), integer_argument(recipe.a),
 	       integer_argument(recipe.b), integer_argument(recipe.lowest),
 	       integer_argument(recipe.highest));

@@ -1,5 +1,7 @@
 #include "daemon/runner/executor.h"
 
+#include "daemon/runner/timing.h"
+
 bool executor_init(struct executor *executor, struct context *context,
                    _Atomic uint64_t *bytes_moved, struct error *err)
 {
@@ -48,32 +50,48 @@ static void resolve_bindings(struct executor *executor)
 	}
 }
 
-static bool run_launch(const struct executor *executor, const struct plan_launch *shape,
+static bool run_launch(const struct executor *executor, const struct plan_command *command,
                        struct error *err)
 {
 	const struct plan *plan = executor->plan;
+	const struct plan_launch *shape = &command->launch;
 	struct launch launch = {
-	        .module = executor->kernels[shape->kernel]->module,
-	        .entry = plan->kernels[shape->kernel].entry,
-	        .shape = shape,
-	        .values = (const char *)plan->data.data + shape->values,
-	        .bindings = plan->bindings + shape->first_binding,
-	        .slices = executor->bindings + shape->first_binding,
+		.module = executor->kernels[shape->kernel]->module,
+		.entry = plan->kernels[shape->kernel].entry,
+		.shape = shape,
+		.values = (const char *)plan->data.data + shape->values,
+		.bindings = plan->bindings + command->first_binding,
+		.n_bindings = command->n_bindings,
+		.slices = executor->bindings + command->first_binding,
 	};
 
-	return executor->context->backend->launch(executor->context, &launch, err);
+	return !shape->grid[0] || !shape->grid[1] || !shape->grid[2] ||
+	       executor->context->backend->launch(executor->context, &launch, err);
 }
 
-static bool run_commands(struct executor *executor, const struct plan_command *commands,
-                         size_t count, struct error *err);
-
-static bool run_loop(struct executor *executor, const struct plan_command *command,
-                     struct error *err)
+static bool run_loop(struct executor *executor, const struct plan_command *command, struct error *err)
 {
-	for (uint64_t round = 0; command->loop.length && round < command->loop.repeat; round++)
-		if (!run_commands(executor, command + 1, command->loop.length, err))
+	for (uint64_t round = 0; command->length && round < command->repeat; round++)
+		if (!executor_run_commands(executor, command + 1, command->length, err))
 			return false;
 	return true;
+}
+
+static bool run_command(struct executor *executor, const struct plan_command *command, struct error *err)
+{
+	struct context *context = executor->context;
+
+	switch (command->kind) {
+	case COMMAND_LAUNCH:
+		return run_launch(executor, command, err);
+	case COMMAND_GEMM:
+		return context->backend->gemm(context, &command->gemm,
+		                              executor->bindings + command->first_binding, err);
+	case COMMAND_LOOP:
+		return run_loop(executor, command, err);
+	default:
+		return timing_run(executor, command, err);
+	}
 }
 
 /* A fault surfaces at some later call, so it is not that call's step that is to blame. */
@@ -82,19 +100,15 @@ static bool is_about_the_call(enum error_kind kind)
 	return kind != ERR_FAULT && kind != ERR_INTERNAL;
 }
 
-static bool run_commands(struct executor *executor, const struct plan_command *commands,
-                         size_t count, struct error *err)
+bool executor_run_commands(struct executor *executor, const struct plan_command *commands, size_t count,
+                           struct error *err)
 {
-	for (const struct plan_command *command = commands; command < commands + count; command++) {
-		if (command->kind == COMMAND_LOOP) {
-			if (!run_loop(executor, command, err))
-				return false;
-			command += command->loop.length;
-		} else if (!run_launch(executor, &command->launch, err)) {
-			if (is_about_the_call(err->kind))
-				executor->outcome->step = command->step;
-			return false;
-		}
+	for (size_t i = 0; i < count; i += 1 + commands[i].length) {
+		if (run_command(executor, &commands[i], err))
+			continue;
+		if (is_about_the_call(err->kind) && executor->outcome->step == NOWHERE)
+			executor->outcome->step = commands[i].step;
+		return false;
 	}
 	return true;
 }
@@ -124,7 +138,7 @@ static bool run_plan(struct executor *executor, uint32_t *flags, struct error *e
 		return false;
 	resolve_bindings(executor);
 	executor->outcome->has_launched = true;
-	return run_commands(executor, plan->commands, plan->n_commands, err) &&
+	return executor_run_commands(executor, plan->commands, plan->n_commands, err) &&
 	       buffers_store(&executor->buffers, &executor->outputs, err);
 }
 
@@ -138,6 +152,7 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 	executor->plan = plan;
 	executor->outcome = outcome;
 	bytes_clear(&executor->outputs);
+	bytes_clear(&executor->times);
 	bytes_clear(&executor->printed);
 
 	outcome->succeeded = run_plan(executor, &flags, &outcome->error);
@@ -146,6 +161,7 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 	if (flags & PROGRAM_PRINTS)
 		executor->context->backend->take_printed(executor->context, &executor->printed);
 	outcome->outputs = bytes_span(&executor->outputs);
+	outcome->times = bytes_span(&executor->times);
 	outcome->printed = bytes_span(&executor->printed);
 
 	buffers_release(&executor->buffers, outcome->succeeded);

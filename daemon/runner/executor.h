@@ -17,6 +17,7 @@ struct executor {
 	struct slice *bindings;
 	struct outcome *outcome;
 	struct bytes outputs;
+	struct bytes times;
 	struct bytes printed;
 };
 
@@ -26,3 +27,7 @@ bool executor_init(struct executor *executor, struct context *context,
 /* The outcome points into the executor, until the next call. */
 void executor_run(struct executor *executor, uint64_t ticket, const struct plan *plan,
                   struct outcome *outcome);
+
+/* For commands that have a body. */
+bool executor_run_commands(struct executor *executor, const struct plan_command *commands, size_t count,
+ struct error *err);

@@ -7,9 +7,11 @@ gpud_runner_SOURCES = \
 	daemon/runner/modules.c daemon/runner/modules.h \
 	daemon/runner/pool.c daemon/runner/pool.h \
 	daemon/runner/regions.c daemon/runner/regions.h \
+	daemon/runner/timing.c daemon/runner/timing.h \
 	daemon/runner/transfer.c daemon/runner/transfer.h \
 	daemon/runner/vulkan/backend.c \
 	daemon/runner/vulkan/batch.c \
+	daemon/runner/vulkan/commands.c \
 	daemon/runner/vulkan/context.h \
 	daemon/runner/vulkan/devices.c \
 	daemon/runner/vulkan/features.c daemon/runner/vulkan/features.h \
@@ -20,6 +22,7 @@ gpud_runner_SOURCES = \
 if HAVE_CUDA
 gpud_runner_SOURCES += \
 	daemon/runner/cuda/backend.c \
+	daemon/runner/cuda/blas.c \
 	daemon/runner/cuda/context.h \
 	daemon/runner/cuda/devices.c \
 	daemon/runner/cuda/driver.c daemon/runner/cuda/driver.h \

@@ -45,6 +45,12 @@ void modules_forget(struct modules *modules, uint64_t id)
 	free(resident);
 }
 
+struct slice resident_variable(const struct context *context, const struct resident *resident, size_t index)
+{
+	return (struct slice){context->backend->variable(resident->module, index), 0,
+	                      resident->program.variables[index].size};
+}
+
 static bool copy_variables(struct context *context, const struct resident *resident,
                            enum direction direction, struct error *err)
 {
@@ -52,8 +58,7 @@ static bool copy_variables(struct context *context, const struct resident *resid
 	struct slice saved = {resident->initial, 0, 0};
 
 	for (size_t i = 0; i < program->n_variables; i++) {
-		struct slice live = {context->backend->variable(resident->module, i), 0,
-		                     program->variables[i].size};
+		struct slice live = resident_variable(context, resident, i);
 
 		saved.offset += saved.size;
 		saved.size = live.size;

@@ -26,3 +26,5 @@ void modules_forget(struct modules *modules, uint64_t id);
 /* Loads the program, or resets its variables if an earlier job has used it. */
 struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t ticket,
                                  struct error *err);
+
+struct slice resident_variable(const struct context *context, const struct resident *resident, size_t index);

@@ -118,6 +118,7 @@ void job_finish(struct job *job, struct runner *runner, const struct outcome *ou
 	if (heavy) {
 		struct outcome *copy = arena_copy(arena, outcome, sizeof(*outcome));
 
+		copy->times.data = arena_copy(arena, outcome->times.data, outcome->times.size);
 		copy->printed.data =
 		        arena_copy(arena, outcome->printed.data, outcome->printed.size);
 		copy->outputs.data =

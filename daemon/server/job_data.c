@@ -157,7 +157,7 @@ bool job_data_resolve(struct job *job, struct error *err)
 		if (spec->buffers[i].source == SOURCE_KEPT &&
 		    !resolve_kept(job, &spec->buffers[i], err))
 			return error_locate(err, "buffers.%s.from", spec->buffers[i].name);
-	if (!job_settle(spec, err))
+	if (!job_settle(spec, &job->call->arena, err))
 		return false;
 	job->is_settled = true;
 	for (size_t i = 0; i < spec->n_buffers; i++)

@@ -1,5 +1,8 @@
 #include "daemon/server/reply.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+
 #include "daemon/server/job_data.h"
 #include "protocol/base64.h"
 #include "protocol/json.h"
@@ -78,13 +81,62 @@ static void print_buffers(struct bytes *out, const struct job *job)
 	bytes_append_string(out, "}");
 }
 
-static void print_steps(struct bytes *out, const struct step_list *list)
+static void print_microseconds(struct bytes *out, const char *lead, uint64_t ns)
+{
+	bytes_printf(out, "%s%" PRIu64 ".%03u", lead, ns / NS_PER_US, (unsigned)(ns % NS_PER_US));
+}
+
+static int by_step(const void *step, const void *time)
+{
+	uint64_t wanted = *(const size_t *)step;
+	uint64_t found = ((const struct step_time *)time)->step;
+
+	return (wanted > found) - (wanted < found);
+}
+
+/* A step's members each end with a comma, and the last one is taken back. */
+static void print_time(struct bytes *out, const struct job *job, const struct step_spec *step)
+{
+	struct span times = job->outcome->times;
+	const struct step_time *time = bsearch(&step->number, times.data, times.size / sizeof(*time),
+	                                       sizeof(*time), by_step);
+
+	if (!time)
+		return;
+	print_microseconds(out, "\"time_us\":{\"min\":", time->min_ns);
+	print_microseconds(out, ",\"median\":", time->median_ns);
+	print_microseconds(out, ",\"max\":", time->max_ns);
+	bytes_append_string(out, "},");
+}
+
+static void print_levels(struct bytes *out, struct shape image)
+{
+	bytes_append_string(out, "\"levels\":[");
+	for (struct mip_level level = mip_first(image); mip_next(&level, image);) {
+		print_number(out, level.offset ? ",{\"offset\":" : "{\"offset\":", level.offset);
+		print_number(out, ",\"shape\":[", level.height);
+		print_number(out, ",", level.width);
+		if (image.rank > 2)
+			print_number(out, ",", level.channels);
+		bytes_append_string(out, "]}");
+	}
+	bytes_append_string(out, "],");
+}
+
+static void print_steps(struct bytes *out, const struct job *job, const struct step_list *list)
 {
 	bytes_append_string(out, "\"steps\":[");
 	for (size_t i = 0; i < list->count; i++) {
+		const struct step_spec *step = &list->steps[i];
+
 		bytes_append_string(out, i ? ",{" : "{");
-		if (list->steps[i].kind == STEP_LOOP)
-			print_steps(out, &list->steps[i].loop.body);
+		if (step->timing.runs)
+			print_time(out, job, step);
+		if (step->kind == STEP_OP && step->op.op == OP_MIPMAP)
+			print_levels(out, job->spec.buffers[step->op.args[0]].shape);
+		if (step->kind == STEP_LOOP)
+			print_steps(out, job, &step->loop.body);
+		out->size -= out->data[out->size - 1] == ',';
 		bytes_append_string(out, "}");
 	}
 	bytes_append_string(out, "]");
@@ -116,7 +168,7 @@ void reply_print_result(const struct job *job)
 	print_device(out, job);
 	print_buffers(out, job);
 	bytes_append_string(out, ",");
-	print_steps(out, &job->spec.steps);
+	print_steps(out, job, &job->spec.steps);
 	print_printed(out, job->outcome->printed);
 	print_warnings(out, job);
 	print_number(out, ",\"phases_us\":{\"compile\":",

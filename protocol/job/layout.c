@@ -27,7 +27,7 @@ bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct sh
 	buffer_follow_like(buffer);
 	if (buffer->has_dtype && buffer->dtype != dtype)
 		return error_set(err, ERR_INVALID,
-		                 "\"%s\" is declared as %s, but its contents are %s", buffer->name,
+		                 "\"%s\" is declared as %s, but is to hold %s", buffer->name,
 		                 dtype_names[buffer->dtype], dtype_names[dtype]);
 	if (!shape_size(shape, dtype, &size))
 		return error_set(err, ERR_INVALID, "the size of the shape %s overflows",
@@ -35,7 +35,7 @@ bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct sh
 	if (buffer->has_shape &&
 	    (!shape_size(buffer->shape, dtype, &stated_size) || stated_size != size))
 		return error_set(err, ERR_INVALID,
-		                 "\"%s\" is declared with the shape %s, but its contents have %s",
+		                 "\"%s\" is declared with the shape %s, but is to hold %s",
 		                 buffer->name, shape_text(buffer->shape).text,
 		                 shape_text(shape).text);
 	if (!buffer->has_shape)
@@ -73,15 +73,54 @@ static bool same_name(const struct named_data *a, const struct named_data *b)
 	return a->name && b->name && !strcmp(a->name, b->name);
 }
 
+static bool share_memory(const struct buffer_spec *a, const struct buffer_spec *b)
+{
+	return a == b || (a->source == SOURCE_KEPT && b->source == SOURCE_KEPT && same_name(&a->from, &b->from));
+}
+
+static bool settle_op(struct job_spec *job, struct step_spec *step, struct arena *arena, struct error *err)
+{
+	struct buffer_spec *out = &job->buffers[step->op.out];
+	struct layout args[ARRAY_LENGTH(step->op.args)];
+	struct layout result;
+	bool overlaps = false;
+
+	for (size_t i = 0; i < op_arity(step->op.op); i++) {
+		struct buffer_spec *buffer = &job->buffers[step->op.args[i]];
+
+		if (!settle_buffer(buffer, err))
+			return false;
+		args[i] = (struct layout){buffer->dtype, buffer->shape};
+		overlaps |= share_memory(buffer, out);
+	}
+	if (!op_infer(&step->op, args, arena, &result, err)) {
+		job_locate_step(job, step->number, "", err);
+		return false;
+	}
+	if (overlaps)
+		error_format(err, ERR_INVALID, "an op cannot write its result over an argument");
+	else if (buffer_adopt_layout(out, result.dtype, result.shape, err))
+		return true;
+	job_locate_step(job, step->number, ".out", err);
+	return false;
+}
+
+static bool settle_steps(struct job_spec *job, const struct step_list *list, struct arena *arena,
+                         struct error *err)
+{
+	for (struct step_spec *step = list->steps; step < list->steps + list->count; step++)
+		if ((step->kind == STEP_OP && !settle_op(job, step, arena, err)) ||
+		    (step->kind == STEP_LOOP && !settle_steps(job, &step->loop.body, arena, err)))
+			return false;
+	return true;
+}
+
 /* Two buffers must not end up in one place, nor one kept buffer under two names. */
 static bool check_destinations(const struct buffer_spec *first, const struct buffer_spec *second,
                                struct error *err)
 {
-	bool share_memory = first->source == SOURCE_KEPT && second->source == SOURCE_KEPT &&
-	                    same_name(&first->from, &second->from);
-
 	if (same_name(&first->keep, &second->keep) ||
-	    (share_memory && first->keep.name && second->keep.name)) {
+	    (share_memory(first, second) && first->keep.name && second->keep.name)) {
 		error_format(err, ERR_INVALID, "this clashes with what \"%s\" keeps", first->name);
 		return error_locate(err, "buffers.%s.keep", second->name);
 	}
@@ -94,8 +133,10 @@ static bool check_destinations(const struct buffer_spec *first, const struct buf
 	return true;
 }
 
-bool job_settle(struct job_spec *job, struct error *err)
+bool job_settle(struct job_spec *job, struct arena *arena, struct error *err)
 {
+	if (!settle_steps(job, &job->steps, arena, err))
+		return false;
 	for (size_t i = 0; i < job->n_buffers; i++) {
 		struct buffer_spec *buffer = &job->buffers[i];
 

@@ -10,11 +10,13 @@ struct parser {
 	struct job_spec *job;
 	struct names kernels;
 	struct names buffers;
+	bool is_timing; /* inside a loop that is timed */
 };
 
 bool parse_kernel(const struct reader *in, const cJSON *json, struct kernel_spec *kernel);
 bool parse_buffers(struct parser *parser, const cJSON *json);
 bool parse_steps(struct parser *parser, const cJSON *json, struct step_list *list);
+bool parse_op(const struct parser *parser, const cJSON *json, struct op_spec *op);
 bool parse_arguments(const struct parser *parser, const cJSON *json, struct argument **arguments,
                      size_t *count);
 

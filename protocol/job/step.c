@@ -1,5 +1,7 @@
 #include "protocol/job/parser.h"
 
+enum { DEFAULT_RUNS = 50, DEFAULT_WARMUP = 5, MAX_RUNS = 1000000 };
+
 static bool parse_dimensions(const struct reader *in, const cJSON *json, uint64_t lowest,
                              uint64_t dimensions[3])
 {
@@ -25,9 +27,9 @@ static bool parse_dimensions(const struct reader *in, const cJSON *json, uint64_
 
 static bool parse_launch(const struct parser *parser, const cJSON *json, struct launch_spec *launch)
 {
-	enum { KERNEL, ARGS, GRID, SIZE, BLOCK, TILE, SHARED_BYTES, N_KEYS };
+	enum { KERNEL, ARGS, GRID, SIZE, BLOCK, TILE, SHARED_BYTES, TIME, N_KEYS };
 	static const char *const keys[N_KEYS] = {"kernel", "args", "grid",        "size",
-	                                         "block",  "tile", "shared_bytes"};
+	                                         "block",  "tile", "shared_bytes", "time"};
 	const struct reader *in = &parser->in;
 	const cJSON *fields[N_KEYS];
 	const cJSON *extent;
@@ -36,7 +38,7 @@ static bool parse_launch(const struct parser *parser, const cJSON *json, struct 
 	    !read_one_of(in, fields + GRID, 2, &extent))
 		return false;
 	if (!fields[KERNEL])
-		return reader_fail(in, json, "a step needs `kernel` or `repeat`");
+		return reader_fail(in, json, "a step needs `kernel`, `op` or `repeat`");
 	if (!read_reference(in, fields[KERNEL], &parser->kernels, &launch->kernel))
 		return false;
 	if (!extent)
@@ -59,8 +61,8 @@ static bool parse_launch(const struct parser *parser, const cJSON *json, struct 
 
 static bool parse_loop(struct parser *parser, const cJSON *json, struct step_spec *step)
 {
-	enum { REPEAT, STEPS, N_KEYS };
-	static const char *const keys[N_KEYS] = {"repeat", "steps"};
+	enum { REPEAT, STEPS, TIME, N_KEYS };
+	static const char *const keys[N_KEYS] = {"repeat", "steps", "time"};
 	const cJSON *fields[N_KEYS];
 
 	if (!read_fields(&parser->in, json, keys, N_KEYS, fields))
@@ -72,15 +74,48 @@ static bool parse_loop(struct parser *parser, const cJSON *json, struct step_spe
 	       parse_steps(parser, fields[STEPS], &step->loop.body);
 }
 
+static bool parse_timing(const struct parser *parser, const cJSON *json, struct timing *timing)
+{
+	enum { RUNS, WARMUP, COLD, N_KEYS };
+	static const char *const keys[N_KEYS] = {"runs", "warmup", "cold"};
+	const struct reader *in = &parser->in;
+	const cJSON *fields[N_KEYS];
+	uint64_t runs = DEFAULT_RUNS;
+	uint64_t warmup = DEFAULT_WARMUP;
+
+	if (!json || cJSON_IsFalse(json))
+		return true;
+	if (parser->is_timing)
+		return reader_fail(in, json, "a step inside a timed loop cannot be timed too");
+	bool ok = read_fields(in, cJSON_IsTrue(json) ? NULL : json, keys, N_KEYS, fields) &&
+	          read_integer(in, fields[RUNS], 1, MAX_RUNS, &runs) &&
+	          read_integer(in, fields[WARMUP], 0, MAX_RUNS, &warmup) &&
+	          read_bool(in, fields[COLD], &timing->is_cold);
+	timing->runs = runs;
+	timing->warmup = warmup;
+	return ok;
+}
+
 static bool parse_step(struct parser *parser, const cJSON *json, struct step_spec *step)
 {
+	bool was_timing = parser->is_timing;
+
 	step->number = parser->job->n_steps++;
-	if (!json_get(json, "kernel") && (json_get(json, "repeat") || json_get(json, "steps"))) {
-		step->kind = STEP_LOOP;
-		return parse_loop(parser, json, step);
+	if (!parse_timing(parser, json_get(json, "time"), &step->timing))
+		return false;
+	if (json_get(json, "op")) {
+		step->kind = STEP_OP;
+		return parse_op(parser, json, &step->op);
 	}
-	step->kind = STEP_LAUNCH;
-	return parse_launch(parser, json, &step->launch);
+	if (json_get(json, "kernel") || (!json_get(json, "repeat") && !json_get(json, "steps"))) {
+		step->kind = STEP_LAUNCH;
+		return parse_launch(parser, json, &step->launch);
+	}
+	step->kind = STEP_LOOP;
+	parser->is_timing |= step->timing.runs > 0;
+	bool ok = parse_loop(parser, json, step);
+	parser->is_timing = was_timing;
+	return ok;
 }
 
 bool parse_steps(struct parser *parser, const cJSON *json, struct step_list *list)

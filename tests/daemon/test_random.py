@@ -1,7 +1,7 @@
-import base64
-
 import numpy as np
 import pytest
+
+from harness import to_numpy
 
 MASK = np.uint64(0xFFFFFFFF)
 
@@ -24,10 +24,7 @@ def philox(count, seed):
 
 def draw(client, target, dtype, count, **random):
     buffer = {"dtype": dtype, "shape": [count], "random": random, "output": {"base64": True}}
-    raw = base64.b64decode(client.run(target.job(buffers={"x": buffer}))["buffers"]["x"]["base64"])
-    if dtype == "bfloat16":
-        return (np.frombuffer(raw, np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return np.frombuffer(raw, dtype)
+    return to_numpy(client.run(target.job(buffers={"x": buffer}))["buffers"]["x"])
 
 
 def test_the_reference_gives_philoxs_known_answer():

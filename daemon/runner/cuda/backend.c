@@ -1,10 +1,12 @@
 /* Memory and the stream, and the table of all that the CUDA backend does. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/runner/cuda/context.h"
 
 /* Past this a job is long enough that the delay of sleeping does not show. */
 #define POLL_NS (5 * NS_PER_MS)
+#define HEAD_START_US 600
 
 static struct memory *cuda_allocate(UNUSED struct context *context, enum memory_kind kind,
                                     uint64_t size, struct error *err)
@@ -69,6 +71,35 @@ static bool cuda_fill(struct context *context, struct slice slice, uint32_t word
 	               "fill memory", err);
 }
 
+/* Holds the stream while the marked work is enqueued. Short steps would else be timed at the pace
+ * of our launches, and not at their own. */
+static void CUDA_CB give_head_start(UNUSED void *nothing)
+{
+	usleep(HEAD_START_US);
+}
+
+static bool cuda_mark(struct context *context, unsigned index, struct error *err)
+{
+	struct cuda_context *cuda = cuda_context(context);
+
+	for (size_t i = 0; !cuda->marks[N_MARKS - 1]; i++)
+		if (!cuda_ok(driver.cuEventCreate(&cuda->marks[i], CU_EVENT_DEFAULT), "make an event", err))
+			return false;
+	if (index == 0 && !cuda_ok(driver.cuLaunchHostFunc(cuda->stream, give_head_start, NULL), "hold the stream", err))
+		return false;
+	return cuda_ok(driver.cuEventRecord(cuda->marks[index], cuda->stream), "read the clock", err);
+}
+
+static bool cuda_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, struct error *err)
+{
+	const CUevent *marks = cuda_context(context)->marks;
+	float ms = 0;
+	CUresult result = driver.cuEventElapsedTime(&ms, marks[index], marks[index + 1]);
+
+	*ns = (uint64_t)((double)ms * NS_PER_MS);
+	return cuda_ok(result, "read the clock", err);
+}
+
 static bool cuda_finish(struct context *context, struct error *err)
 {
 	struct cuda_context *cuda = cuda_context(context);
@@ -98,6 +129,9 @@ const struct backend cuda_backend = {
         .copy = cuda_copy,
         .fill = cuda_fill,
         .launch = cuda_launch,
-        .finish = cuda_finish,
+        .gemm = cuda_gemm,
+	.mark = cuda_mark,
+	.elapsed_ns = cuda_elapsed_ns,
+	.finish = cuda_finish,
         .take_printed = cuda_take_printed,
 };

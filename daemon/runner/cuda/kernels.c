@@ -119,7 +119,7 @@ static void **lay_out_parameters(struct cuda_context *cuda, const struct launch 
 	        (void **)bytes_reserve(&cuda->pointers, signature->n_parameters * sizeof(void *));
 
 	memcpy(values, launch->values, signature->value_bytes);
-	for (size_t i = 0; i < launch->shape->n_bindings; i++)
+	for (size_t i = 0; i < launch->n_bindings; i++)
 		memcpy(values + launch->bindings[i].address,
 		       &(CUdeviceptr){cuda_address(launch->slices[i])}, sizeof(CUdeviceptr));
 	for (size_t i = 0; i < signature->n_parameters; i++)

@@ -28,5 +28,7 @@ const struct backend vulkan_backend = {
         .copy = vulkan_copy,
         .fill = vulkan_fill,
         .launch = vulkan_launch,
-        .finish = vulkan_finish,
+        .mark = vulkan_mark,
+	.elapsed_ns = vulkan_elapsed_ns,
+	.finish = vulkan_finish,
 };

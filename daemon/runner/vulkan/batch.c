@@ -1,142 +1,164 @@
-/* One command buffer, recorded until the executor waits or the batch is full. */
+/* Two batches of commands take turns: one is recorded, or made ready, while the other runs. */
+#include <unistd.h>
+
 #include "daemon/runner/vulkan/context.h"
 #include "daemon/runner/vulkan/loop_guard.h"
 
-/* Waking from vkWaitForFences() costs 25 us, which short jobs would feel. But NVIDIA's driver
- * reports a fault, some 3 ms after it, only to a thread that is already in that call. */
-#define POLL_NS NS_PER_MS
+/* Past this a job is long enough that the delay of sleeping does not show. */
+#define POLL_NS (5 * NS_PER_MS)
 
-bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err)
+enum { NAPS_A_JOB = 100, MAX_NAP_US = 5000 };
+
+static const VkPipelineStageFlags device_stages =
+	VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+
+static bool create_batch(struct vulkan_context *vulkan, struct batch *batch, uint32_t queue_family,
+                         struct error *err)
 {
 	VkDevice device = vulkan->device;
 	VkCommandPoolCreateInfo pool = {
-	        .sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-	        .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
-	        .queueFamilyIndex = queue_family,
+		.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+		.flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
+		.queueFamilyIndex = queue_family,
 	};
-	const VkDescriptorPoolSize sizes[] = {
-	        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BATCH_DESCRIPTORS}};
+	const VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BATCH_DESCRIPTORS}};
 	VkDescriptorPoolCreateInfo descriptors = {
-	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-	        .maxSets = BATCH_LAUNCHES * MAX_SETS,
-	        .poolSizeCount = ARRAY_LENGTH(sizes),
-	        .pPoolSizes = sizes,
+		.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+		.maxSets = BATCH_COMMANDS * MAX_SETS,
+		.poolSizeCount = ARRAY_LENGTH(sizes),
+		.pPoolSizes = sizes,
 	};
 	VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
 
-	if (!vulkan_ok(vkCreateCommandPool(device, &pool, NULL, &vulkan->command_pool),
-	               "make a command pool", err))
+	if (vulkan->cuts_loops) {
+		batch->verdicts = vulkan_allocate(&vulkan->base, MEMORY_HOST, BATCH_COMMANDS * sizeof(struct loop_verdict), err);
+		if (!batch->verdicts)
+			return false;
+	}
+	if (!vulkan_ok(vkCreateCommandPool(device, &pool, NULL, &batch->command_pool), "make a command pool", err))
 		return false;
 	VkCommandBufferAllocateInfo commands = {
-	        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-	        .commandPool = vulkan->command_pool,
-	        .commandBufferCount = 1,
+		.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+		.commandPool = batch->command_pool,
+		.commandBufferCount = 1,
 	};
-	return vulkan_ok(vkAllocateCommandBuffers(device, &commands, &vulkan->commands),
-	                 "make a command buffer", err) &&
-	       vulkan_ok(vkCreateDescriptorPool(device, &descriptors, NULL, &vulkan->descriptors),
-	                 "make a descriptor pool", err) &&
-	       vulkan_ok(vkCreateFence(device, &fence, NULL, &vulkan->fence), "make a fence", err);
+	return vulkan_ok(vkAllocateCommandBuffers(device, &commands, &batch->commands), "make a command buffer", err) &&
+	       vulkan_ok(vkCreateDescriptorPool(device, &descriptors, NULL, &batch->descriptors), "make a descriptor pool", err) &&
+	       vulkan_ok(vkCreateFence(device, &fence, NULL, &batch->fence), "make a fence", err);
 }
 
-static const VkPipelineStageFlags device_stages =
-        VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
-
-static void add_barrier(const struct vulkan_context *vulkan, VkPipelineStageFlags stages,
-                        VkAccessFlags access)
+/* Once a batch is under way, no failure leaves a state to go on from. */
+static bool batch_ok(VkResult result, struct error *err)
 {
-	VkMemoryBarrier barrier = {
-	        .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-	        .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
-	        .dstAccessMask = access,
-	};
-
-	vkCmdPipelineBarrier(vulkan->commands, device_stages, stages, 0, 1, &barrier, 0, NULL, 0,
-	                     NULL);
+	if (vulkan_ok(result, "run commands", err))
+		return true;
+	if (err->kind != ERR_FAULT)
+		err->kind = ERR_INTERNAL;
+	return false;
 }
 
-bool vulkan_begin_command(struct vulkan_context *vulkan, struct error *err)
+static bool start_recording(struct vulkan_context *vulkan, struct batch *batch, struct error *err)
 {
 	VkCommandBufferBeginInfo begin = {
-	        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-	        .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
+		.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+		.flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
 	};
 
-	/* The wait for the last batch has already ordered the first command. */
-	if (vulkan->is_recording)
-		add_barrier(vulkan, device_stages,
-		            VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT);
-	else
-		vulkan->is_recording = vulkan_ok(vkBeginCommandBuffer(vulkan->commands, &begin),
-		                                 "record commands", err);
-	return vulkan->is_recording;
+	vkResetFences(vulkan->device, 1, &batch->fence);
+	vkResetCommandPool(vulkan->device, batch->command_pool, 0);
+	if (batch->n_descriptors)
+		vkResetDescriptorPool(vulkan->device, batch->descriptors, 0);
+	batch->n_commands = batch->n_descriptors = batch->n_verdicts = 0;
+	vulkan->batch = batch;
+	return batch_ok(vkBeginCommandBuffer(batch->commands, &begin), err);
 }
 
-bool vulkan_copy(struct context *context, struct slice to, struct slice from, struct error *err)
+bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err)
 {
-	struct vulkan_context *vulkan = vulkan_context(context);
-
-	if (!vulkan_begin_command(vulkan, err))
-		return false;
-	vkCmdCopyBuffer(vulkan->commands, vulkan_memory(from.memory)->buffer,
-	                vulkan_memory(to.memory)->buffer, 1,
-	                &(VkBufferCopy){from.offset, to.offset, to.size});
-	return true;
+	return create_batch(vulkan, &vulkan->batches[0], queue_family, err) &&
+	       create_batch(vulkan, &vulkan->batches[1], queue_family, err) &&
+	       start_recording(vulkan, vulkan->batches, err);
 }
 
-bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, struct error *err)
+static struct batch *other_batch(struct vulkan_context *vulkan)
 {
-	struct vulkan_context *vulkan = vulkan_context(context);
-
-	if (!vulkan_begin_command(vulkan, err))
-		return false;
-	vkCmdFillBuffer(vulkan->commands, vulkan_memory(slice.memory)->buffer, slice.offset,
-	                slice.size, word);
-	return true;
+	return &vulkan->batches[vulkan->batch == vulkan->batches];
 }
 
-static VkResult submit_and_wait(const struct vulkan_context *vulkan)
+/* NVIDIA's driver reports a fault when a wait begins, but only a second later to one that has
+ * begun. So the waits are empty, with naps between them that stay small against the job's time. */
+static VkResult wait_for_fence(const struct vulkan_context *vulkan, VkFence fence)
 {
-	VkSubmitInfo submission = {
-	        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-	        .commandBufferCount = 1,
-	        .pCommandBuffers = &vulkan->commands,
-	};
-	VkResult result = vkEndCommandBuffer(vulkan->commands);
-
-	if (result == VK_SUCCESS)
-		result = vkQueueSubmit(vulkan->queue, 1, &submission, vulkan->fence);
-	if (result != VK_SUCCESS)
-		return result;
+	uint64_t started_at = monotonic_ns();
+	VkResult result = VK_NOT_READY;
 
 	/* A CPU device needs the core that polling would take. */
-	uint64_t sleep_at = vulkan->base.info.kind == DEVICE_CPU ? 0 : monotonic_ns() + POLL_NS;
-	do
-		result = vkGetFenceStatus(vulkan->device, vulkan->fence);
-	while (result == VK_NOT_READY && monotonic_ns() < sleep_at);
-	if (result == VK_NOT_READY)
-		result = vkWaitForFences(vulkan->device, 1, &vulkan->fence, true, UINT64_MAX);
+	if (vulkan->base.info.kind == DEVICE_CPU)
+		return vkWaitForFences(vulkan->device, 1, &fence, true, UINT64_MAX);
+	while (result == VK_NOT_READY && monotonic_ns() - started_at < POLL_NS)
+		result = vkGetFenceStatus(vulkan->device, fence);
+	while (result == VK_NOT_READY || result == VK_TIMEOUT) {
+		usleep(MIN((monotonic_ns() - started_at) / NS_PER_US / NAPS_A_JOB, MAX_NAP_US));
+		result = vkWaitForFences(vulkan->device, 1, &fence, true, 0);
+	}
 	return result;
+}
+
+static bool wait_for(struct vulkan_context *vulkan, struct batch *batch, struct error *err)
+{
+	if (!batch->is_running)
+		return true;
+	batch->is_running = false;
+	if (!batch_ok(wait_for_fence(vulkan, batch->fence), err))
+		return false;
+	vulkan->was_cut |= batch->n_verdicts && loop_guard_was_cut(batch->verdicts->host, batch->n_verdicts);
+	return true;
+}
+
+static bool submit(struct vulkan_context *vulkan, struct error *err)
+{
+	struct batch *batch = vulkan->batch;
+	VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_MEMORY_WRITE_BIT,
+	                           VK_ACCESS_HOST_READ_BIT};
+	VkSubmitInfo submission = {
+		.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+		.commandBufferCount = 1,
+		.pCommandBuffers = &batch->commands,
+	};
+
+	vkCmdPipelineBarrier(batch->commands, device_stages, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
+	batch->is_running = true;
+	return batch_ok(vkEndCommandBuffer(batch->commands), err) &&
+	       batch_ok(vkQueueSubmit(vulkan->queue, 1, &submission, batch->fence), err) &&
+	       wait_for(vulkan, other_batch(vulkan), err) && start_recording(vulkan, other_batch(vulkan), err);
+}
+
+bool vulkan_begin_command(struct vulkan_context *vulkan, size_t n_descriptors, struct error *err)
+{
+	VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_MEMORY_WRITE_BIT,
+	                           VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
+	bool is_full = vulkan->batch->n_commands == BATCH_COMMANDS ||
+	               vulkan->batch->n_descriptors + n_descriptors > BATCH_DESCRIPTORS;
+
+	if (is_full && !submit(vulkan, err))
+		return false;
+	/* After a wait, the first command needs no barrier. */
+	if (vulkan->batch->n_commands++ || other_batch(vulkan)->is_running)
+		vkCmdPipelineBarrier(vulkan->batch->commands, device_stages, device_stages, 0, 1, &barrier, 0, NULL, 0, NULL);
+	vulkan->batch->n_descriptors += n_descriptors;
+	return true;
 }
 
 bool vulkan_finish(struct context *context, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
-	size_t n_verdicts = vulkan->n_verdicts;
 
-	if (!vulkan->is_recording)
-		return true;
-	add_barrier(vulkan, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-	if (!vulkan_ok(submit_and_wait(vulkan), "run commands", err)) {
-		if (err->kind != ERR_FAULT)
-			err->kind = ERR_INTERNAL;
+	if ((vulkan->batch->n_commands && !submit(vulkan, err)) || !wait_for(vulkan, other_batch(vulkan), err))
 		return false;
-	}
-	vkResetFences(vulkan->device, 1, &vulkan->fence);
-	vkResetCommandPool(vulkan->device, vulkan->command_pool, 0);
-	if (vulkan->n_descriptors)
-		vkResetDescriptorPool(vulkan->device, vulkan->descriptors, 0);
-	vulkan->is_recording = false;
-	vulkan->n_launches = vulkan->n_descriptors = vulkan->n_verdicts = 0;
-	return !n_verdicts || loop_guard_check(vulkan->verdicts->host, n_verdicts, err);
+	if (!vulkan->was_cut)
+		return true;
+	vulkan->was_cut = false;
+	return error_set(err, ERR_LIMIT,
+	                 "this version of lavapipe stops an invocation after 65,535 loop rounds in all, and "
+	                 "a shader reached that; spread the work over more invocations, or use another device");
 }

@@ -4,8 +4,20 @@
 #include "daemon/runner/backend.h"
 #include "daemon/runner/vulkan/features.h"
 
-/* Commands are submitted, and waited for, when this many have been recorded. */
-enum { BATCH_LAUNCHES = 256, BATCH_DESCRIPTORS = 8192, MAX_SETS = 32 };
+/* A batch is submitted when it has this many, and the other one is recorded meanwhile. */
+enum { BATCH_COMMANDS = 256, BATCH_DESCRIPTORS = 8192, MAX_SETS = 32 };
+
+struct batch {
+	VkCommandPool command_pool;
+	VkCommandBuffer commands;
+	VkDescriptorPool descriptors;
+	VkFence fence;
+	bool is_running;
+	size_t n_commands;
+	size_t n_descriptors;
+	struct memory *verdicts; /* NULL unless the driver may cut loops; see loop_guard.h */
+	size_t n_verdicts;
+};
 
 struct vulkan_context {
 	struct context base;
@@ -16,17 +28,14 @@ struct vulkan_context {
 	VkDevice device;
 	VkQueue queue;
 
-	VkCommandPool command_pool;
-	VkCommandBuffer commands;
-	VkDescriptorPool descriptors;
-	VkFence fence;
-	bool is_recording;
-	size_t n_launches; /* in this batch */
-	size_t n_descriptors;
+	bool cuts_loops;
+	bool was_cut; /* since the last finish() */
+	uint32_t clock_bits;
 
-	struct memory *nothing;  /* stands in for null and empty buffers */
-	struct memory *verdicts; /* NULL unless the driver may cut loops; see loop_guard.h */
-	size_t n_verdicts;
+	struct batch batches[2];
+	struct batch *batch; /* the one being recorded */
+	VkQueryPool marks;
+	struct memory *nothing; /* stands in for null and empty buffers */
 	struct bytes values;
 };
 
@@ -74,8 +83,10 @@ void vulkan_unload(struct context *context, struct module *base);
 bool vulkan_launch(struct context *context, const struct launch *launch, struct error *err);
 
 bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err);
-/* Readies the command buffer for a command that sees all earlier ones. */
-bool vulkan_begin_command(struct vulkan_context *vulkan, struct error *err);
+/* Readies a batch for a command that sees all earlier ones. */
+bool vulkan_begin_command(struct vulkan_context *vulkan, size_t n_descriptors, struct error *err);
 bool vulkan_copy(struct context *context, struct slice to, struct slice from, struct error *err);
 bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, struct error *err);
+bool vulkan_mark(struct context *context, unsigned index, struct error *err);
+bool vulkan_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, struct error *err);
 bool vulkan_finish(struct context *context, struct error *err);

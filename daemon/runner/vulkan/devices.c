@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "daemon/runner/vulkan/context.h"
-#include "daemon/runner/vulkan/loop_guard.h"
 
 enum { MAX_DEVICES = 64, MAX_QUEUE_FAMILIES = 16, WIDEST_VECTOR = 32 };
 
@@ -15,15 +14,17 @@ struct properties {
 	VkPhysicalDeviceVulkan12Properties v12;
 };
 
-static bool find_queue_family(VkPhysicalDevice physical, uint32_t *family)
+static bool find_queue_family(VkPhysicalDevice physical, uint32_t *family, uint32_t *clock_bits)
 {
 	VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
 	uint32_t count = MAX_QUEUE_FAMILIES;
 
 	vkGetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
-	for (*family = 0; *family < count; ++*family)
+	for (*family = 0; *family < count; ++*family) {
+		*clock_bits = families[*family].timestampValidBits;
 		if (families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT)
 			return true;
+	}
 	return false;
 }
 
@@ -40,7 +41,7 @@ static bool query_properties(VkPhysicalDevice physical, struct properties *prope
 	if (properties->v10.properties.apiVersion < VK_API_VERSION_1_2)
 		return false;
 	vkGetPhysicalDeviceProperties2(physical, &properties->v10);
-	return find_queue_family(physical, &(uint32_t){0});
+	return find_queue_family(physical, &(uint32_t){0}, &(uint32_t){0});
 }
 
 static uint64_t largest_local_heap(VkPhysicalDevice physical)
@@ -59,11 +60,15 @@ static struct device_info describe(VkPhysicalDevice physical, const struct prope
 {
 	const VkPhysicalDeviceProperties *basics = &properties->v10.properties;
 	const VkPhysicalDeviceLimits *limits = &basics->limits;
+	VkPhysicalDeviceFeatures features;
+
+	vkGetPhysicalDeviceFeatures(physical, &features);
 	struct device_info info = {
 	        .kind = basics->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? DEVICE_CPU : DEVICE_GPU,
 	        .vendor = basics->vendorID,
 	        .target = basics->apiVersion >= VK_API_VERSION_1_3 ? 13 : 12,
-	        .warp_size = properties->v11.subgroupSize,
+	        .has_float64 = features.shaderFloat64,
+		.warp_size = properties->v11.subgroupSize,
 	        .max_threads = limits->maxComputeWorkGroupInvocations,
 	        .max_shared_bytes = limits->maxComputeSharedMemorySize,
 	        .max_value_bytes = limits->maxPushConstantsSize,
@@ -162,9 +167,10 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 	        .base = {&vulkan_backend, *info, MAX(info->offset_alignment, WIDEST_VECTOR)},
 	        .physical = physical_devices[index],
 	        .limits = properties.v10.properties.limits,
+		.cuts_loops = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,
 	};
 	vkGetPhysicalDeviceMemoryProperties(vulkan.physical, &vulkan.memory_types);
-	find_queue_family(vulkan.physical, &queue_family);
+	find_queue_family(vulkan.physical, &queue_family, &vulkan.clock_bits);
 	if (!create_device(&vulkan, queue_family, err) ||
 	    !vulkan_init_batches(&vulkan, queue_family, err))
 		return NULL;
@@ -173,9 +179,5 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 	if (!vulkan.nothing ||
 	    !vulkan_fill(context, (struct slice){vulkan.nothing, 0, SLICE_ALIGNMENT}, 0, err))
 		return NULL;
-	if (properties.v12.driverID != VK_DRIVER_ID_MESA_LLVMPIPE)
-		return context;
-	vulkan.verdicts = vulkan_allocate(context, MEMORY_HOST,
-	                                  BATCH_LAUNCHES * sizeof(struct loop_verdict), err);
-	return vulkan.verdicts ? context : NULL;
+	return context;
 }

@@ -21,12 +21,12 @@ static void write_descriptor(const struct vulkan_context *vulkan, VkDescriptorSe
 	vkUpdateDescriptorSets(vulkan->device, 1, &write, 0, NULL);
 }
 
-static struct slice next_verdict(struct vulkan_context *vulkan)
+static struct slice next_verdict(struct batch *batch)
 {
-	struct slice slice = {vulkan->verdicts, vulkan->n_verdicts * sizeof(struct loop_verdict),
+	struct slice slice = {batch->verdicts, batch->n_verdicts * sizeof(struct loop_verdict),
 	                      sizeof(struct loop_verdict)};
 
-	loop_guard_reset((struct loop_verdict *)vulkan->verdicts->host + vulkan->n_verdicts++);
+	loop_guard_reset((struct loop_verdict *)batch->verdicts->host + batch->n_verdicts++);
 	return slice;
 }
 
@@ -37,7 +37,7 @@ static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch 
 	const struct parameter *parameters = module->base.program->entries->parameters;
 	VkDescriptorSetAllocateInfo allocation = {
 	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-	        .descriptorPool = vulkan->descriptors,
+	        .descriptorPool = vulkan->batch->descriptors,
 	        .descriptorSetCount = module->n_sets,
 	        .pSetLayouts = module->sets,
 	};
@@ -46,7 +46,7 @@ static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch 
 	if (!vulkan_ok(vkAllocateDescriptorSets(vulkan->device, &allocation, sets),
 	               "make descriptors", err))
 		return false;
-	for (size_t i = 0; i < launch->shape->n_bindings; i++) {
+	for (size_t i = 0; i < launch->n_bindings; i++) {
 		const struct parameter *parameter = &parameters[launch->bindings[i].parameter];
 
 		if (parameter->kind != PARAMETER_VALUE)
@@ -54,8 +54,8 @@ static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch 
 			                 launch->slices[i]);
 	}
 	if (module->is_guarded)
-		write_descriptor(vulkan, sets[0], module->guard_binding, next_verdict(vulkan));
-	vkCmdBindDescriptorSets(vulkan->commands, VK_PIPELINE_BIND_POINT_COMPUTE, module->layout, 0,
+		write_descriptor(vulkan, sets[0], module->guard_binding, next_verdict(vulkan->batch));
+	vkCmdBindDescriptorSets(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, module->layout, 0,
 	                        module->n_sets, sets, 0, NULL);
 	return true;
 }
@@ -67,7 +67,7 @@ static void push_values(struct vulkan_context *vulkan, const struct launch *laun
 	char *values = bytes_reserve(&vulkan->values, signature->value_bytes);
 
 	memcpy(values, launch->values, signature->value_bytes);
-	for (size_t i = 0; i < launch->shape->n_bindings; i++) {
+	for (size_t i = 0; i < launch->n_bindings; i++) {
 		const struct plan_binding *binding = &launch->bindings[i];
 		struct slice slice = launch->slices[i];
 
@@ -78,7 +78,7 @@ static void push_values(struct vulkan_context *vulkan, const struct launch *laun
 			                          slice.offset},
 			       sizeof(VkDeviceAddress));
 	}
-	vkCmdPushConstants(vulkan->commands, module->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+	vkCmdPushConstants(vulkan->batch->commands, module->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
 	                   signature->value_bytes, values);
 }
 
@@ -87,19 +87,14 @@ bool vulkan_launch(struct context *context, const struct launch *launch, struct 
 	struct vulkan_context *vulkan = vulkan_context(context);
 	const struct vulkan_module *module = (const struct vulkan_module *)launch->module;
 	const uint32_t *grid = launch->shape->grid;
-	size_t n_descriptors = launch->shape->n_bindings + module->is_guarded;
-	bool is_full = vulkan->n_launches == BATCH_LAUNCHES ||
-	               vulkan->n_descriptors + n_descriptors > BATCH_DESCRIPTORS;
 
-	if ((is_full && !vulkan_finish(context, err)) || !vulkan_begin_command(vulkan, err))
+	if (!vulkan_begin_command(vulkan, module->n_sets ? launch->n_bindings + module->is_guarded : 0, err))
 		return false;
-	vulkan->n_launches++;
-	vulkan->n_descriptors += n_descriptors;
-	vkCmdBindPipeline(vulkan->commands, VK_PIPELINE_BIND_POINT_COMPUTE, module->pipeline);
+	vkCmdBindPipeline(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, module->pipeline);
 	if (module->n_sets && !bind_descriptors(vulkan, launch, err))
 		return false;
 	if (module->base.program->entries->value_bytes)
 		push_values(vulkan, launch);
-	vkCmdDispatch(vulkan->commands, grid[0], grid[1], grid[2]);
+	vkCmdDispatch(vulkan->batch->commands, grid[0], grid[1], grid[2]);
 	return true;
 }

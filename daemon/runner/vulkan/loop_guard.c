@@ -224,15 +224,10 @@ void loop_guard_reset(struct loop_verdict *verdict)
 	*verdict = (struct loop_verdict){.rounds = PROBE_ROUNDS};
 }
 
-bool loop_guard_check(const struct loop_verdict *verdicts, size_t count, struct error *err)
+bool loop_guard_was_cut(const struct loop_verdict *verdicts, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (verdicts[i].found != LOOPS_WHOLE)
-			return error_set(
-			        err, ERR_LIMIT,
-			        "this version of lavapipe stops an invocation after 65,535 loop "
-			        "rounds "
-			        "in all, and a shader reached that; spread the work over more "
-			        "invocations, or use another device");
-	return true;
+			return true;
+	return false;
 }

@@ -28,4 +28,4 @@ bool spirv_has_loops(struct span spirv);
 void loop_guard_add(struct span spirv, const char *entry, uint32_t binding, struct bytes *out);
 
 void loop_guard_reset(struct loop_verdict *verdict);
-bool loop_guard_check(const struct loop_verdict *verdicts, size_t count, struct error *err);
+bool loop_guard_was_cut(const struct loop_verdict *verdicts, size_t count);

@@ -124,7 +124,7 @@ static bool build(const struct vulkan_context *vulkan, struct vulkan_module *mod
 	struct span code = module->base.program->binary;
 	struct bytes guarded = {0};
 
-	module->is_guarded = vulkan->verdicts && spirv_has_loops(code);
+	module->is_guarded = vulkan->cuts_loops && spirv_has_loops(code);
 	if (!features_admit(&vulkan->features, code, err) || !measure_layout(vulkan, module, err) ||
 	    !create_layout(vulkan, module, err))
 		return false;

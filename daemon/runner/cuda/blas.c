@@ -1,0 +1,91 @@
+/* cuBLAS, loaded when a job first multiplies matrices. */
+#include <cublas_v2.h>
+#include <stdlib.h>
+
+#include "daemon/ipc/toolkit.h"
+#include "daemon/runner/cuda/context.h"
+
+#define BLAS_FUNCTIONS(X)                \
+	X(cublasCreate)                  \
+	X(cublasGemmEx_64)               \
+	X(cublasGemmStridedBatchedEx_64) \
+	X(cublasGetStatusString)         \
+	X(cublasSetMathMode)             \
+	X(cublasSetStream)
+
+static struct {
+#define X(function) IMPORTED(function);
+	BLAS_FUNCTIONS(X)
+#undef X
+} blas;
+
+static bool blas_ok(cublasStatus_t status, struct error *err)
+{
+	enum error_kind kind = status == CUBLAS_STATUS_ALLOC_FAILED    ? ERR_OUT_OF_MEMORY
+	                       : status == CUBLAS_STATUS_NOT_SUPPORTED ? ERR_UNSUPPORTED
+	                                                               : ERR_INTERNAL;
+
+	return status == CUBLAS_STATUS_SUCCESS ||
+	       error_set(err, kind, "cuBLAS: %s", blas.cublasGetStatusString(status));
+}
+
+static bool blas_open(const struct cuda_context *cuda, cublasHandle_t *handle, struct error *err)
+{
+	static const struct import imports[] = {
+#define X(function) IMPORT(blas, function),
+		BLAS_FUNCTIONS(X)
+#undef X
+	};
+	char *path = toolkit_path("lib64/libcublas.so");
+	bool loaded = library_load(path, imports, ARRAY_LENGTH(imports), err);
+
+	free(path);
+	if (!loaded)
+		return error_prefix(err, "matmul on CUDA needs cuBLAS: ");
+	return blas_ok(blas.cublasCreate(handle), err) &&
+	       blas_ok(blas.cublasSetStream(*handle, cuda->stream), err) &&
+	       blas_ok(blas.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), err);
+}
+
+/* cuBLAS is column-major, so it is asked for the transposed product: the operands swap. */
+static cublasStatus_t multiply(cublasHandle_t handle, const struct gemm_shape *shape, const void *a,
+                               const void *b, void *c)
+{
+	static const cudaDataType types[DTYPE_COUNT] = {
+		[DTYPE_FLOAT16] = CUDA_R_16F,
+		[DTYPE_BFLOAT16] = CUDA_R_16BF,
+		[DTYPE_FLOAT32] = CUDA_R_32F,
+		[DTYPE_FLOAT64] = CUDA_R_64F,
+	};
+	bool is_double = shape->dtype == DTYPE_FLOAT64;
+	cudaDataType type = types[shape->dtype];
+	cublasComputeType_t precision = is_double     ? CUBLAS_COMPUTE_64F
+	                                : shape->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+	                                              : CUBLAS_COMPUTE_32F;
+	const void *one = is_double ? (void *)&(double){1} : &(float){1};
+	const void *zero = &(double){0};
+	int64_t m = (int64_t)shape->m;
+	int64_t n = (int64_t)shape->n;
+	int64_t k = (int64_t)shape->k;
+
+	if (shape->count == 1)
+		return blas.cublasGemmEx_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, one, b, type, n, a, type, k,
+		                            zero, c, type, n, precision, CUBLAS_GEMM_DEFAULT);
+	return blas.cublasGemmStridedBatchedEx_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, one, b, type, n,
+	                                          (int64_t)shape->strides[1], a, type, k,
+	                                          (int64_t)shape->strides[0], zero, c, type, n, m * n,
+	                                          (int64_t)shape->count, precision, CUBLAS_GEMM_DEFAULT);
+}
+
+bool cuda_gemm(struct context *context, const struct gemm_shape *shape, const struct slice slices[3],
+               struct error *err)
+{
+	static cublasHandle_t handle;
+	void *pointers[3];
+
+	if (!handle && !blas_open(cuda_context(context), &handle, err))
+		return false;
+	for (size_t i = 0; i < ARRAY_LENGTH(pointers); i++)
+		memcpy(&pointers[i], &(CUdeviceptr){cuda_address(slices[i])}, sizeof(void *));
+	return blas_ok(multiply(handle, shape, pointers[0], pointers[1], pointers[2]), err);
+}
