@@ -22,7 +22,7 @@ __device__ inline void take_each(Result &result, const Vector (&loaded)[LOADS], 
 __device__ inline void take_whole(Result &result, const Vector (&loaded)[LOADS], unsigned first)
 {
 	if constexpr (sizeof(In) == 1 && WIDTH >= 4) {
-		unsigned words[LOADS * WIDTH / 4];
+		unsigned words[(LOADS * WIDTH + 3) / 4];
 		int best = neutral();
 
 		memcpy(words, loaded, sizeof(words));

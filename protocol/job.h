@@ -58,7 +58,8 @@ struct named_data {
 
 struct buffer_spec {
 	const char *name;
-	/* The layout of a kept buffer, an op's result, or one like them is known after job_settle(). */
+	/* The layout of a kept buffer, an op's result, or one like them is known after
+	 * job_settle(). */
 	bool has_dtype;
 	bool has_shape;
 	struct buffer_spec *like;

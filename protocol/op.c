@@ -38,12 +38,14 @@ static enum dtype reduced_dtype(enum op op, enum dtype dtype)
 	return dtype_class(dtype) == DTYPE_CLASS_UNSIGNED ? DTYPE_UINT64 : DTYPE_INT64;
 }
 
-static bool infer_reduction(struct op_spec *op, struct layout in, struct layout *out, struct error *err)
+static bool infer_reduction(struct op_spec *op, struct layout in, struct layout *out,
+                            struct error *err)
 {
 	int64_t rank = (int64_t)MAX(in.shape.rank, 1);
 
 	if (op->has_axis && (op->axis < -rank || op->axis >= rank))
-		return error_set(err, ERR_INVALID, "axis %" PRId64 " is out of range for the shape %s", op->axis,
+		return error_set(err, ERR_INVALID,
+		                 "axis %" PRId64 " is out of range for the shape %s", op->axis,
 		                 shape_text(in.shape).text);
 	op->axis += op->axis < 0 ? rank : 0;
 	op->has_axis &= in.shape.rank > 0;
@@ -52,7 +54,8 @@ static bool infer_reduction(struct op_spec *op, struct layout in, struct layout 
 		bool is_reduced = !op->has_axis || i == (size_t)op->axis;
 
 		if (is_reduced && !in.shape.sides[i] && op->op != OP_SUM && op->op != OP_MEAN)
-			return error_set(err, ERR_INVALID, "axis %zu of the shape %s is empty, and so has no %s", i,
+			return error_set(err, ERR_INVALID,
+			                 "axis %zu of the shape %s is empty, and so has no %s", i,
 			                 shape_text(in.shape).text, op_names[op->op]);
 		if (!is_reduced || op->keepdims)
 			out->shape.sides[out->shape.rank++] = is_reduced ? 1 : in.shape.sides[i];
@@ -65,7 +68,8 @@ struct matrices matrices_of(struct shape shape, bool is_right)
 	const uint64_t *end = shape.sides + shape.rank;
 
 	if (shape.rank == 1)
-		return (struct matrices){{shape.sides, 0}, is_right ? end[-1] : 1, is_right ? 1 : end[-1]};
+		return (struct matrices){
+		        {shape.sides, 0}, is_right ? end[-1] : 1, is_right ? 1 : end[-1]};
 	return (struct matrices){{shape.sides, shape.rank - 2}, end[-2], end[-1]};
 }
 
@@ -74,10 +78,12 @@ uint64_t batch_side(struct shape batch, size_t from_end)
 	return from_end < batch.rank ? batch.sides[batch.rank - 1 - from_end] : 1;
 }
 
-static bool infer_matmul(struct layout left, struct layout right, struct layout *out, struct error *err)
+static bool infer_matmul(struct layout left, struct layout right, struct layout *out,
+                         struct error *err)
 {
 	if (left.dtype != right.dtype || dtype_class(left.dtype) != DTYPE_CLASS_FLOAT)
-		return error_set(err, ERR_INVALID, "matmul takes two arrays of one float dtype, not %s and %s",
+		return error_set(err, ERR_INVALID,
+		                 "matmul takes two arrays of one float dtype, not %s and %s",
 		                 dtype_names[left.dtype], dtype_names[right.dtype]);
 	if (!left.shape.rank || !right.shape.rank)
 		return error_set(err, ERR_INVALID, "matmul takes no scalars");
@@ -97,13 +103,15 @@ static bool infer_matmul(struct layout left, struct layout right, struct layout 
 	if (right.shape.rank > 1)
 		out->shape.sides[out->shape.rank++] = b.columns;
 	out->dtype = left.dtype;
-	return fits || error_set(err, ERR_INVALID, "matmul takes [..., M, K] and [..., K, N], not %s and %s",
+	return fits || error_set(err, ERR_INVALID,
+	                         "matmul takes [..., M, K] and [..., K, N], not %s and %s",
 	                         shape_text(left.shape).text, shape_text(right.shape).text);
 }
 
 struct mip_level mip_first(struct shape image)
 {
-	return (struct mip_level){image.sides[0], image.sides[1], image.rank > 2 ? image.sides[2] : 1, 0};
+	return (struct mip_level){image.sides[0], image.sides[1],
+	                          image.rank > 2 ? image.sides[2] : 1, 0};
 }
 
 bool mip_next(struct mip_level *level, struct shape image)
@@ -117,15 +125,18 @@ bool mip_next(struct mip_level *level, struct shape image)
 	return true;
 }
 
-static bool infer_mipmap(struct op_spec *op, struct layout image, struct layout *out, struct error *err)
+static bool infer_mipmap(struct op_spec *op, struct layout image, struct layout *out,
+                         struct error *err)
 {
 	struct shape shape = image.shape;
 
 	if (shape.rank < 2 || shape.rank > 3 || !shape_product(shape, 0, shape.rank) ||
 	    mip_first(shape).channels > 4 || MAX(shape.sides[0], shape.sides[1]) > INT32_MAX)
-		return error_set(err, ERR_INVALID, "mipmap takes [height, width, 1 to 4 channels], not %s",
+		return error_set(err, ERR_INVALID,
+		                 "mipmap takes [height, width, 1 to 4 channels], not %s",
 		                 shape_text(shape).text);
-	if (image.dtype != DTYPE_UINT8 && image.dtype != DTYPE_UINT16 && image.dtype != DTYPE_FLOAT32)
+	if (image.dtype != DTYPE_UINT8 && image.dtype != DTYPE_UINT16 &&
+	    image.dtype != DTYPE_FLOAT32)
 		return error_set(err, ERR_INVALID, "mipmap takes uint8, uint16 or float32, not %s",
 		                 dtype_names[image.dtype]);
 	if (op->color == COLOR_BY_DTYPE)
@@ -139,8 +150,8 @@ static bool infer_mipmap(struct op_spec *op, struct layout image, struct layout 
 	return true;
 }
 
-bool op_infer(struct op_spec *op, const struct layout *args, struct arena *arena, struct layout *out,
-              struct error *err)
+bool op_infer(struct op_spec *op, const struct layout *args, struct arena *arena,
+              struct layout *out, struct error *err)
 {
 	*out = (struct layout){.shape.sides = ARENA_NEW(arena, uint64_t, MAX_RANK)};
 	switch (op_family(op->op)) {

@@ -37,10 +37,11 @@ struct layout {
 	struct shape shape;
 };
 
-bool op_infer(struct op_spec *op, const struct layout *args, struct arena *arena, struct layout *out,
-              struct error *err);
+bool op_infer(struct op_spec *op, const struct layout *args, struct arena *arena,
+              struct layout *out, struct error *err);
 
-/* A matmul's operand as a stack of matrices. A vector is one row on the left, one column on the right. */
+/* A matmul's operand as a stack of matrices. A vector is one row on the left, one column on the
+ * right. */
 struct matrices {
 	struct shape batch;
 	uint64_t rows, columns;

@@ -33,14 +33,17 @@ static bool write_level(const struct batch *batch, struct batch_job *job, const 
 
 	for (int i = 0; i < 3; i++)
 		image.sides[i] = (uint64_t)cJSON_GetNumberValue(cJSON_GetArrayItem(shape, i));
-	image.data = chain->data + (uint64_t)json_get_number(level, "offset") * dtype_size(chain->dtype);
+	image.data =
+	        chain->data + (uint64_t)json_get_number(level, "offset") * dtype_size(chain->dtype);
 
 	char *path = arena_format(&job->file.arena, "%s/mip_%" PRIu64 "x%" PRIu64 "_%s",
-	                          batch->options->values[OPTION_OUTPUT], image.sides[1], image.sides[0], basename(source));
+	                          batch->options->values[OPTION_OUTPUT], image.sides[1],
+	                          image.sides[0], basename(source));
 	cJSON_DeleteItemFromObjectCaseSensitive(level, "offset");
 	cJSON_AddStringToObject(level, "file", path);
 	return (draft_open(draft, path, err) && array_measure(&image, err) &&
-	        format_write_image(format_of_path(source), &image, draft->fd, err) && draft_finish(draft, err)) ||
+	        format_write_image(format_of_path(source), &image, draft->fd, err) &&
+	        draft_finish(draft, err)) ||
 	       error_prefix(err, "%s: ", path);
 }
 
@@ -57,7 +60,8 @@ static bool write_levels(const struct batch *batch, struct batch_job *job, struc
 	size_t count = 0;
 	bool ok = chain;
 
-	for (cJSON *level = cJSON_GetArrayItem(levels_of(result), 0); ok && level && count < MAX_LEVELS; level = level->next)
+	for (cJSON *level = cJSON_GetArrayItem(levels_of(result), 0);
+	     ok && level && count < MAX_LEVELS; level = level->next)
 		ok = write_level(batch, job, chain, level, &drafts[count++], err);
 	for (size_t i = 0; i < count; i++) {
 		ok = ok && draft_publish(&drafts[i], err);
@@ -71,9 +75,12 @@ static void show_row(const cJSON *summary)
 	const cJSON *times = json_get(summary, "times_us");
 	char size[32];
 
-	snprintf(size, sizeof(size), "%.0fx%.0f", json_get_number(summary, "width"), json_get_number(summary, "height"));
-	show(stdout, "%-12s %6d %10s %10s %10s  %s\n", size, cJSON_GetArraySize(json_get(summary, "levels")),
-	     format_duration(json_get_number(times, "read")).text, format_duration(json_get_number(times, "process")).text,
+	snprintf(size, sizeof(size), "%.0fx%.0f", json_get_number(summary, "width"),
+	         json_get_number(summary, "height"));
+	show(stdout, "%-12s %6d %10s %10s %10s  %s\n", size,
+	     cJSON_GetArraySize(json_get(summary, "levels")),
+	     format_duration(json_get_number(times, "read")).text,
+	     format_duration(json_get_number(times, "process")).text,
 	     format_duration(json_get_number(times, "write")).text, json_text(summary, "image"));
 }
 
@@ -81,17 +88,21 @@ static void show_row(const cJSON *summary)
 static void summarise(struct batch_job *job, const char *path)
 {
 	cJSON *result = json_get(job->reply, "result");
-	const cJSON *shape = json_get(cJSON_GetArrayItem(json_get(job->file.json, "buffers"), 0), "shape");
+	const cJSON *shape =
+	        json_get(cJSON_GetArrayItem(json_get(job->file.json, "buffers"), 0), "shape");
 	cJSON *summary = cJSON_CreateObject();
 
 	cJSON_AddStringToObject(summary, "image", path);
-	cJSON_AddNumberToObject(summary, "width", cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 1)));
-	cJSON_AddNumberToObject(summary, "height", cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 0)));
+	cJSON_AddNumberToObject(summary, "width",
+	                        cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 1)));
+	cJSON_AddNumberToObject(summary, "height",
+	                        cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 0)));
 	cJSON_AddItemToObject(summary, "device", cJSON_Duplicate(json_get(result, "device"), true));
 	cJSON_AddItemToObject(summary, "levels", cJSON_Duplicate(levels_of(result), true));
 	cJSON *times = cJSON_AddObjectToObject(summary, "times_us");
 	cJSON_AddNumberToObject(times, "read", round((double)job->reading_ns / NS_PER_US));
-	cJSON_AddNumberToObject(times, "process", json_get_number(json_get(result, "phases_us"), "run"));
+	cJSON_AddNumberToObject(times, "process",
+	                        json_get_number(json_get(result, "phases_us"), "run"));
 	cJSON_AddNumberToObject(times, "write", round((double)job->writing_ns / NS_PER_US));
 	json_set(job->reply, "result", summary);
 }
@@ -101,7 +112,8 @@ static int report(const struct batch *batch, struct batch_job *job)
 	const char *path = batch->options->operands[job->index];
 
 	if (!job->index && !batch->options->values[OPTION_JSON])
-		printf("%-12s %6s %10s %10s %10s  %s\n", "SIZE", "LEVELS", "READ", "PROCESS", "WRITE", "IMAGE");
+		printf("%-12s %6s %10s %10s %10s  %s\n", "SIZE", "LEVELS", "READ", "PROCESS",
+		       "WRITE", "IMAGE");
 	if (json_get(job->reply, "result"))
 		summarise(job, path);
 	return show_reply(batch->options, path, job->reply, show_row);
@@ -121,7 +133,9 @@ static bool check_names(const struct options *options, struct error *err)
 	qsort(paths, options->n_operands, sizeof(char *), by_name);
 	for (size_t i = 1; ok && i < options->n_operands; i++)
 		if (!by_name(&paths[i - 1], &paths[i]))
-			ok = error_set(err, ERR_INVALID, "%s and %s have one name, so their levels would overwrite each other",
+			ok = error_set(err, ERR_INVALID,
+			               "%s and %s have one name, so their levels would overwrite "
+			               "each other",
 			               paths[i - 1], paths[i]);
 	free(paths);
 	return ok;
@@ -135,7 +149,9 @@ int command_mipmap(const struct options *options)
 	if (!folder)
 		error_format(&err, ERR_INVALID, "mipmap needs -o DIR, the folder for the levels");
 	else if (check_names(options, &err) &&
-	         (file_make_folders(folder, 0777) || error_set(&err, ERR_INVALID, "cannot make %s: %m", folder)))
-		return batch_run(&(struct batch){options, options->n_operands, prepare, write_levels, report, NULL});
+	         (file_make_folders(folder, 0777) ||
+	          error_set(&err, ERR_INVALID, "cannot make %s: %m", folder)))
+		return batch_run(&(struct batch){options, options->n_operands, prepare,
+		                                 write_levels, report, NULL});
 	return show_own_error(options, NULL, &err);
 }

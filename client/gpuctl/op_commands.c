@@ -16,7 +16,8 @@ cJSON *start_op_job(struct job_file *file, const char *op, char *const *paths, s
 	cJSON *step = cJSON_CreateObject();
 
 	for (size_t i = 0; i < MIN(n_paths, ARRAY_LENGTH(names)); i++)
-		cJSON_AddStringToObject(cJSON_AddObjectToObject(buffers, names[i]), "file", paths[i]);
+		cJSON_AddStringToObject(cJSON_AddObjectToObject(buffers, names[i]), "file",
+		                        paths[i]);
 	cJSON_AddObjectToObject(buffers, OP_RESULT);
 	cJSON_AddStringToObject(step, "op", op);
 	cJSON_AddItemToObject(step, "args", cJSON_CreateStringArray(names, (int)n_paths));
@@ -40,7 +41,8 @@ static bool prepare_reduce(const struct batch *batch, struct batch_job *job, str
 	const char *nearest = suggest_nearest(op, op_names, OP_ARGMIN + 1);
 
 	if (strcasecmp(op, nearest) != 0)
-		return error_set(err, ERR_INVALID, "unknown reduction \"%s\"; did you mean %s?", op, nearest);
+		return error_set(err, ERR_INVALID, "unknown reduction \"%s\"; did you mean %s?", op,
+		                 nearest);
 
 	cJSON *step = start_op_job(&job->file, op, options->operands + 1, 1);
 	if (options->values[OPTION_AXIS])
@@ -49,7 +51,8 @@ static bool prepare_reduce(const struct batch *batch, struct batch_job *job, str
 	return true;
 }
 
-static bool prepare_matmul(const struct batch *batch, struct batch_job *job, UNUSED struct error *err)
+static bool prepare_matmul(const struct batch *batch, struct batch_job *job,
+                           UNUSED struct error *err)
 {
 	start_op_job(&job->file, "matmul", batch->options->operands, 2);
 	add_output(batch->options, &job->file);

@@ -42,8 +42,8 @@ static void print_help(const struct command *commands, size_t n_commands)
 	puts("\nExamples:\n"
 	     "  gpuctl --private submit examples/add/cuda.json\n"
 	     "  gpuctl submit job.json --device GPU-01f5 --timeout 5 --json\n"
- "  gpuctl reduce sum x.npy --axis -1 -o sums.npy\n"
- "  gpuctl mipmap photos/*.png -o levels");
+	     "  gpuctl reduce sum x.npy --axis -1 -o sums.npy\n"
+	     "  gpuctl mipmap photos/*.png -o levels");
 }
 
 static bool unknown_option(const char *typed, struct error *err)

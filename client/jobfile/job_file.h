@@ -37,8 +37,8 @@ void job_file_free(struct job_file *file);
 
 /* Has a buffer's output come to memory, and after success gives it, mapped. */
 bool job_file_capture(struct job_file *file, const char *buffer, struct error *err);
-const struct array *job_file_captured(struct job_file *file, const char *buffer, const cJSON *result,
-                                      struct error *err);
+const struct array *job_file_captured(struct job_file *file, const char *buffer,
+                                      const cJSON *result, struct error *err);
 
 enum path_use { PATH_READ = 1, PATH_WRITTEN = 2 };
 

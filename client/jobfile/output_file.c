@@ -48,7 +48,8 @@ bool job_file_capture(struct job_file *file, const char *buffer, struct error *e
 	data->is_output = true;
 	data->array.fd = memfd_create("gpud-output", MFD_CLOEXEC);
 	point_at_region(json, data);
-	return data->array.fd >= 0 || error_set(err, ERR_INVALID, "cannot get memory for the result: %m");
+	return data->array.fd >= 0 ||
+	       error_set(err, ERR_INVALID, "cannot get memory for the result: %m");
 }
 
 bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffer)
@@ -93,14 +94,15 @@ static bool take_layout(struct job_file *file, struct data_file *data, const cJS
 	return array_measure(array, err);
 }
 
-const struct array *job_file_captured(struct job_file *file, const char *buffer, const cJSON *result,
-                                      struct error *err)
+const struct array *job_file_captured(struct job_file *file, const char *buffer,
+                                      const cJSON *result, struct error *err)
 {
 	struct data_file *data = file->files;
 
 	while (!data->is_output || strcmp(data->buffer, buffer) != 0)
 		data = data->next;
-	return take_layout(file, data, result, err) && array_map(&data->array, err) ? &data->array : NULL;
+	return take_layout(file, data, result, err) && array_map(&data->array, err) ? &data->array
+	                                                                            : NULL;
 }
 
 static bool write_rest(struct data_file *data, struct error *err)

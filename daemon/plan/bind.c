@@ -91,8 +91,10 @@ static size_t count_bindings(const struct binder *binder)
 	return binder->bindings.size / sizeof(struct plan_binding);
 }
 
-/* Returns the command's index. Its bindings and its body are all that end_command() finds after it. */
-static size_t begin_command(struct binder *binder, const struct step_spec *step, struct plan_command command)
+/* Returns the command's index. Its bindings and its body are all that end_command() finds after it.
+ */
+static size_t begin_command(struct binder *binder, const struct step_spec *step,
+                            struct plan_command command)
 {
 	command.step = step->number;
 	command.first_binding = count_bindings(binder);
@@ -125,12 +127,12 @@ static bool bind_launch(struct binder *binder, const struct step_spec *step)
 
 	size_t index = begin_command(binder, step, (struct plan_command){.kind = COMMAND_LAUNCH});
 	struct argument_binder arguments = {
-		.job = binder->job,
-		.device = binder->device,
-		.signature = signature,
-		.bindings = &binder->bindings,
-		.values = binder->data.data + launch.values,
-		.err = binder->err,
+	        .job = binder->job,
+	        .device = binder->device,
+	        .signature = signature,
+	        .bindings = &binder->bindings,
+	        .values = binder->data.data + launch.values,
+	        .err = binder->err,
 	};
 	if (!bind_arguments(&arguments, step) ||
 	    !bind_dimensions(binder->job, step, signature, binder->device, &launch, binder->err))
@@ -142,13 +144,14 @@ static bool bind_launch(struct binder *binder, const struct step_spec *step)
 static bool bind_gemm(struct binder *binder, const struct step_spec *step)
 {
 	const struct gemm_spec *gemm = &step->gemm;
-	size_t index = begin_command(binder, step, (struct plan_command){COMMAND_GEMM, .gemm = gemm->shape});
+	size_t index = begin_command(binder, step,
+	                             (struct plan_command){COMMAND_GEMM, .gemm = gemm->shape});
 
 	for (size_t i = 0; i < ARRAY_LENGTH(gemm->buffers); i++) {
 		struct plan_binding binding = {
-			.buffer = gemm->buffers[i],
-			.is_written = i == ARRAY_LENGTH(gemm->buffers) - 1,
-			.offset = gemm->offsets[i] * dtype_size(gemm->shape.dtype),
+		        .buffer = gemm->buffers[i],
+		        .is_written = i == ARRAY_LENGTH(gemm->buffers) - 1,
+		        .offset = gemm->offsets[i] * dtype_size(gemm->shape.dtype),
 		};
 
 		bytes_append(&binder->bindings, &binding, sizeof(binding));
@@ -160,7 +163,8 @@ static bool bind_steps(struct binder *binder, const struct step_list *list);
 
 static bool bind_loop(struct binder *binder, const struct step_spec *step)
 {
-	size_t index = begin_command(binder, step, (struct plan_command){COMMAND_LOOP, .repeat = step->loop.repeat});
+	size_t index = begin_command(
+	        binder, step, (struct plan_command){COMMAND_LOOP, .repeat = step->loop.repeat});
 
 	return bind_steps(binder, &step->loop.body) && end_command(binder, index);
 }
@@ -191,7 +195,8 @@ static bool bind_timed(struct binder *binder, const struct step_spec *step)
 static bool bind_steps(struct binder *binder, const struct step_list *list)
 {
 	for (size_t i = 0; i < list->count; i++)
-		if (!(list->steps[i].timing.runs ? bind_timed : bind_untimed)(binder, &list->steps[i]))
+		if (!(list->steps[i].timing.runs ? bind_timed : bind_untimed)(binder,
+		                                                              &list->steps[i]))
 			return false;
 	return true;
 }

@@ -24,7 +24,7 @@ struct planner {
 	size_t kernel_room; /* in the job's arrays */
 	size_t buffer_room;
 	size_t scratches[N_SCRATCHES]; /* indices of buffers, plus 1 */
-	struct bytes launches; /* of struct step_spec, for the step at hand */
+	struct bytes launches;         /* of struct step_spec, for the step at hand */
 	size_t step_number;
 };
 

@@ -1,11 +1,13 @@
-/* Batches become runs of evenly spaced products. CUDA gives each run to cuBLAS; Vulkan picks a tile. */
+/* Batches become runs of evenly spaced products. CUDA gives each run to cuBLAS; Vulkan picks a
+ * tile. */
 #include "daemon/plan/builtin.h"
 
 enum {
 	MAX_RUNS = 65536,
 	/* About one for each multiprocessor of a large device. */
 	WANTED_BLOCKS = 128,
-	/* A long K is cut into slices, whose products are summed. The longest suits lavapipe's loops. */
+	/* A long K is cut into slices, whose products are summed. The longest suits lavapipe's
+	   loops. */
 	MIN_SLICE = 256,
 	MAX_SLICE = 16384,
 };
@@ -18,12 +20,8 @@ struct tile {
 };
 
 static const struct tile tiles[] = {
-	{128, 128, 8, 16, 8, 100},
-	{128, 64, 16, 8, 4, 76},
-	{64, 64, 16, 8, 4, 72},
-	{32, 32, 16, 4, 4, 55},
-	{8, 128, 16, 4, 4, 20},
-	{128, 8, 16, 4, 4, 20},
+        {128, 128, 8, 16, 8, 100}, {128, 64, 16, 8, 4, 76}, {64, 64, 16, 8, 4, 72},
+        {32, 32, 16, 4, 4, 55},    {8, 128, 16, 4, 4, 20},  {128, 8, 16, 4, 4, 20},
 };
 
 static uint64_t count_blocks(const struct gemm_shape *shape, const struct tile *tile)
@@ -77,24 +75,33 @@ static void plan_with_shader(struct planner *planner, const struct gemm_spec *ge
 	struct argument out = buffer_argument(gemm->buffers[2], gemm->offsets[2]);
 	struct argument products = out;
 	struct variant variant = {
-		BUILTIN_MATMUL,
-		tile.rows / tile.thread_rows * (tile.columns / tile.thread_columns),
-		{
-			{"ROWS", tile.rows}, {"COLUMNS", tile.columns}, {"DEPTH", tile.depth},
-			{"THREAD_ROWS", tile.thread_rows}, {"THREAD_COLUMNS", tile.thread_columns},
-			{"IS_ALIGNED", shape->k % tile.depth == 0 && shape->n % 4 == 0},
-		},
+	        BUILTIN_MATMUL,
+	        tile.rows / tile.thread_rows * (tile.columns / tile.thread_columns),
+	        {
+	                {"ROWS", tile.rows},
+	                {"COLUMNS", tile.columns},
+	                {"DEPTH", tile.depth},
+	                {"THREAD_ROWS", tile.thread_rows},
+	                {"THREAD_COLUMNS", tile.thread_columns},
+	                {"IS_ALIGNED", shape->k % tile.depth == 0 && shape->n % 4 == 0},
+	        },
 	};
 
 	if (n_slices > 1)
-		products = buffer_argument(planner_scratch(planner, SCRATCH_PRODUCTS, shape->count * n_slices * n_results * sizeof(float)), 0);
+		products = buffer_argument(
+		        planner_scratch(planner, SCRATCH_PRODUCTS,
+		                        shape->count * n_slices * n_results * sizeof(float)),
+		        0);
 	LAUNCH(planner, &variant, count_blocks(shape, &tile) * n_slices, products,
-	       buffer_argument(gemm->buffers[0], gemm->offsets[0]), buffer_argument(gemm->buffers[1], gemm->offsets[1]),
-	       integer_argument(shape->m), integer_argument(shape->n), integer_argument(shape->k),
+	       buffer_argument(gemm->buffers[0], gemm->offsets[0]),
+	       buffer_argument(gemm->buffers[1], gemm->offsets[1]), integer_argument(shape->m),
+	       integer_argument(shape->n), integer_argument(shape->k),
 	       integer_argument(shape->count), integer_argument(shape->strides[0]),
 	       integer_argument(shape->strides[1]), integer_argument(slice));
 	if (n_slices > 1)
-		plan_reduction(planner, (struct reduction){OP_SUM, DTYPE_FLOAT32, DTYPE_FLOAT32, shape->count, n_slices, n_results, products, out});
+		plan_reduction(planner, (struct reduction){OP_SUM, DTYPE_FLOAT32, DTYPE_FLOAT32,
+		                                           shape->count, n_slices, n_results,
+		                                           products, out});
 }
 
 static void plan_run(struct planner *planner, struct gemm_spec gemm)
@@ -121,7 +128,8 @@ struct batch_axis {
 /* Innermost first, with neighbours merged where both operands step evenly across them. */
 static size_t list_axes(const struct matrices operands[2], struct batch_axis *axes)
 {
-	uint64_t sizes[2] = {operands[0].rows * operands[0].columns, operands[1].rows * operands[1].columns};
+	uint64_t sizes[2] = {operands[0].rows * operands[0].columns,
+	                     operands[1].rows * operands[1].columns};
 	size_t count = 0;
 
 	for (size_t i = 0; i < MAX(operands[0].batch.rank, operands[1].batch.rank); i++) {
@@ -134,7 +142,9 @@ static size_t list_axes(const struct matrices operands[2], struct batch_axis *ax
 			axis.side = MAX(axis.side, side);
 			axis.strides[j] = side > 1 ? sizes[j] : 0;
 			sizes[j] *= side;
-			continues = continues && axis.strides[j] == axes[count - 1].side * axes[count - 1].strides[j];
+			continues = continues &&
+			            axis.strides[j] ==
+			                    axes[count - 1].side * axes[count - 1].strides[j];
 		}
 		if (continues)
 			axes[count - 1].side *= axis.side;
@@ -146,8 +156,8 @@ static size_t list_axes(const struct matrices operands[2], struct batch_axis *ax
 	return count;
 }
 
-static bool plan_runs(struct planner *planner, struct gemm_spec gemm, const struct matrices operands[2],
-                      uint64_t n_results)
+static bool plan_runs(struct planner *planner, struct gemm_spec gemm,
+                      const struct matrices operands[2], uint64_t n_results)
 {
 	struct batch_axis axes[MAX_RANK];
 	size_t n_axes = list_axes(operands, axes);
@@ -155,7 +165,9 @@ static bool plan_runs(struct planner *planner, struct gemm_spec gemm, const stru
 
 	if (n_results / run_results > MAX_RUNS)
 		return error_set(planner->err, ERR_LIMIT,
-		                 "the batches broadcast into over %d separate products; give both the same batch shape", MAX_RUNS);
+		                 "the batches broadcast into over %d separate products; give both "
+		                 "the same batch shape",
+		                 MAX_RUNS);
 	gemm.shape.count = axes->side;
 	memcpy(gemm.shape.strides, axes->strides, sizeof(axes->strides));
 	for (uint64_t run = 0; run < n_results / run_results; run++) {
@@ -179,16 +191,19 @@ bool plan_matmul(struct planner *planner, const struct op_spec *op)
 	enum dtype dtype = buffers[op->out].dtype;
 	uint64_t n_results = buffers[op->out].size / dtype_size(dtype);
 	struct gemm_spec gemm = {
-		{dtype, op->tf32 && dtype == DTYPE_FLOAT32, operands[0].rows, operands[1].columns, .k = operands[0].columns},
-		.buffers = {op->args[0], op->args[1], op->out},
+	        {dtype, op->tf32 && dtype == DTYPE_FLOAT32, operands[0].rows, operands[1].columns,
+	         .k = operands[0].columns},
+	        .buffers = {op->args[0], op->args[1], op->out},
 	};
 
 	if (planner->api == API_VULKAN && dtype != DTYPE_FLOAT32)
-		return error_set(planner->err, ERR_UNSUPPORTED, "on Vulkan, matmul takes float32, not %s", dtype_names[dtype]);
+		return error_set(planner->err, ERR_UNSUPPORTED,
+		                 "on Vulkan, matmul takes float32, not %s", dtype_names[dtype]);
 	if (n_results && gemm.shape.k)
 		return plan_runs(planner, gemm, operands, n_results);
 	/* With no K, every result is an empty sum. */
 	plan_reduction(planner, (struct reduction){OP_SUM, dtype, dtype, n_results, 0, 1,
-	                                           buffer_argument(op->args[0], 0), buffer_argument(op->out, 0)});
+	                                           buffer_argument(op->args[0], 0),
+	                                           buffer_argument(op->out, 0)});
 	return true;
 }

@@ -12,7 +12,11 @@ enum {
 };
 
 #include <stdlib.h>
-static uint64_t knob(struct planner *p, const char *n, uint64_t d) { const char *s = p->job->label ? strstr(p->job->label, n) : NULL; return s ? strtoull(s + strlen(n), 0, 10) : d; }
+static uint64_t knob(struct planner *p, const char *n, uint64_t d)
+{
+	const char *s = p->job->label ? strstr(p->job->label, n) : NULL;
+	return s ? strtoull(s + strlen(n), 0, 10) : d;
+}
 /* How far a block computes the first of `count` levels, along a side of this length. */
 static uint64_t reach(uint64_t side, unsigned count)
 {
@@ -52,19 +56,35 @@ bool plan_mipmap(struct planner *planner, const struct op_spec *op)
 			count--;
 		/* The next pass starts from unrounded values. */
 		if (done + count < last)
-			carry = buffer_argument(planner_scratch(planner, SCRATCH_VALUES + turn, from[count].width * from[count].height * CARRIED_PIXEL_BYTES), 0);
+			carry = buffer_argument(
+			        planner_scratch(planner, SCRATCH_VALUES + turn,
+			                        from[count].width * from[count].height *
+			                                CARRIED_PIXEL_BYTES),
+			        0);
 
 		uint64_t pixels = done ? knob(planner, "q=", 2) : knob(planner, "Q=", 4);
-		uint64_t threads = MIN(roundup(howmany(count_pixels(first, count), pixels), 32), planner->device->max_threads);
-		struct variant variant = {BUILTIN_MIPMAP, threads, {
-			{"FORMAT", image.dtype}, {"CHANNELS", from->channels}, {"IS_SRGB", op->color == COLOR_SRGB},
-			{"IS_CARRIED", done > 0}, {"TAPS_X", taps(from->width)}, {"TAPS_Y", taps(from->height)},
-			{"TILE", TILE}, {"PIXELS", howmany(count_pixels(first, count), threads)}, {"RESIDENT", done ? 1 : knob(planner, "B=", 1)},
-		}};
-		LAUNCH(planner, &variant, howmany(first->width, TILE) * howmany(first->height, TILE),
-		       buffer_argument(op->out, first->offset), carry, source, integer_argument(from->width),
-		       integer_argument(from->height), integer_argument(count),
-		       integer_argument(reach(first->width, count)), integer_argument(reach(first->height, count)));
+		uint64_t threads = MIN(roundup(howmany(count_pixels(first, count), pixels), 32),
+		                       planner->device->max_threads);
+		struct variant variant = {
+		        BUILTIN_MIPMAP,
+		        threads,
+		        {
+		                {"FORMAT", image.dtype},
+		                {"CHANNELS", from->channels},
+		                {"IS_SRGB", op->color == COLOR_SRGB},
+		                {"IS_CARRIED", done > 0},
+		                {"TAPS_X", taps(from->width)},
+		                {"TAPS_Y", taps(from->height)},
+		                {"TILE", TILE},
+		                {"PIXELS", howmany(count_pixels(first, count), threads)},
+		                {"RESIDENT", done ? 1 : knob(planner, "B=", 1)},
+		        }};
+		LAUNCH(planner, &variant,
+		       howmany(first->width, TILE) * howmany(first->height, TILE),
+		       buffer_argument(op->out, first->offset), carry, source,
+		       integer_argument(from->width), integer_argument(from->height),
+		       integer_argument(count), integer_argument(reach(first->width, count)),
+		       integer_argument(reach(first->height, count)));
 		source = carry;
 	}
 	return true;

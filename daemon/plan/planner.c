@@ -21,11 +21,11 @@ static const struct {
 	const char *name; /* also the CUDA kernel's */
 	const char *code[API_COUNT];
 } builtins[N_BUILTINS] = {
-	[BUILTIN_RANDOM] = {"fill_random", {random_cuda, random_glsl}},
-	[BUILTIN_REDUCE_ROWS] = {"reduce_rows", {rows_cuda, rows_glsl}},
-	[BUILTIN_REDUCE_COLUMNS] = {"reduce_columns", {columns_cuda, columns_glsl}},
-	[BUILTIN_MATMUL] = {"matmul", {NULL, matmul_glsl}},
-	[BUILTIN_MIPMAP] = {"mipmap", {mipmap_cuda, mipmap_glsl}},
+        [BUILTIN_RANDOM] = {"fill_random", {random_cuda, random_glsl}},
+        [BUILTIN_REDUCE_ROWS] = {"reduce_rows", {rows_cuda, rows_glsl}},
+        [BUILTIN_REDUCE_COLUMNS] = {"reduce_columns", {columns_cuda, columns_glsl}},
+        [BUILTIN_MATMUL] = {"matmul", {NULL, matmul_glsl}},
+        [BUILTIN_MIPMAP] = {"mipmap", {mipmap_cuda, mipmap_glsl}},
 };
 
 /* Makes sure that an array in the arena, which has room for `room` items, can take one more. */
@@ -82,10 +82,10 @@ size_t planner_scratch(struct planner *planner, enum scratch scratch, uint64_t s
 	struct job_spec *job = planner->job;
 
 	if (!planner->scratches[scratch]) {
-		job->buffers = with_room(planner->arena, job->buffers, job->n_buffers, &planner->buffer_room,
-		                         sizeof(*job->buffers));
-		job->buffers[job->n_buffers++] =
-			(struct buffer_spec){"(scratch)", .dtype = DTYPE_UINT8, .source = SOURCE_NONE};
+		job->buffers = with_room(planner->arena, job->buffers, job->n_buffers,
+		                         &planner->buffer_room, sizeof(*job->buffers));
+		job->buffers[job->n_buffers++] = (struct buffer_spec){
+		        "(scratch)", .dtype = DTYPE_UINT8, .source = SOURCE_NONE};
 		planner->scratches[scratch] = job->n_buffers;
 	}
 	struct buffer_spec *buffer = &job->buffers[planner->scratches[scratch] - 1];
@@ -107,11 +107,11 @@ void planner_launch(struct planner *planner, const struct variant *variant, uint
 
 	uint64_t rows = howmany(n_blocks, planner->device->max_grid[0]);
 	struct launch_spec launch = {
-		.kernel = add_kernel(planner, variant),
-		.args = arena_copy(planner->arena, args, n_args * sizeof(*args)),
-		.n_args = n_args,
-		.block = {variant->threads, 1, 1},
-		.extent = {howmany(n_blocks, rows), rows, 1},
+	        .kernel = add_kernel(planner, variant),
+	        .args = arena_copy(planner->arena, args, n_args * sizeof(*args)),
+	        .n_args = n_args,
+	        .block = {variant->threads, 1, 1},
+	        .extent = {howmany(n_blocks, rows), rows, 1},
 	};
 	planner_add_step(planner, (struct step_spec){STEP_LAUNCH, .launch = launch});
 }
@@ -130,9 +130,9 @@ static struct step_list take_launches(struct planner *planner)
 static bool plan_op(struct planner *planner, struct step_spec *step)
 {
 	static bool (*const plans[])(struct planner *, const struct op_spec *) = {
-		[FAMILY_REDUCTION] = plan_reduction_op,
-		[FAMILY_MATMUL] = plan_matmul,
-		[FAMILY_MIPMAP] = plan_mipmap,
+	        [FAMILY_REDUCTION] = plan_reduction_op,
+	        [FAMILY_MATMUL] = plan_matmul,
+	        [FAMILY_MIPMAP] = plan_mipmap,
 	};
 
 	planner->step_number = step->number;

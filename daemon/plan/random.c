@@ -113,7 +113,9 @@ bool plan_random(struct planner *planner, size_t buffer)
 	bool is_float = dtype_class(spec->dtype) == DTYPE_CLASS_FLOAT;
 	uint64_t count = spec->size / dtype_size(spec->dtype);
 	uint64_t n_blocks = MIN(howmany(count, THREADS), MAX_BLOCKS);
-	struct variant variant = {BUILTIN_RANDOM, THREADS, {{"FORMAT", spec->dtype}, {"NORMAL", spec->random.is_normal}}};
+	struct variant variant = {BUILTIN_RANDOM,
+	                          THREADS,
+	                          {{"FORMAT", spec->dtype}, {"NORMAL", spec->random.is_normal}}};
 	struct recipe recipe;
 
 	if (!(is_float ? plan_floats : plan_integers)(spec, &recipe, planner->err))

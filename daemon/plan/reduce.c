@@ -10,8 +10,8 @@ enum {
 	MAX_COLUMNS_A_THREAD = 8,
 	/* Sums of float32 up to this length are accurate enough without float64. */
 	MAX_SHORT_SUM = 512,
-	/* Blocks enough for the largest device to balance its load. More cost a longer second stage,
-	 * which matters most where threads own wide vectors of columns. */
+	/* Blocks enough for the largest device to balance its load. More cost a longer second
+	 * stage, which matters most where threads own wide vectors of columns. */
 	BLOCKS_FOR_ROWS = 4096,
 	BLOCKS_FOR_WIDE_COLUMNS = 1056,
 	BLOCKS_FOR_NARROW_COLUMNS = 12288,
@@ -68,8 +68,11 @@ static enum dtype total_dtype(const struct planner *planner, const struct reduct
 	if (reduction->op != OP_SUM && reduction->op != OP_MEAN)
 		return widened(dtype);
 	if (widened(dtype) == DTYPE_FLOAT32)
-		return reduction->length > MAX_SHORT_SUM && planner->device->has_float64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
-	if (dtype == DTYPE_FLOAT64 || (reduction->op == OP_MEAN && dtype_size(dtype) == sizeof(uint64_t)))
+		return reduction->length > MAX_SHORT_SUM && planner->device->has_float64
+		               ? DTYPE_FLOAT64
+		               : DTYPE_FLOAT32;
+	if (dtype == DTYPE_FLOAT64 ||
+	    (reduction->op == OP_MEAN && dtype_size(dtype) == sizeof(uint64_t)))
 		return DTYPE_FLOAT64;
 	return dtype == DTYPE_UINT64 || dtype == DTYPE_UINT32 ? DTYPE_UINT64 : DTYPE_INT64;
 }
@@ -105,7 +108,8 @@ static struct division divide_rows(const struct reduction *reduction)
 	bool is_aligned = length % width == 0 || reduction->outer == 1;
 	uint64_t n_vectors = howmany(length + (is_aligned ? 0 : width - 1), width);
 	/* Merging lanes costs the most where indices go along, so those ops use fewer. */
-	uint64_t lanes = MIN(power_of_two_at_most(n_vectors / (is_arg(reduction->op) ? 8 : 4)), THREADS);
+	uint64_t lanes =
+	        MIN(power_of_two_at_most(n_vectors / (is_arg(reduction->op) ? 8 : 4)), THREADS);
 
 	/* Within a warp no barrier is needed, so long as there are rows enough. */
 	if (lanes > WARP && n_vectors <= WARP * WARP && reduction->outer >= 2 * BLOCKS_FOR_ROWS)
@@ -113,13 +117,19 @@ static struct division divide_rows(const struct reduction *reduction)
 
 	uint64_t loads = howmany(n_vectors, lanes);
 	if (loads > MAX_LOADS)
-		loads = howmany(loads, howmany(loads, lanes == THREADS ? MAX_LOADS / 2 : MAX_LOADS));
-	uint64_t rows = clamp(BYTES_IN_FLIGHT / (loads * width * dtype_size(reduction->dtype)), 1, MAX_LOADS);
+		loads = howmany(loads,
+		                howmany(loads, lanes == THREADS ? MAX_LOADS / 2 : MAX_LOADS));
+	uint64_t rows = clamp(BYTES_IN_FLIGHT / (loads * width * dtype_size(reduction->dtype)), 1,
+	                      MAX_LOADS);
 	uint64_t rows_a_block = THREADS / lanes * rows;
 
-	cut_axis(&division, length, lanes * loads * width, lanes == THREADS ? BLOCKS_FOR_ROWS / reduction->outer : 1);
+	cut_axis(&division, length, lanes * loads * width,
+	         lanes == THREADS ? BLOCKS_FOR_ROWS / reduction->outer : 1);
 	division.n_blocks = howmany(reduction->outer * division.n_chunks, rows_a_block);
-	division.variant = (struct variant){BUILTIN_REDUCE_ROWS, THREADS, {{"WIDTH", width}, {"LANES", lanes}, {"LOADS", loads}, {"ROWS", rows}}};
+	division.variant = (struct variant){
+	        BUILTIN_REDUCE_ROWS,
+	        THREADS,
+	        {{"WIDTH", width}, {"LANES", lanes}, {"LOADS", loads}, {"ROWS", rows}}};
 	return division;
 }
 
@@ -127,7 +137,8 @@ static struct division divide_rows(const struct reduction *reduction)
 static struct division divide_columns(const struct reduction *reduction)
 {
 	size_t element_size = dtype_size(reduction->dtype);
-	uint64_t width = widest_dividing(reduction->inner, MIN(VECTOR_BYTES / element_size, MAX_COLUMNS_A_THREAD));
+	uint64_t width = widest_dividing(reduction->inner,
+	                                 MIN(VECTOR_BYTES / element_size, MAX_COLUMNS_A_THREAD));
 	uint64_t n_vectors = reduction->inner / width;
 	uint64_t most_loads = width * element_size < VECTOR_BYTES ? 2 * MAX_LOADS : MAX_LOADS;
 	uint64_t loads = MIN(most_loads, 2 * power_of_two_at_most(MAX(reduction->length, 2) - 1));
@@ -139,10 +150,15 @@ static struct division divide_columns(const struct reduction *reduction)
 	division.down = MIN(THREADS / division.across, useful_down);
 
 	uint64_t groups = THREADS / (division.across * division.down);
-	uint64_t wanted = width * element_size < VECTOR_BYTES ? BLOCKS_FOR_NARROW_COLUMNS : BLOCKS_FOR_WIDE_COLUMNS;
-	cut_axis(&division, reduction->length, division.down * loads, wanted / howmany(reduction->outer * n_tiles, groups));
+	uint64_t wanted = width * element_size < VECTOR_BYTES ? BLOCKS_FOR_NARROW_COLUMNS
+	                                                      : BLOCKS_FOR_WIDE_COLUMNS;
+	cut_axis(&division, reduction->length, division.down * loads,
+	         wanted / howmany(reduction->outer * n_tiles, groups));
 	division.n_blocks = howmany(reduction->outer * division.n_chunks * n_tiles, groups);
-	division.variant = (struct variant){BUILTIN_REDUCE_COLUMNS, THREADS, {{"WIDTH", width}, {"LOADS", loads}, {"STACKED", division.down > 1}}};
+	division.variant = (struct variant){
+	        BUILTIN_REDUCE_COLUMNS,
+	        THREADS,
+	        {{"WIDTH", width}, {"LOADS", loads}, {"STACKED", division.down > 1}}};
 	return division;
 }
 
@@ -152,16 +168,17 @@ static void add_types(struct variant *variant, const struct stage *stage, bool i
 	enum dtype total = stage->total_dtype;
 	uint64_t count = MAX(reduction->outer * MAX(reduction->length, 1) * reduction->inner, 1);
 	/* The few elements of one pass add up in a narrow type, unless they could overflow it. */
-	bool narrow_fits = widened(reduction->dtype) == DTYPE_FLOAT32 || dtype_size(reduction->dtype) < sizeof(uint32_t);
+	bool narrow_fits = widened(reduction->dtype) == DTYPE_FLOAT32 ||
+	                   dtype_size(reduction->dtype) < sizeof(uint32_t);
 	const struct setting settings[] = {
-		{"OP", reduction->op},
-		{"IN", reduction->dtype},
-		{"VALUE", narrow_fits ? widened(reduction->dtype) : total},
-		{"TOTAL", total},
-		{"OUT", is_last ? reduction->result_dtype : total},
-		{"IS_LAST", is_last},
-		{"HAS_INDICES", stage->indices.kind == ARGUMENT_BUFFER},
-		{"INDEX", count > INT32_MAX ? DTYPE_UINT64 : DTYPE_UINT32},
+	        {"OP", reduction->op},
+	        {"IN", reduction->dtype},
+	        {"VALUE", narrow_fits ? widened(reduction->dtype) : total},
+	        {"TOTAL", total},
+	        {"OUT", is_last ? reduction->result_dtype : total},
+	        {"IS_LAST", is_last},
+	        {"HAS_INDICES", stage->indices.kind == ARGUMENT_BUFFER},
+	        {"INDEX", count > INT32_MAX ? DTYPE_UINT64 : DTYPE_UINT32},
 	};
 	struct setting *end = variant->settings;
 
@@ -174,25 +191,40 @@ static void add_types(struct variant *variant, const struct stage *stage, bool i
 static bool plan_stage(struct planner *planner, struct stage *stage, unsigned turn)
 {
 	struct reduction *reduction = &stage->reduction;
-	struct division division = (reduction->inner == 1 ? divide_rows : divide_columns)(reduction);
+	struct division division =
+	        (reduction->inner == 1 ? divide_rows : divide_columns)(reduction);
 	uint64_t n_partials = reduction->outer * division.n_chunks * reduction->inner;
 	bool is_last = division.n_chunks == 1;
 	struct argument values = reduction->out;
 	struct argument indices = null_argument();
 
 	if (!is_last)
-		values = buffer_argument(planner_scratch(planner, SCRATCH_VALUES + turn, n_partials * dtype_size(stage->total_dtype)), 0);
+		values = buffer_argument(
+		        planner_scratch(planner, SCRATCH_VALUES + turn,
+		                        n_partials * dtype_size(stage->total_dtype)),
+		        0);
 	if (!is_last && is_arg(reduction->op))
-		indices = buffer_argument(planner_scratch(planner, SCRATCH_INDICES + turn, n_partials * sizeof(int64_t)), 0);
+		indices = buffer_argument(planner_scratch(planner, SCRATCH_INDICES + turn,
+		                                          n_partials * sizeof(int64_t)),
+		                          0);
 	add_types(&division.variant, stage, is_last);
 
 	const struct argument args[] = {
-		values, indices, reduction->in, stage->indices,
-		integer_argument(reduction->outer), integer_argument(reduction->length),
-		integer_argument(stage->full_length), integer_argument(division.chunk), integer_argument(division.n_chunks),
-		integer_argument(reduction->inner), integer_argument(division.across), integer_argument(division.down),
+	        values,
+	        indices,
+	        reduction->in,
+	        stage->indices,
+	        integer_argument(reduction->outer),
+	        integer_argument(reduction->length),
+	        integer_argument(stage->full_length),
+	        integer_argument(division.chunk),
+	        integer_argument(division.n_chunks),
+	        integer_argument(reduction->inner),
+	        integer_argument(division.across),
+	        integer_argument(division.down),
 	};
-	planner_launch(planner, &division.variant, division.n_blocks, args, ARRAY_LENGTH(args) - (reduction->inner == 1 ? 3 : 0));
+	planner_launch(planner, &division.variant, division.n_blocks, args,
+	               ARRAY_LENGTH(args) - (reduction->inner == 1 ? 3 : 0));
 
 	reduction->in = values;
 	reduction->dtype = stage->total_dtype;
@@ -203,9 +235,11 @@ static bool plan_stage(struct planner *planner, struct stage *stage, unsigned tu
 
 void plan_reduction(struct planner *planner, struct reduction reduction)
 {
-	struct stage stage = {reduction, reduction.length, null_argument(), total_dtype(planner, &reduction)};
+	struct stage stage = {reduction, reduction.length, null_argument(),
+	                      total_dtype(planner, &reduction)};
 
-	for (unsigned turn = 0; reduction.outer && reduction.inner && plan_stage(planner, &stage, turn);)
+	for (unsigned turn = 0;
+	     reduction.outer && reduction.inner && plan_stage(planner, &stage, turn);)
 		turn = !turn;
 }
 
@@ -215,14 +249,14 @@ bool plan_reduction_op(struct planner *planner, const struct op_spec *op)
 	size_t first = op->has_axis ? (size_t)op->axis : 0;
 	size_t end = op->has_axis ? first + 1 : in->shape.rank;
 	struct reduction reduction = {
-		.op = op->op,
-		.dtype = in->dtype,
-		.result_dtype = planner->job->buffers[op->out].dtype,
-		.outer = shape_product(in->shape, 0, first),
-		.length = shape_product(in->shape, first, end),
-		.inner = shape_product(in->shape, end, in->shape.rank),
-		.in = buffer_argument(op->args[0], 0),
-		.out = buffer_argument(op->out, 0),
+	        .op = op->op,
+	        .dtype = in->dtype,
+	        .result_dtype = planner->job->buffers[op->out].dtype,
+	        .outer = shape_product(in->shape, 0, first),
+	        .length = shape_product(in->shape, first, end),
+	        .inner = shape_product(in->shape, end, in->shape.rank),
+	        .in = buffer_argument(op->args[0], 0),
+	        .out = buffer_argument(op->out, 0),
 	};
 
 	plan_reduction(planner, reduction);

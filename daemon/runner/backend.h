@@ -53,10 +53,10 @@ struct launch {
 	struct module *module;
 	size_t entry;
 	const struct plan_launch *shape;
-	const void *values;                  /* the signature's value bytes, without addresses */
+	const void *values; /* the signature's value bytes, without addresses */
 	const struct plan_binding *bindings;
 	size_t n_bindings;
-	const struct slice *slices;          /* for each binding, from its offset to the end */
+	const struct slice *slices; /* for each binding, from its offset to the end */
 };
 
 struct backend {
@@ -89,12 +89,13 @@ struct backend {
 	/* Enqueued. No side of the grid is 0. */
 	bool (*launch)(struct context *context, const struct launch *launch, struct error *err);
 	/* Enqueued, on the two operands and the result. NULL if the API has no such library. */
-	bool (*gemm)(struct context *context, const struct gemm_shape *shape, const struct slice slices[3],
-	             struct error *err);
+	bool (*gemm)(struct context *context, const struct gemm_shape *shape,
+	             const struct slice slices[3], struct error *err);
 	/* Enqueued: notes the device's clock, as mark number `index`. Marks are used from 0 up. */
 	bool (*mark)(struct context *context, unsigned index, struct error *err);
 	/* After finish(): the time between a mark and the one after it. */
-	bool (*elapsed_ns)(struct context *context, unsigned index, uint64_t *ns, struct error *err);
+	bool (*elapsed_ns)(struct context *context, unsigned index, uint64_t *ns,
+	                   struct error *err);
 	bool (*finish)(struct context *context, struct error *err);
 
 	/* Appends what kernels printed since the last call. NULL if the API's kernels cannot. */

@@ -56,20 +56,21 @@ static bool run_launch(const struct executor *executor, const struct plan_comman
 	const struct plan *plan = executor->plan;
 	const struct plan_launch *shape = &command->launch;
 	struct launch launch = {
-		.module = executor->kernels[shape->kernel]->module,
-		.entry = plan->kernels[shape->kernel].entry,
-		.shape = shape,
-		.values = (const char *)plan->data.data + shape->values,
-		.bindings = plan->bindings + command->first_binding,
-		.n_bindings = command->n_bindings,
-		.slices = executor->bindings + command->first_binding,
+	        .module = executor->kernels[shape->kernel]->module,
+	        .entry = plan->kernels[shape->kernel].entry,
+	        .shape = shape,
+	        .values = (const char *)plan->data.data + shape->values,
+	        .bindings = plan->bindings + command->first_binding,
+	        .n_bindings = command->n_bindings,
+	        .slices = executor->bindings + command->first_binding,
 	};
 
 	return !shape->grid[0] || !shape->grid[1] || !shape->grid[2] ||
 	       executor->context->backend->launch(executor->context, &launch, err);
 }
 
-static bool run_loop(struct executor *executor, const struct plan_command *command, struct error *err)
+static bool run_loop(struct executor *executor, const struct plan_command *command,
+                     struct error *err)
 {
 	for (uint64_t round = 0; command->length && round < command->repeat; round++)
 		if (!executor_run_commands(executor, command + 1, command->length, err))
@@ -77,7 +78,8 @@ static bool run_loop(struct executor *executor, const struct plan_command *comma
 	return true;
 }
 
-static bool run_command(struct executor *executor, const struct plan_command *command, struct error *err)
+static bool run_command(struct executor *executor, const struct plan_command *command,
+                        struct error *err)
 {
 	struct context *context = executor->context;
 
@@ -100,8 +102,8 @@ static bool is_about_the_call(enum error_kind kind)
 	return kind != ERR_FAULT && kind != ERR_INTERNAL;
 }
 
-bool executor_run_commands(struct executor *executor, const struct plan_command *commands, size_t count,
-                           struct error *err)
+bool executor_run_commands(struct executor *executor, const struct plan_command *commands,
+                           size_t count, struct error *err)
 {
 	for (size_t i = 0; i < count; i += 1 + commands[i].length) {
 		if (run_command(executor, &commands[i], err))

@@ -29,5 +29,5 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
                   struct outcome *outcome);
 
 /* For commands that have a body. */
-bool executor_run_commands(struct executor *executor, const struct plan_command *commands, size_t count,
- struct error *err);
+bool executor_run_commands(struct executor *executor, const struct plan_command *commands,
+                           size_t count, struct error *err);

@@ -45,7 +45,8 @@ void modules_forget(struct modules *modules, uint64_t id)
 	free(resident);
 }
 
-struct slice resident_variable(const struct context *context, const struct resident *resident, size_t index)
+struct slice resident_variable(const struct context *context, const struct resident *resident,
+                               size_t index)
 {
 	return (struct slice){context->backend->variable(resident->module, index), 0,
 	                      resident->program.variables[index].size};

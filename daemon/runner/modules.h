@@ -27,4 +27,5 @@ void modules_forget(struct modules *modules, uint64_t id);
 struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t ticket,
                                  struct error *err);
 
-struct slice resident_variable(const struct context *context, const struct resident *resident, size_t index);
+struct slice resident_variable(const struct context *context, const struct resident *resident,
+                               size_t index);

@@ -39,7 +39,9 @@ static bool save(struct stopwatch *watch, struct slice live)
 	if (!live.size)
 		return true;
 
-	struct snapshot snapshot = {live, {pool_take(&watch->executor->buffers.pool, live.size, watch->err), 0, live.size}};
+	struct snapshot snapshot = {
+	        live,
+	        {pool_take(&watch->executor->buffers.pool, live.size, watch->err), 0, live.size}};
 	if (!snapshot.saved.memory)
 		return error_prefix(watch->err, "timing needs a copy of what the step writes: ");
 	bytes_append(&watch->snapshots, &snapshot, sizeof(snapshot));
@@ -51,7 +53,8 @@ static bool save_variables(struct stopwatch *watch, const struct resident *resid
 	const struct program *program = &resident->program;
 
 	for (size_t i = 0; i < program->n_variables; i++)
-		if (program->variables[i].is_writable && !save(watch, resident_variable(watch->context, resident, i)))
+		if (program->variables[i].is_writable &&
+		    !save(watch, resident_variable(watch->context, resident, i)))
 			return false;
 	return true;
 }
@@ -80,15 +83,18 @@ static bool prepare_run(const struct stopwatch *watch)
 	const struct snapshot *snapshots = snapshots_of(watch, &count);
 
 	for (size_t i = 0; i < count; i++)
-		if (!context->backend->copy(context, snapshots[i].live, snapshots[i].saved, watch->err))
+		if (!context->backend->copy(context, snapshots[i].live, snapshots[i].saved,
+		                            watch->err))
 			return false;
 	return !watch->flush ||
-	       context->backend->fill(context, (struct slice){watch->flush, 0, watch->flush->size}, 0, watch->err);
+	       context->backend->fill(context, (struct slice){watch->flush, 0, watch->flush->size},
+	                              0, watch->err);
 }
 
 static bool run_body(const struct stopwatch *watch)
 {
-	return executor_run_commands(watch->executor, watch->command + 1, watch->command->length, watch->err);
+	return executor_run_commands(watch->executor, watch->command + 1, watch->command->length,
+	                             watch->err);
 }
 
 /* They are enqueued together, so that the device does not wait for us between two marks. */
@@ -99,8 +105,8 @@ static bool time_runs(const struct stopwatch *watch, uint64_t *times, unsigned c
 	bool ok = true;
 
 	for (unsigned i = 0; ok && i < count; i++)
-		ok = prepare_run(watch) && backend->mark(context, 2 * i, watch->err) && run_body(watch) &&
-		     backend->mark(context, 2 * i + 1, watch->err);
+		ok = prepare_run(watch) && backend->mark(context, 2 * i, watch->err) &&
+		     run_body(watch) && backend->mark(context, 2 * i + 1, watch->err);
 	ok = ok && backend->finish(context, watch->err);
 	for (unsigned i = 0; ok && i < count; i++)
 		ok = backend->elapsed_ns(context, 2 * i, &times[i], watch->err);
@@ -121,13 +127,15 @@ static bool measure(struct stopwatch *watch)
 	for (uint32_t i = 0; ok && i < time->timing.warmup; i++)
 		ok = prepare_run(watch) && run_body(watch);
 	for (uint32_t done = 0; ok && done < time->timing.runs; done += RUNS_AT_ONCE)
-		ok = time_runs(watch, watch->times + done, MIN(RUNS_AT_ONCE, time->timing.runs - done));
+		ok = time_runs(watch, watch->times + done,
+		               MIN(RUNS_AT_ONCE, time->timing.runs - done));
 	return ok;
 }
 
 static int ascending(const void *a, const void *b)
 {
-	return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+	return (*(const uint64_t *)a > *(const uint64_t *)b) -
+	       (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 /* A step in a loop is timed in every round, and its last round counts. */
@@ -138,9 +146,10 @@ static void report(const struct stopwatch *watch)
 	uint64_t *times = watch->times;
 
 	qsort(times, runs, sizeof(*times), ascending);
-	struct step_time time = {watch->command->step, times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2,
-	                         times[runs - 1]};
-	while (reported->size && ((struct step_time *)(reported->data + reported->size))[-1].step >= time.step)
+	struct step_time time = {watch->command->step, times[0],
+	                         (times[(runs - 1) / 2] + times[runs / 2]) / 2, times[runs - 1]};
+	while (reported->size &&
+	       ((struct step_time *)(reported->data + reported->size))[-1].step >= time.step)
 		reported->size -= sizeof(time);
 	bytes_append(reported, &time, sizeof(time));
 }

@@ -98,8 +98,8 @@ static int by_step(const void *step, const void *time)
 static void print_time(struct bytes *out, const struct job *job, const struct step_spec *step)
 {
 	struct span times = job->outcome->times;
-	const struct step_time *time = bsearch(&step->number, times.data, times.size / sizeof(*time),
-	                                       sizeof(*time), by_step);
+	const struct step_time *time = bsearch(&step->number, times.data,
+	                                       times.size / sizeof(*time), sizeof(*time), by_step);
 
 	if (!time)
 		return;

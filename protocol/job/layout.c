@@ -26,18 +26,16 @@ bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct sh
 
 	buffer_follow_like(buffer);
 	if (buffer->has_dtype && buffer->dtype != dtype)
-		return error_set(err, ERR_INVALID,
-		                 "\"%s\" is declared as %s, but is to hold %s", buffer->name,
-		                 dtype_names[buffer->dtype], dtype_names[dtype]);
+		return error_set(err, ERR_INVALID, "\"%s\" is declared as %s, but is to hold %s",
+		                 buffer->name, dtype_names[buffer->dtype], dtype_names[dtype]);
 	if (!shape_size(shape, dtype, &size))
 		return error_set(err, ERR_INVALID, "the size of the shape %s overflows",
 		                 shape_text(shape).text);
 	if (buffer->has_shape &&
 	    (!shape_size(buffer->shape, dtype, &stated_size) || stated_size != size))
-		return error_set(err, ERR_INVALID,
-		                 "\"%s\" is declared with the shape %s, but is to hold %s",
-		                 buffer->name, shape_text(buffer->shape).text,
-		                 shape_text(shape).text);
+		return error_set(
+		        err, ERR_INVALID, "\"%s\" is declared with the shape %s, but is to hold %s",
+		        buffer->name, shape_text(buffer->shape).text, shape_text(shape).text);
 	if (!buffer->has_shape)
 		buffer->shape = shape;
 	buffer->dtype = dtype;
@@ -75,10 +73,12 @@ static bool same_name(const struct named_data *a, const struct named_data *b)
 
 static bool share_memory(const struct buffer_spec *a, const struct buffer_spec *b)
 {
-	return a == b || (a->source == SOURCE_KEPT && b->source == SOURCE_KEPT && same_name(&a->from, &b->from));
+	return a == b || (a->source == SOURCE_KEPT && b->source == SOURCE_KEPT &&
+	                  same_name(&a->from, &b->from));
 }
 
-static bool settle_op(struct job_spec *job, struct step_spec *step, struct arena *arena, struct error *err)
+static bool settle_op(struct job_spec *job, struct step_spec *step, struct arena *arena,
+                      struct error *err)
 {
 	struct buffer_spec *out = &job->buffers[step->op.out];
 	struct layout args[ARRAY_LENGTH(step->op.args)];

@@ -28,7 +28,7 @@ static bool parse_dimensions(const struct reader *in, const cJSON *json, uint64_
 static bool parse_launch(const struct parser *parser, const cJSON *json, struct launch_spec *launch)
 {
 	enum { KERNEL, ARGS, GRID, SIZE, BLOCK, TILE, SHARED_BYTES, TIME, N_KEYS };
-	static const char *const keys[N_KEYS] = {"kernel", "args", "grid",        "size",
+	static const char *const keys[N_KEYS] = {"kernel", "args", "grid",         "size",
 	                                         "block",  "tile", "shared_bytes", "time"};
 	const struct reader *in = &parser->in;
 	const cJSON *fields[N_KEYS];

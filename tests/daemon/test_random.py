@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from harness import to_numpy
 
 MASK = np.uint64(0xFFFFFFFF)

@@ -19,7 +19,7 @@ static const struct device_info h100 = {
         .offset_alignment = 1,
         .max_buffer_bytes = 80 * GIB,
         .has_float64 = true,
-	.memory_bytes = 80 * GIB,
+        .memory_bytes = 80 * GIB,
 };
 
 static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *compilations,
@@ -56,8 +56,8 @@ cJSON *check_offline(const cJSON *json)
 	struct error err;
 	cJSON *reply;
 
-	if (job_parse(json, &default_limits, &arena, &job, &err) && job_settle(&job, &arena, &err) &&
-	    bind_check_buffers(&job, &h100, &err) &&
+	if (job_parse(json, &default_limits, &arena, &job, &err) &&
+	    job_settle(&job, &arena, &err) && bind_check_buffers(&job, &h100, &err) &&
 	    plan_builtins(&job, API_CUDA, &h100, &arena, &err)) {
 		struct compilation *compilations =
 		        ARENA_NEW(&arena, struct compilation, job.n_kernels);

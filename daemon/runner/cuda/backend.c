@@ -83,14 +83,18 @@ static bool cuda_mark(struct context *context, unsigned index, struct error *err
 	struct cuda_context *cuda = cuda_context(context);
 
 	for (size_t i = 0; !cuda->marks[N_MARKS - 1]; i++)
-		if (!cuda_ok(driver.cuEventCreate(&cuda->marks[i], CU_EVENT_DEFAULT), "make an event", err))
+		if (!cuda_ok(driver.cuEventCreate(&cuda->marks[i], CU_EVENT_DEFAULT),
+		             "make an event", err))
 			return false;
-	if (index == 0 && !cuda_ok(driver.cuLaunchHostFunc(cuda->stream, give_head_start, NULL), "hold the stream", err))
+	if (index == 0 && !cuda_ok(driver.cuLaunchHostFunc(cuda->stream, give_head_start, NULL),
+	                           "hold the stream", err))
 		return false;
-	return cuda_ok(driver.cuEventRecord(cuda->marks[index], cuda->stream), "read the clock", err);
+	return cuda_ok(driver.cuEventRecord(cuda->marks[index], cuda->stream), "read the clock",
+	               err);
 }
 
-static bool cuda_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, struct error *err)
+static bool cuda_elapsed_ns(struct context *context, unsigned index, uint64_t *ns,
+                            struct error *err)
 {
 	const CUevent *marks = cuda_context(context)->marks;
 	float ms = 0;
@@ -130,8 +134,8 @@ const struct backend cuda_backend = {
         .fill = cuda_fill,
         .launch = cuda_launch,
         .gemm = cuda_gemm,
-	.mark = cuda_mark,
-	.elapsed_ns = cuda_elapsed_ns,
-	.finish = cuda_finish,
+        .mark = cuda_mark,
+        .elapsed_ns = cuda_elapsed_ns,
+        .finish = cuda_finish,
         .take_printed = cuda_take_printed,
 };

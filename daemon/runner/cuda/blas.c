@@ -33,7 +33,7 @@ static bool blas_open(const struct cuda_context *cuda, cublasHandle_t *handle, s
 {
 	static const struct import imports[] = {
 #define X(function) IMPORT(blas, function),
-		BLAS_FUNCTIONS(X)
+	        BLAS_FUNCTIONS(X)
 #undef X
 	};
 	char *path = toolkit_path("lib64/libcublas.so");
@@ -44,7 +44,9 @@ static bool blas_open(const struct cuda_context *cuda, cublasHandle_t *handle, s
 		return error_prefix(err, "matmul on CUDA needs cuBLAS: ");
 	return blas_ok(blas.cublasCreate(handle), err) &&
 	       blas_ok(blas.cublasSetStream(*handle, cuda->stream), err) &&
-	       blas_ok(blas.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), err);
+	       blas_ok(blas.cublasSetMathMode(*handle,
+	                                      CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+	               err);
 }
 
 /* cuBLAS is column-major, so it is asked for the transposed product: the operands swap. */
@@ -52,10 +54,10 @@ static cublasStatus_t multiply(cublasHandle_t handle, const struct gemm_shape *s
                                const void *b, void *c)
 {
 	static const cudaDataType types[DTYPE_COUNT] = {
-		[DTYPE_FLOAT16] = CUDA_R_16F,
-		[DTYPE_BFLOAT16] = CUDA_R_16BF,
-		[DTYPE_FLOAT32] = CUDA_R_32F,
-		[DTYPE_FLOAT64] = CUDA_R_64F,
+	        [DTYPE_FLOAT16] = CUDA_R_16F,
+	        [DTYPE_BFLOAT16] = CUDA_R_16BF,
+	        [DTYPE_FLOAT32] = CUDA_R_32F,
+	        [DTYPE_FLOAT64] = CUDA_R_64F,
 	};
 	bool is_double = shape->dtype == DTYPE_FLOAT64;
 	cudaDataType type = types[shape->dtype];
@@ -69,16 +71,17 @@ static cublasStatus_t multiply(cublasHandle_t handle, const struct gemm_shape *s
 	int64_t k = (int64_t)shape->k;
 
 	if (shape->count == 1)
-		return blas.cublasGemmEx_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, one, b, type, n, a, type, k,
-		                            zero, c, type, n, precision, CUBLAS_GEMM_DEFAULT);
-	return blas.cublasGemmStridedBatchedEx_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, one, b, type, n,
-	                                          (int64_t)shape->strides[1], a, type, k,
-	                                          (int64_t)shape->strides[0], zero, c, type, n, m * n,
-	                                          (int64_t)shape->count, precision, CUBLAS_GEMM_DEFAULT);
+		return blas.cublasGemmEx_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, one, b, type,
+		                            n, a, type, k, zero, c, type, n, precision,
+		                            CUBLAS_GEMM_DEFAULT);
+	return blas.cublasGemmStridedBatchedEx_64(
+	        handle, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, one, b, type, n,
+	        (int64_t)shape->strides[1], a, type, k, (int64_t)shape->strides[0], zero, c, type,
+	        n, m * n, (int64_t)shape->count, precision, CUBLAS_GEMM_DEFAULT);
 }
 
-bool cuda_gemm(struct context *context, const struct gemm_shape *shape, const struct slice slices[3],
-               struct error *err)
+bool cuda_gemm(struct context *context, const struct gemm_shape *shape,
+               const struct slice slices[3], struct error *err)
 {
 	static cublasHandle_t handle;
 	void *pointers[3];

@@ -9,7 +9,7 @@ struct cuda_context {
 	CUstream stream;
 	CUevent wake_up;
 	CUevent marks[N_MARKS]; /* made on first use */
-	int printed; /* the file that catches what kernels print, or -1 */
+	int printed;            /* the file that catches what kernels print, or -1 */
 	struct bytes values;
 	struct bytes pointers;
 };
@@ -38,7 +38,8 @@ void cuda_unload(struct context *context, struct module *base);
 struct memory *cuda_variable(struct module *base, size_t index);
 bool cuda_launch(struct context *context, const struct launch *launch, struct error *err);
 
-bool cuda_gemm(struct context *context, const struct gemm_shape *shape, const struct slice slices[3], struct error *err);
+bool cuda_gemm(struct context *context, const struct gemm_shape *shape,
+               const struct slice slices[3], struct error *err);
 
 /* Call before the first kernel that can print is loaded. */
 bool cuda_catch_printed(struct cuda_context *cuda, struct error *err);

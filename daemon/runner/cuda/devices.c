@@ -18,7 +18,8 @@ static bool describe(int ordinal, CUdevice *handle, struct device_info *info, st
 	CUuuid uuid;
 	size_t memory;
 
-	*info = (struct device_info){.vendor = VENDOR_NVIDIA, .has_float64 = true, .offset_alignment = 1};
+	*info = (struct device_info){
+	        .vendor = VENDOR_NVIDIA, .has_float64 = true, .offset_alignment = 1};
 	if (!cuda_ok(driver.cuDeviceGet(handle, ordinal), "find a device", err) ||
 	    !cuda_ok(driver.cuDeviceGetUuid_v2(&uuid, *handle), "read a device's UUID", err) ||
 	    !cuda_ok(driver.cuDeviceGetName(info->name, sizeof(info->name) - 1, *handle),

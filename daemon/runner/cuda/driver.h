@@ -16,7 +16,7 @@
 	X(cuDevicePrimaryCtxRetain) \
 	X(cuDeviceTotalMem)         \
 	X(cuEventCreate)            \
-	X(cuEventElapsedTime) \
+	X(cuEventElapsedTime)       \
 	X(cuEventRecord)            \
 	X(cuEventSynchronize)       \
 	X(cuFuncGetAttribute)       \
@@ -24,7 +24,7 @@
 	X(cuGetErrorName)           \
 	X(cuGetErrorString)         \
 	X(cuInit)                   \
-	X(cuLaunchHostFunc) \
+	X(cuLaunchHostFunc)         \
 	X(cuLaunchKernelEx)         \
 	X(cuMemAlloc)               \
 	X(cuMemFree)                \

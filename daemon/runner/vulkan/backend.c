@@ -29,6 +29,6 @@ const struct backend vulkan_backend = {
         .fill = vulkan_fill,
         .launch = vulkan_launch,
         .mark = vulkan_mark,
-	.elapsed_ns = vulkan_elapsed_ns,
-	.finish = vulkan_finish,
+        .elapsed_ns = vulkan_elapsed_ns,
+        .finish = vulkan_finish,
 };

@@ -8,7 +8,8 @@ bool vulkan_copy(struct context *context, struct slice to, struct slice from, st
 	if (!vulkan_begin_command(vulkan, 0, err))
 		return false;
 	vkCmdCopyBuffer(vulkan->batch->commands, vulkan_memory(from.memory)->buffer,
-	                vulkan_memory(to.memory)->buffer, 1, &(VkBufferCopy){from.offset, to.offset, to.size});
+	                vulkan_memory(to.memory)->buffer, 1,
+	                &(VkBufferCopy){from.offset, to.offset, to.size});
 	return true;
 }
 
@@ -18,7 +19,8 @@ bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, str
 
 	if (!vulkan_begin_command(vulkan, 0, err))
 		return false;
-	vkCmdFillBuffer(vulkan->batch->commands, vulkan_memory(slice.memory)->buffer, slice.offset, slice.size, word);
+	vkCmdFillBuffer(vulkan->batch->commands, vulkan_memory(slice.memory)->buffer, slice.offset,
+	                slice.size, word);
 	return true;
 }
 
@@ -26,19 +28,23 @@ bool vulkan_mark(struct context *context, unsigned index, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
 	VkQueryPoolCreateInfo creation = {
-		.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-		.queryType = VK_QUERY_TYPE_TIMESTAMP,
-		.queryCount = N_MARKS,
+	        .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+	        .queryType = VK_QUERY_TYPE_TIMESTAMP,
+	        .queryCount = N_MARKS,
 	};
 
 	if (!vulkan->clock_bits)
-		return error_set(err, ERR_UNSUPPORTED, "this device has no clock to time a step with");
-	if ((!vulkan->marks && !vulkan_ok(vkCreateQueryPool(vulkan->device, &creation, NULL, &vulkan->marks), "make a clock", err)) ||
+		return error_set(err, ERR_UNSUPPORTED,
+		                 "this device has no clock to time a step with");
+	if ((!vulkan->marks &&
+	     !vulkan_ok(vkCreateQueryPool(vulkan->device, &creation, NULL, &vulkan->marks),
+	                "make a clock", err)) ||
 	    !vulkan_begin_command(vulkan, 0, err))
 		return false;
 	if (index == 0)
 		vkCmdResetQueryPool(vulkan->batch->commands, vulkan->marks, 0, N_MARKS);
-	vkCmdWriteTimestamp(vulkan->batch->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, vulkan->marks, index);
+	vkCmdWriteTimestamp(vulkan->batch->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+	                    vulkan->marks, index);
 	return true;
 }
 
@@ -46,8 +52,9 @@ bool vulkan_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, st
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
 	uint64_t ticks[2] = {0};
-	VkResult result = vkGetQueryPoolResults(vulkan->device, vulkan->marks, index, 2, sizeof(ticks), ticks,
-	                                        sizeof(*ticks), VK_QUERY_RESULT_64_BIT);
+	VkResult result =
+	        vkGetQueryPoolResults(vulkan->device, vulkan->marks, index, 2, sizeof(ticks), ticks,
+	                              sizeof(*ticks), VK_QUERY_RESULT_64_BIT);
 	uint64_t elapsed = (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan->clock_bits);
 
 	*ns = (uint64_t)((double)elapsed * vulkan->limits.timestampPeriod);

@@ -68,7 +68,7 @@ static struct device_info describe(VkPhysicalDevice physical, const struct prope
 	        .vendor = basics->vendorID,
 	        .target = basics->apiVersion >= VK_API_VERSION_1_3 ? 13 : 12,
 	        .has_float64 = features.shaderFloat64,
-		.warp_size = properties->v11.subgroupSize,
+	        .warp_size = properties->v11.subgroupSize,
 	        .max_threads = limits->maxComputeWorkGroupInvocations,
 	        .max_shared_bytes = limits->maxComputeSharedMemorySize,
 	        .max_value_bytes = limits->maxPushConstantsSize,
@@ -167,7 +167,7 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 	        .base = {&vulkan_backend, *info, MAX(info->offset_alignment, WIDEST_VECTOR)},
 	        .physical = physical_devices[index],
 	        .limits = properties.v10.properties.limits,
-		.cuts_loops = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,
+	        .cuts_loops = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,
 	};
 	vkGetPhysicalDeviceMemoryProperties(vulkan.physical, &vulkan.memory_types);
 	find_queue_family(vulkan.physical, &queue_family, &vulkan.clock_bits);

@@ -54,9 +54,10 @@ static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch 
 			                 launch->slices[i]);
 	}
 	if (module->is_guarded)
-		write_descriptor(vulkan, sets[0], module->guard_binding, next_verdict(vulkan->batch));
-	vkCmdBindDescriptorSets(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, module->layout, 0,
-	                        module->n_sets, sets, 0, NULL);
+		write_descriptor(vulkan, sets[0], module->guard_binding,
+		                 next_verdict(vulkan->batch));
+	vkCmdBindDescriptorSets(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+	                        module->layout, 0, module->n_sets, sets, 0, NULL);
 	return true;
 }
 
@@ -88,9 +89,11 @@ bool vulkan_launch(struct context *context, const struct launch *launch, struct 
 	const struct vulkan_module *module = (const struct vulkan_module *)launch->module;
 	const uint32_t *grid = launch->shape->grid;
 
-	if (!vulkan_begin_command(vulkan, module->n_sets ? launch->n_bindings + module->is_guarded : 0, err))
+	if (!vulkan_begin_command(
+	            vulkan, module->n_sets ? launch->n_bindings + module->is_guarded : 0, err))
 		return false;
-	vkCmdBindPipeline(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, module->pipeline);
+	vkCmdBindPipeline(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+	                  module->pipeline);
 	if (module->n_sets && !bind_descriptors(vulkan, launch, err))
 		return false;
 	if (module->base.program->entries->value_bytes)
