@@ -7,10 +7,12 @@ client_libclient_a_SOURCES = \
 	client/formats/jpeg.c \
 	client/formats/npy.c client/formats/npy.h \
 	client/formats/png.c \
+	client/jobfile/headers.c \
 	client/jobfile/input_file.c \
 	client/jobfile/job_file.c client/jobfile/job_file.h \
 	client/jobfile/kernel_file.c \
 	client/jobfile/output_file.c \
+	client/jobfile/params.c client/jobfile/params.h \
 	client/lib/client.c client/lib/client.h \
 	client/lib/reply.c client/lib/reply.h
 
@@ -20,6 +22,7 @@ bin_PROGRAMS += gpuctl
 gpuctl_SOURCES = \
 	client/gpuctl/batch.c client/gpuctl/batch.h \
 	client/gpuctl/commands.h \
+	client/gpuctl/inspect.c \
 	client/gpuctl/ledger.c client/gpuctl/ledger.h \
 	client/gpuctl/main.c \
 	client/gpuctl/mipmap.c \
@@ -30,5 +33,6 @@ gpuctl_SOURCES = \
 	client/gpuctl/result.c client/gpuctl/result.h \
 	client/gpuctl/session.c client/gpuctl/session.h \
 	client/gpuctl/show.c client/gpuctl/show.h \
-	client/gpuctl/submit.c
+	client/gpuctl/submit.c \
+	client/gpuctl/tune.c
 gpuctl_LDADD = $(client_libs)

@@ -4,6 +4,7 @@ daemon_libpure_a_SOURCES = \
 	daemon/plan/arguments.c daemon/plan/arguments.h \
 	daemon/plan/bind.c daemon/plan/bind.h \
 	daemon/plan/builtin.h \
+	daemon/plan/compare.c \
 	daemon/plan/dimensions.c daemon/plan/dimensions.h \
 	daemon/plan/fit.c daemon/plan/fit.h \
 	daemon/plan/matmul.c \
@@ -29,6 +30,7 @@ gpud_SOURCES = \
 	daemon/server/call.c daemon/server/call.h \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/discovery.c daemon/server/discovery.h \
+	daemon/server/inspect.c daemon/server/inspect.h \
 	daemon/server/job.c daemon/server/job.h \
 	daemon/server/job_data.c daemon/server/job_data.h \
 	daemon/server/json_arena.c daemon/server/json_arena.h \
@@ -46,6 +48,8 @@ gpud_LDADD = daemon/libpure.a $(ipc_libs) $(DAEMON_LIBS)
 
 builtin_sources = \
 	kernels/common.cuh shaders/common.glsl \
+	kernels/compare.cu shaders/compare.comp \
+	kernels/differs.cu shaders/differs.comp \
 	kernels/mipmap.cu shaders/mipmap.comp \
 	kernels/random.cu shaders/random.comp \
 	kernels/reduce.cuh shaders/reduce.glsl \

@@ -2,7 +2,14 @@
 #pragma once
 
 enum api { API_CUDA, API_VULKAN, API_COUNT, API_ANY = API_COUNT };
-enum language { LANGUAGE_CUDA, LANGUAGE_GLSL, LANGUAGE_SPIRV, LANGUAGE_COUNT };
+enum language {
+	LANGUAGE_CUDA,
+	LANGUAGE_PTX,
+	LANGUAGE_CUBIN,
+	LANGUAGE_GLSL,
+	LANGUAGE_SPIRV,
+	LANGUAGE_COUNT
+};
 
 extern const char *const api_names[API_COUNT];
 extern const char *const language_names[LANGUAGE_COUNT];

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -79,4 +81,32 @@ bool file_make_folders(const char *path, mode_t mode)
 	bool ok = strcmp(parent, path) != 0 && file_make_folders(parent, mode);
 	free(copy);
 	return ok && (!mkdir(path, mode) || errno == EEXIST);
+}
+
+bool file_write(const char *path, struct span contents)
+{
+	char *copy = string_copy(path);
+	int fd = file_make_folders(dirname(copy), 0700)
+	                 ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
+	                 : -1;
+	bool ok = fd >= 0 && file_write_at(fd, contents, 0);
+
+	if (fd >= 0)
+		close(fd);
+	free(copy);
+	return ok;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *file, UNUSED int type,
+                        UNUSED struct FTW *walk)
+{
+	remove(path);
+	return 0;
+}
+
+void file_remove_tree(const char *path)
+{
+	enum { OPEN_FOLDERS = 8 };
+
+	nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

@@ -6,6 +6,7 @@
 
 #include "protocol/api.h"
 #include "protocol/arena.h"
+#include "protocol/compiler_options.h"
 #include "protocol/limits.h"
 #include "protocol/number.h"
 #include "protocol/op.h"
@@ -13,6 +14,17 @@
 struct define {
 	const char *name;
 	const char *value;
+};
+
+struct header {
+	const char *name; /* a relative path without ".." */
+	const char *text;
+};
+
+/* A shader's specialization constant. */
+struct constant {
+	const char *name; /* or its id, in digits */
+	struct number value;
 };
 
 struct kernel_spec {
@@ -23,6 +35,12 @@ struct kernel_spec {
 	const char *entry;
 	struct define *defines;
 	size_t n_defines;
+	struct compiler_option *options;
+	size_t n_options;
+	struct header *headers;
+	size_t n_headers;
+	struct constant *constants;
+	size_t n_constants;
 };
 
 enum buffer_source {
@@ -107,6 +125,14 @@ struct argument {
 	};
 };
 
+/* A buffer that is copied to a CUDA variable before a launch, or from it afterwards. */
+struct variable_copy {
+	const char *variable;
+	size_t buffer;
+};
+
+enum { COPY_SET, COPY_GET };
+
 struct launch_spec {
 	size_t kernel;
 	struct argument *args;
@@ -117,6 +143,10 @@ struct launch_spec {
 	uint64_t extent[3];  /* the `grid`, or the `size` */
 	bool extent_is_size; /* divide by the tile to get the grid */
 	uint64_t shared_bytes;
+	uint64_t cluster[3];
+	bool cooperative;
+	struct variable_copy *copies[2]; /* by COPY_SET and COPY_GET */
+	size_t n_copies[2];
 };
 
 struct step_list {
@@ -145,8 +175,8 @@ struct timing {
 	bool is_cold;
 };
 
-/* Only the planner makes STEP_GEMM. */
-enum step_kind { STEP_LAUNCH, STEP_LOOP, STEP_OP, STEP_GEMM };
+/* Only the planner makes the last two. STEP_CHECK fails the job on a comparison's verdict. */
+enum step_kind { STEP_LAUNCH, STEP_LOOP, STEP_OP, STEP_GEMM, STEP_CHECK };
 
 struct step_spec {
 	enum step_kind kind;
@@ -157,6 +187,7 @@ struct step_spec {
 		struct launch_spec launch;
 		struct op_spec op;
 		struct gemm_spec gemm;
+		size_t verdict; /* the buffer that holds it */
 		struct {
 			uint64_t repeat;
 			struct step_list body;
@@ -168,7 +199,11 @@ struct job_spec {
 	const char *label;  /* or NULL */
 	const char *device; /* a UUID prefix, or NULL */
 	enum api api;       /* as stated or as the kernels imply; else API_ANY */
-	double timeout;     /* in seconds */
+	bool guard;
+	bool isolate;
+	bool times_kernels;    /* a step with a user's kernel in it is timed */
+	size_t differs_kernel; /* the built-in that such timing needs */
+	double timeout;        /* in seconds */
 	struct kernel_spec *kernels;
 	size_t n_kernels;
 	struct buffer_spec *buffers;
@@ -182,12 +217,24 @@ struct job_spec {
 bool job_parse(const cJSON *json, const struct limits *limits, struct arena *arena,
                struct job_spec *job, struct error *err);
 
+/* What `inspect` takes: a kernel, whose `entry` is empty to ask for all. */
+struct inspection {
+	struct kernel_spec kernel;
+	const char *device;
+	uint32_t target; /* from `arch`, or 0 */
+};
+
+bool inspection_parse(const cJSON *json, struct arena *arena, struct inspection *inspection,
+                      struct error *err);
+
 /* Gives a buffer the layout of what it holds. What the job itself states of it must agree. */
 bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct shape shape,
                          struct error *err);
 /* Works out the layouts that depend on others, once the kept buffers have adopted theirs. */
 bool job_settle(struct job_spec *job, struct arena *arena, struct error *err);
 
+/* The step with this number, or NULL. */
+const struct step_spec *job_find_step(const struct job_spec *job, size_t number);
 /* Sets the error's path to that of a step, such as "steps[2].steps[0]", followed by `suffix`. */
 void job_locate_step(const struct job_spec *job, size_t number, const char *suffix,
                      struct error *err);

@@ -5,6 +5,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/base.c protocol/base.h \
 	protocol/base64.c protocol/base64.h \
 	protocol/bytes.c protocol/bytes.h \
+	protocol/compiler_options.c protocol/compiler_options.def protocol/compiler_options.h \
 	protocol/dtype.c protocol/dtype.h \
 	protocol/dtypes.def \
 	protocol/error.c protocol/error.h \
@@ -31,6 +32,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/job/kernel.c \
 	protocol/job/layout.c \
 	protocol/job/op.c \
+	protocol/job/options.c \
 	protocol/job/parser.h \
 	protocol/job/step.c
 

@@ -150,6 +150,24 @@ static bool infer_mipmap(struct op_spec *op, struct layout image, struct layout 
 	return true;
 }
 
+static bool infer_compare(struct op_spec *op, struct layout actual, struct layout expected,
+                          struct error *err)
+{
+	static const double tolerances[DTYPE_COUNT] = {[DTYPE_FLOAT16] = 2e-3,
+	                                               [DTYPE_BFLOAT16] = 1.6e-2,
+	                                               [DTYPE_FLOAT32] = 1e-4,
+	                                               [DTYPE_FLOAT64] = 1e-9};
+
+	if (actual.dtype != expected.dtype || !shape_equal(actual.shape, expected.shape))
+		return error_set(err, ERR_INVALID,
+		                 "compare takes one dtype and shape, not %s %s and %s %s",
+		                 dtype_names[actual.dtype], shape_text(actual.shape).text,
+		                 dtype_names[expected.dtype], shape_text(expected.shape).text);
+	if (op->rtol < 0)
+		op->rtol = tolerances[actual.dtype];
+	return true;
+}
+
 bool op_infer(struct op_spec *op, const struct layout *args, struct arena *arena,
               struct layout *out, struct error *err)
 {
@@ -159,6 +177,8 @@ bool op_infer(struct op_spec *op, const struct layout *args, struct arena *arena
 		return infer_reduction(op, args[0], out, err);
 	case FAMILY_MATMUL:
 		return infer_matmul(args[0], args[1], out, err);
+	case FAMILY_COMPARE:
+		return infer_compare(op, args[0], args[1], err);
 	default:
 		return infer_mipmap(op, args[0], out, err);
 	}

@@ -12,19 +12,20 @@ enum op {
 	N_OPS
 };
 
-enum op_family { FAMILY_REDUCTION, FAMILY_MATMUL, FAMILY_MIPMAP };
+enum op_family { FAMILY_REDUCTION, FAMILY_MATMUL, FAMILY_MIPMAP, FAMILY_COMPARE };
 
 enum color { COLOR_SRGB, COLOR_RAW, COLOR_BY_DTYPE };
 
 struct op_spec {
 	enum op op;
 	size_t args[2]; /* buffers */
-	size_t out;
+	size_t out;     /* but for a comparison */
 	bool has_axis;
 	int64_t axis; /* not negative, once the job is settled */
 	bool keepdims;
 	bool tf32;
 	enum color color;
+	double rtol, atol; /* negative for the defaults */
 };
 
 extern const char *const op_names[N_OPS];

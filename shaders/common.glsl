@@ -38,6 +38,18 @@
 /* The constant holds each size's logarithm in two bits, since #if can only do arithmetic. */
 #define BYTES(dtype) (1 << ((0x3979390 >> (2 * (dtype))) & 3))
 
+#ifdef FORMAT
+#if BYTES(FORMAT) == 1
+#define BITS_OF_FORMAT uint8_t
+#elif BYTES(FORMAT) == 2
+#define BITS_OF_FORMAT uint16_t
+#elif BYTES(FORMAT) == 4
+#define BITS_OF_FORMAT uint
+#else
+#define BITS_OF_FORMAT u64
+#endif
+#endif
+
 layout(buffer_reference) buffer Memory { uint unused; };
 
 /* Declares Name, through which one `type` is read or written: AT(Name, memory, index). */

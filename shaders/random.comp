@@ -5,16 +5,7 @@ layout(push_constant) uniform Arguments {
 	u64 count, seed, a, b, lowest, highest;
 };
 
-#if BYTES(FORMAT) == 1
-#define Bits uint8_t
-#elif BYTES(FORMAT) == 2
-#define Bits uint16_t
-#elif BYTES(FORMAT) == 4
-#define Bits uint
-#else
-#define Bits u64
-#endif
-POINTER(Element, Bits, BYTES(FORMAT));
+POINTER(Element, BITS_OF_FORMAT, BYTES(FORMAT));
 
 /* One round, which also moves the key on. */
 void scramble(inout uvec4 x, inout uvec2 key)
@@ -77,5 +68,5 @@ void main()
 	u64 stride = u64(gl_NumWorkGroups.x) * THREADS;
 
 	for (u64 i = gl_GlobalInvocationID.x; i < count; i += stride)
-		AT(Element, destination, i) = Bits(element(philox(i)));
+		AT(Element, destination, i) = BITS_OF_FORMAT(element(philox(i)));
 }

@@ -4,6 +4,8 @@
 #include "client/gpuctl/options.h"
 
 int command_submit(const struct options *options);
+int command_tune(const struct options *options);
+int command_inspect(const struct options *options);
 int command_reduce(const struct options *options);
 int command_matmul(const struct options *options);
 int command_mipmap(const struct options *options);

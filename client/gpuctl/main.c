@@ -8,8 +8,13 @@
 enum { JOB_OPTIONS = BIT(OPTION_DEVICE) | BIT(OPTION_TIMEOUT) };
 
 static const struct command commands[] = {
-        {"submit", "JOB.json...", "run jobs; - is standard input", 1, SIZE_MAX, JOB_OPTIONS,
-         command_submit},
+        {"submit", "JOB.json...", "run jobs; - is standard input", 1, SIZE_MAX,
+         JOB_OPTIONS | BIT(OPTION_PARAM), command_submit},
+        {"tune", "JOB.json", "run every combination of a job's params, and rank them", 1, 1,
+         JOB_OPTIONS | BIT(OPTION_PARAM), command_tune},
+        {"inspect", "FILE [ENTRY]", "show a file's kernels, their resources and the PTX", 1, 2,
+         BIT(OPTION_DEVICE) | BIT(OPTION_ARCH) | BIT(OPTION_INCLUDE) | BIT(OPTION_DEFINE),
+         command_inspect},
         {"reduce", "OP IN.npy", "sum, mean, max, min, argmax or argmin", 2, 2,
          JOB_OPTIONS | BIT(OPTION_AXIS) | BIT(OPTION_OUTPUT), command_reduce},
         {"matmul", "A.npy B.npy", "multiply matrices", 2, 2, JOB_OPTIONS | BIT(OPTION_OUTPUT),
@@ -32,6 +37,7 @@ int main(int argc, char **argv)
 	                     ? options.command->run(&options)
 	                     : show_own_error(&options, NULL, &error);
 
+	options_free(&options);
 	if (fflush(stdout) || ferror(stdout)) {
 		warn("cannot write the output");
 		return status ? status : error_exit_status(ERR_INVALID);

@@ -76,9 +76,12 @@ static bool read_options(struct options *options, int argc, char **argv, struct 
 
 		while (i < N_OPTIONS && flags[i].val != flag)
 			i++;
-		if (i < N_OPTIONS)
+		if (i < N_OPTIONS) {
 			options->values[i] = optarg ? optarg : "";
-		else if (ok && flag == ':')
+			bytes_append(&options->all[i], &optarg, sizeof(optarg));
+			continue;
+		}
+		if (ok && flag == ':')
 			ok = error_set(err, ERR_INVALID, "%s needs a value", argv[optind - 1]);
 		else if (ok)
 			ok = unknown_option(optopt && optopt < FIRST_LONG_OPTION
@@ -134,4 +137,16 @@ bool options_parse(struct options *options, const struct command *commands, size
 	options->operands = argv + optind + 1;
 	options->n_operands = argc - optind - 1;
 	return check_usage(options, err);
+}
+
+char *const *options_all(const struct options *options, enum option_id id, size_t *count)
+{
+	*count = options->all[id].size / sizeof(char *);
+	return (char *const *)options->all[id].data;
+}
+
+void options_free(struct options *options)
+{
+	for (size_t i = 0; i < N_OPTIONS; i++)
+		bytes_free(&options->all[i]);
 }

@@ -1,6 +1,7 @@
 /* gpuctl's command line. Options may stand before or after the command. */
 #pragma once
 
+#include "protocol/bytes.h"
 #include "protocol/error.h"
 
 enum option_id {
@@ -25,6 +26,7 @@ struct command {
 struct options {
 	const struct command *command;
 	const char *values[N_OPTIONS]; /* NULL if absent; empty for a flag that is set */
+	struct bytes all[N_OPTIONS];   /* every value that was given, as char * */
 	char **operands;
 	size_t n_operands;
 };
@@ -32,3 +34,6 @@ struct options {
 /* Exits after --help and --version. */
 bool options_parse(struct options *options, const struct command *commands, size_t n_commands,
                    int argc, char **argv, struct error *err);
+void options_free(struct options *options);
+
+char *const *options_all(const struct options *options, enum option_id id, size_t *count);

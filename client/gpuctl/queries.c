@@ -5,24 +5,6 @@
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
 
-static int ask(const struct options *options, const char *method, const cJSON *params,
-               void (*show_result)(const cJSON *result))
-{
-	struct client client;
-	struct error err;
-
-	if (!session_open(&client, options, &err))
-		return show_own_error(options, NULL, &err);
-	cJSON *reply = client_call(&client, method, params, &err);
-	client_close(&client);
-	if (!reply)
-		return show_own_error(options, NULL, &err);
-
-	int status = show_reply(options, NULL, reply, show_result);
-	cJSON_Delete(reply);
-	return status;
-}
-
 static void show_devices(const cJSON *devices)
 {
 	struct table table = {0};
@@ -51,7 +33,7 @@ static void show_devices(const cJSON *devices)
 
 int command_devices(const struct options *options)
 {
-	return ask(options, "devices", NULL, show_devices);
+	return session_ask(options, "devices", NULL, show_devices);
 }
 
 static void show_jobs(const cJSON *jobs)
@@ -75,7 +57,7 @@ static void show_jobs(const cJSON *jobs)
 
 int command_jobs(const struct options *options)
 {
-	return ask(options, "jobs", NULL, show_jobs);
+	return session_ask(options, "jobs", NULL, show_jobs);
 }
 
 static void show_nothing(UNUSED const cJSON *result)
@@ -87,7 +69,7 @@ int command_cancel(const struct options *options)
 	cJSON *params = cJSON_CreateObject();
 
 	cJSON_AddStringToObject(params, "job", options->operands[0]);
-	int status = ask(options, "cancel", params, show_nothing);
+	int status = session_ask(options, "cancel", params, show_nothing);
 	cJSON_Delete(params);
 	return status;
 }
@@ -132,5 +114,5 @@ static void show_status(const cJSON *status)
 
 int command_status(const struct options *options)
 {
-	return ask(options, "status", NULL, show_status);
+	return session_ask(options, "status", NULL, show_status);
 }

@@ -3,6 +3,8 @@
 #include <libgen.h>
 #include <stdlib.h>
 
+#include "client/gpuctl/show.h"
+
 bool session_open(struct client *client, const struct options *options, struct error *err)
 {
 	if (!options->values[OPTION_PRIVATE])
@@ -15,4 +17,22 @@ bool session_open(struct client *client, const struct options *options, struct e
 	free(daemon);
 	free(self);
 	return ok;
+}
+
+int session_ask(const struct options *options, const char *method, const cJSON *params,
+                void (*show_result)(const cJSON *result))
+{
+	struct client client;
+	struct error err;
+
+	if (!session_open(&client, options, &err))
+		return show_own_error(options, NULL, &err);
+	cJSON *reply = client_call(&client, method, params, &err);
+	client_close(&client);
+	if (!reply)
+		return show_own_error(options, NULL, &err);
+
+	int status = show_reply(options, NULL, reply, show_result);
+	cJSON_Delete(reply);
+	return status;
 }

@@ -2,10 +2,20 @@
 #include "client/gpuctl/commands.h"
 #include "client/gpuctl/result.h"
 #include "client/gpuctl/show.h"
+#include "client/jobfile/params.h"
 
 static bool read_job(const struct batch *batch, struct batch_job *job, struct error *err)
 {
-	return job_file_read(&job->file, batch->options->operands[job->index], err);
+	size_t n_settings;
+	char *const *settings = options_all(batch->options, OPTION_PARAM, &n_settings);
+
+	if (!job_file_read(&job->file, batch->options->operands[job->index], err))
+		return false;
+
+	cJSON *first = params_take(job->file.json, settings, n_settings, 1, err);
+	bool ok = first && params_apply(job->file.json, first->child, err);
+	cJSON_Delete(first);
+	return ok;
 }
 
 static int report(const struct batch *batch, struct batch_job *job)

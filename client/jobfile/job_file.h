@@ -55,6 +55,9 @@ bool job_file_member(const struct reader *in, const cJSON *object, const char *k
 bool job_file_path(const struct job_file *file, const struct reader *in, const cJSON *value,
                    const char **path);
 bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON *kernel);
+/* Adds what a kernel includes to its `headers`. `path` is its file, or NULL. */
+bool gather_headers(const struct job_file *file, const struct reader *in, cJSON *kernel,
+                    const char *path);
 bool resolve_inputs(struct job_file *file, const struct reader *in, cJSON *buffers);
 bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffer);
 /* Adds one, with a region's name that no other has. */

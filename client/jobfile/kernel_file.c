@@ -10,8 +10,9 @@ static const struct {
 	const char *extension;
 	enum language language;
 } extensions[] = {
-        {".cu", LANGUAGE_CUDA},   {".cuh", LANGUAGE_CUDA},  {".comp", LANGUAGE_GLSL},
-        {".glsl", LANGUAGE_GLSL}, {".spv", LANGUAGE_SPIRV},
+        {".cu", LANGUAGE_CUDA},     {".cuh", LANGUAGE_CUDA},  {".comp", LANGUAGE_GLSL},
+        {".glsl", LANGUAGE_GLSL},   {".spv", LANGUAGE_SPIRV}, {".ptx", LANGUAGE_PTX},
+        {".cubin", LANGUAGE_CUBIN},
 };
 
 static void add_language(cJSON *kernel, const char *path)
@@ -47,7 +48,7 @@ bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON 
 	if (!job_file_member(in, kernel, "file", &member))
 		return false;
 	if (!member)
-		return true;
+		return gather_headers(file, in, kernel, NULL);
 	if (json_get(kernel, "source") || json_get(kernel, "base64"))
 		return reader_fail(in, member, "give only one of `file`, `source` and `base64`");
 
@@ -62,5 +63,5 @@ bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON 
 		cJSON_Delete(cJSON_DetachItemViaPointer(kernel, member));
 	}
 	bytes_free(&code);
-	return ok;
+	return ok && gather_headers(file, in, kernel, path);
 }

@@ -2,10 +2,12 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "daemon/ipc/wire.h"
 #include "daemon/log.h"
+#include "protocol/file.h"
 
 enum { IDLE_MS = 60 * 1000 };
 
@@ -13,6 +15,8 @@ struct compiler {
 	struct compilers *pool;
 	struct child *child;
 	uid_t uid;
+	char *folder;
+	uv_work_t removal;
 	bool dismissed;
 	struct compile_task *task; /* NULL while idle */
 	uv_timer_t timer;          /* for the task's time limit, or for retirement */
@@ -71,9 +75,24 @@ static bool on_message(void *owner, struct message message)
 	return true;
 }
 
+static void remove_folder(uv_work_t *removal)
+{
+	file_remove_tree(CONTAINER_OF(removal, struct compiler, removal)->folder);
+}
+
+static void on_removed(uv_work_t *removal, UNUSED int status)
+{
+	struct compiler *compiler = CONTAINER_OF(removal, struct compiler, removal);
+
+	free(compiler->folder);
+	free(compiler);
+}
+
 static void on_closed(uv_handle_t *timer)
 {
-	free(timer->data);
+	struct compiler *compiler = timer->data;
+
+	uv_queue_work(timer->loop, &compiler->removal, remove_folder, on_removed);
 }
 
 static void on_exited(void *owner, int status, int signal)
@@ -97,10 +116,16 @@ static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct
 	static const struct child_events events = {on_message, on_exited};
 	struct compiler *compiler = allocate(sizeof(*compiler));
 
-	compiler->child =
-	        child_spawn(pool->supervisor, "gpud-compiler", NULL, &events, compiler, err);
+	compiler->folder = string_format("%s/gpud-compiler-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	if (mkdtemp(compiler->folder))
+		compiler->child = child_spawn(pool->supervisor, "gpud-compiler", compiler->folder,
+		                              &events, compiler, err);
+	else
+		error_format(err, ERR_INTERNAL, "cannot make the compiler's folder %s: %m",
+		             compiler->folder);
 	if (!compiler->child) {
-		free(compiler);
+		rmdir(compiler->folder);
+		on_removed(&compiler->removal, 0);
 		return NULL;
 	}
 	compiler->pool = pool;

@@ -41,6 +41,7 @@ static char *entry_path(const struct disk_cache *cache, const struct program_key
 	bytes_append(&identity, &key->request, sizeof(key->request));
 	append_identity(&identity, supervisor_program_path("gpud-compiler"));
 	append_identity(&identity, toolkit_path(TOOLKIT_NVRTC));
+	append_identity(&identity, toolkit_path("bin/nvcc"));
 	XXH128_hash_t hash = XXH3_128bits(identity.data, identity.size);
 	bytes_free(&identity);
 	return string_format("%s/%" PRIu64 "-%016" PRIx64 "%016" PRIx64 ".program", cache->folder,

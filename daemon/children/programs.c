@@ -75,7 +75,7 @@ static void settle(struct cached_program *program, const struct error *err, cons
 static bool decode(struct cached_program *program)
 {
 	return program_decode(bytes_span(&program->encoded), &program->arena, &program->program) &&
-	       program->program.n_entries == program->n_entries;
+	       (!program->n_entries || program->program.n_entries == program->n_entries);
 }
 
 static void write_to_disk(uv_work_t *disk)

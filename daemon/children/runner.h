@@ -26,6 +26,7 @@ struct runner {
 	/* While it has kept buffers, or jobs that will keep some, it serves one connection. */
 	struct kept *kept;
 	bool is_reserved;
+	bool is_isolated; /* it runs one job and no other */
 	uint64_t connection;
 	struct job *mourner; /* answered when the runner has been reaped */
 	uint64_t used_at;

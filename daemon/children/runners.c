@@ -50,7 +50,7 @@ static struct runner *find_users(const struct runners *runners, const struct run
 	*n_taken = 0;
 	DL_FOREACH (runners->list, runner) {
 		if (!serves(runner, wish->device, wish->api) || !runner->has_user ||
-		    runner->uid != wish->uid)
+		    runner->uid != wish->uid || runner->is_isolated != wish->isolates)
 			continue;
 		if (is_taken(runner) && runner->connection == wish->connection)
 			return runner;
@@ -82,6 +82,7 @@ struct runner *runners_get(struct runners *runners, const struct runner_wish *wi
 	if (runner) {
 		runner->has_user = true;
 		runner->uid = wish->uid;
+		runner->is_isolated = wish->isolates;
 	}
 	return runner;
 }
@@ -91,7 +92,7 @@ bool runner_admit(struct runner *runner, const struct runner_wish *wish)
 	if (is_taken(runner))
 		return true;
 	/* Other connections' jobs leave first, so that none is still there to lose the buffers. */
-	if (wish->keeps && runner->busy_slots)
+	if ((wish->keeps || wish->isolates) && runner->busy_slots)
 		return false;
 	runner->is_reserved = wish->keeps;
 	runner->connection = wish->connection;

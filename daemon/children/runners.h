@@ -17,6 +17,7 @@ struct runner_wish {
 	enum api api;
 	uid_t uid;
 	uint64_t connection;
+	bool isolates;
 	bool keeps; /* then no other connection's fault may reach the runner */
 };
 

@@ -6,6 +6,7 @@
 
 struct compilation {
 	struct compile_request request;
+	const char *folder; /* for files that a compiler needs; the same for every compilation */
 	struct arena arena;
 	struct bytes log;
 	struct program program;
@@ -18,6 +19,6 @@ void compilation_free(struct compilation *compilation);
 /* Fails with the first error in the log as the message. */
 bool compilation_fail_with_log(struct compilation *compilation);
 
-bool compile_cuda(struct compilation *compilation);
+bool compile_cuda(struct compilation *compilation); /* also PTX and cubins */
 bool compile_glsl(struct compilation *compilation);
 bool compile_spirv(struct compilation *compilation);

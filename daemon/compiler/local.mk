@@ -2,8 +2,10 @@ noinst_LIBRARIES += daemon/compiler/libcompiler.a
 daemon_compiler_libcompiler_a_SOURCES = \
 	daemon/compiler/compilation.c daemon/compiler/compilation.h \
 	daemon/compiler/vulkan/glsl.c \
+	daemon/compiler/vulkan/image.c \
 	daemon/compiler/vulkan/module.c daemon/compiler/vulkan/module.h \
 	daemon/compiler/vulkan/reflect.c daemon/compiler/vulkan/reflect.h \
+	daemon/compiler/vulkan/specialize.c \
 	daemon/compiler/vulkan/spirv.c \
 	daemon/compiler/vulkan/types.c daemon/compiler/vulkan/types.h
 if HAVE_CUDA
@@ -12,11 +14,18 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/cubin.c daemon/compiler/cuda/cubin.h \
 	daemon/compiler/cuda/cuda.c \
 	daemon/compiler/cuda/entries.c daemon/compiler/cuda/entries.h \
+	daemon/compiler/cuda/nvcc.c \
 	daemon/compiler/cuda/nvrtc.c \
 	daemon/compiler/cuda/parameter_names.c daemon/compiler/cuda/parameter_names.h \
 	daemon/compiler/cuda/probe.c daemon/compiler/cuda/probe.cuh daemon/compiler/cuda/probe.h \
 	daemon/compiler/cuda/ptx.c daemon/compiler/cuda/ptx.h \
-	daemon/compiler/cuda/tool.c daemon/compiler/cuda/tool.h
+	daemon/compiler/cuda/standard.c daemon/compiler/cuda/standard.h \
+	daemon/compiler/cuda/tool.c daemon/compiler/cuda/tool.h \
+	daemon/compiler/cuda/standard/algorithm.cuh \
+	daemon/compiler/cuda/standard/cmath.cuh \
+	daemon/compiler/cuda/standard/float.cuh \
+	daemon/compiler/cuda/standard/implicit.cuh \
+	daemon/compiler/cuda/standard/stdint.cuh
 endif
 $(daemon_compiler_libcompiler_a_OBJECTS): $(filter %.cuh,$(daemon_compiler_libcompiler_a_SOURCES))
 

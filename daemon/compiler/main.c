@@ -5,9 +5,9 @@
 #include "daemon/ipc/child.h"
 #include "daemon/ipc/wire.h"
 
-static void serve(struct link *link, struct span request)
+static void serve(struct link *link, const char *folder, struct span request)
 {
-	struct compilation compilation = {0};
+	struct compilation compilation = {.folder = folder};
 	struct bytes reply = {0};
 
 	if (!compile_request_decode(request, &compilation.arena, &compilation.request))
@@ -25,13 +25,16 @@ static void serve(struct link *link, struct span request)
 	compilation_free(&compilation);
 }
 
-int main(void)
+/* The argument is an empty folder, which the daemon removes afterwards. */
+int main(int argc, char **argv)
 {
 	struct link *link = child_start();
 	struct message message;
 
+	if (argc != 2 || setenv("TMPDIR", argv[1], true))
+		return EXIT_FAILURE;
 	while (child_receive(link, -1, &message) == CHILD_MESSAGE)
-		serve(link, message.body);
+		serve(link, argv[1], message.body);
 	link_destroy(link);
 	return EXIT_SUCCESS;
 }

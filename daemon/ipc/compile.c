@@ -13,11 +13,50 @@ bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b)
 	return true;
 }
 
+static void encode_settings(struct bytes *out, const struct kernel_spec *kernel)
+{
+	wire_put_number(out, kernel->n_defines);
+	for (size_t i = 0; i < kernel->n_defines; i++) {
+		wire_put_string(out, kernel->defines[i].name);
+		wire_put_string(out, kernel->defines[i].value);
+	}
+	wire_put_number(out, kernel->n_options);
+	for (size_t i = 0; i < kernel->n_options; i++) {
+		wire_put_string(out, kernel->options[i].text);
+		wire_put_number(out, kernel->options[i].takers);
+	}
+	wire_put_number(out, kernel->n_headers);
+	for (size_t i = 0; i < kernel->n_headers; i++) {
+		wire_put_string(out, kernel->headers[i].name);
+		wire_put_string(out, kernel->headers[i].text);
+	}
+	wire_put_number(out, kernel->n_constants);
+	for (size_t i = 0; i < kernel->n_constants; i++) {
+		const struct number *value = &kernel->constants[i].value;
+
+		wire_put_string(out, kernel->constants[i].name);
+		wire_put_number(out, value->kind);
+		wire_put_number(out, value->negative);
+		wire_put_number(out, value->magnitude);
+		bytes_append(out, &value->real, sizeof(value->real));
+	}
+}
+
 bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b)
 {
-	return language_api(a->language) == API_CUDA && a->language == b->language &&
-	       a->code.size == b->code.size && !memcmp(a->code.data, b->code.data, a->code.size) &&
-	       same_defines(a, b);
+	struct bytes settings[2] = {0};
+
+	if (language_api(a->language) != API_CUDA || a->language != b->language ||
+	    a->code.size != b->code.size || !same_defines(a, b) ||
+	    memcmp(a->code.data, b->code.data, a->code.size) != 0)
+		return false;
+	encode_settings(&settings[0], a);
+	encode_settings(&settings[1], b);
+	bool same = settings[0].size == settings[1].size &&
+	            !memcmp(settings[0].data, settings[1].data, settings[0].size);
+	bytes_free(&settings[0]);
+	bytes_free(&settings[1]);
+	return same;
 }
 
 void compile_request_encode(struct bytes *out, const struct compile_request *request)
@@ -25,17 +64,48 @@ void compile_request_encode(struct bytes *out, const struct compile_request *req
 	const struct kernel_spec *kernel = &request->kernel;
 
 	wire_put_number(out, request->target);
+	wire_put_number(out, request->inspects);
 	wire_put_number(out, kernel->language);
 	wire_put_span(out, kernel->code);
 	wire_put_string(out, kernel->filename);
-	wire_put_number(out, kernel->n_defines);
-	for (size_t i = 0; i < kernel->n_defines; i++) {
-		wire_put_string(out, kernel->defines[i].name);
-		wire_put_string(out, kernel->defines[i].value);
-	}
+	encode_settings(out, kernel);
 	wire_put_number(out, request->n_entries);
 	for (size_t i = 0; i < request->n_entries; i++)
 		wire_put_string(out, request->entries[i]);
+}
+
+/* Reads a count, and makes room for so many items. */
+#define GET_LIST(in, arena, items, count)               \
+	((count) = wire_get_below(in, (in)->rest.size), \
+	 (items) = arena_allocate(arena, (count) * sizeof(*(items))))
+
+static void decode_settings(struct wire_reader *in, struct arena *arena, struct kernel_spec *kernel)
+{
+	GET_LIST(in, arena, kernel->defines, kernel->n_defines);
+	for (size_t i = 0; i < kernel->n_defines; i++) {
+		kernel->defines[i].name = wire_get_string(in);
+		kernel->defines[i].value = wire_get_string(in);
+	}
+	GET_LIST(in, arena, kernel->options, kernel->n_options);
+	for (size_t i = 0; i < kernel->n_options; i++) {
+		kernel->options[i].text = wire_get_string(in);
+		kernel->options[i].takers = wire_get_number(in);
+	}
+	GET_LIST(in, arena, kernel->headers, kernel->n_headers);
+	for (size_t i = 0; i < kernel->n_headers; i++) {
+		kernel->headers[i].name = wire_get_string(in);
+		kernel->headers[i].text = wire_get_string(in);
+	}
+	GET_LIST(in, arena, kernel->constants, kernel->n_constants);
+	for (size_t i = 0; i < kernel->n_constants; i++) {
+		struct number *value = &kernel->constants[i].value;
+
+		kernel->constants[i].name = wire_get_string(in);
+		value->kind = wire_get_number(in);
+		value->negative = wire_get_number(in);
+		value->magnitude = wire_get_number(in);
+		memcpy(&value->real, &(uint64_t){wire_get_number(in)}, sizeof(value->real));
+	}
 }
 
 bool compile_request_decode(struct span message, struct arena *arena,
@@ -45,17 +115,12 @@ bool compile_request_decode(struct span message, struct arena *arena,
 	struct kernel_spec *kernel = &request->kernel;
 
 	*request = (struct compile_request){.target = wire_get_below(&in, UINT32_MAX)};
+	request->inspects = wire_get_number(&in);
 	kernel->language = wire_get_below(&in, LANGUAGE_COUNT);
 	kernel->code = wire_get_span(&in);
 	kernel->filename = wire_get_string(&in);
-	kernel->n_defines = wire_get_below(&in, in.rest.size);
-	kernel->defines = ARENA_NEW(arena, struct define, kernel->n_defines);
-	for (size_t i = 0; i < kernel->n_defines; i++) {
-		kernel->defines[i].name = wire_get_string(&in);
-		kernel->defines[i].value = wire_get_string(&in);
-	}
-	request->n_entries = wire_get_below(&in, in.rest.size);
-	request->entries = ARENA_NEW(arena, const char *, request->n_entries);
+	decode_settings(&in, arena, kernel);
+	GET_LIST(&in, arena, request->entries, request->n_entries);
 	for (size_t i = 0; i < request->n_entries; i++)
 		request->entries[i] = wire_get_string(&in);
 	return wire_finished(&in);

@@ -10,7 +10,8 @@ struct compile_request {
 	struct kernel_spec kernel;
 	/* Kernels of one CUDA source are compiled together, and so share its variables. */
 	const char **entries;
-	size_t n_entries;
+	size_t n_entries; /* 0 asks for all of CUDA's kernels */
+	bool inspects;    /* the program is to have its PTX and its kernels' resources */
 };
 
 bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b);

@@ -10,6 +10,7 @@ void outcome_encode(struct bytes *out, const struct outcome *outcome)
 	wire_put_number(out, outcome->buffer);
 	wire_put_number(out, outcome->has_launched);
 	wire_put_number(out, outcome->fatal);
+	WIRE_PUT_ARRAY(out, &outcome->verdict, 1);
 	wire_put_number(out, outcome->run_ns);
 	wire_put_span(out, outcome->times);
 	wire_put_span(out, outcome->printed);
@@ -26,6 +27,10 @@ bool outcome_decode(struct span encoded, struct outcome *outcome)
 	outcome->buffer = wire_get_number(&in);
 	outcome->has_launched = wire_get_below(&in, 2);
 	outcome->fatal = wire_get_below(&in, 2);
+	struct span verdict = wire_get_span(&in);
+	in.failed |= verdict.size != sizeof(outcome->verdict);
+	if (!in.failed)
+		memcpy(&outcome->verdict, verdict.data, verdict.size);
 	outcome->run_ns = wire_get_number(&in);
 	outcome->times = wire_get_span(&in);
 	outcome->printed = wire_get_span(&in);

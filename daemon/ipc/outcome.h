@@ -11,14 +11,24 @@ struct step_time {
 	uint64_t min_ns, median_ns, max_ns;
 };
 
+/* What kernels/compare.cu finds. */
+struct verdict {
+	uint64_t count; /* of elements that differ too much */
+	uint64_t first;
+	double max_error;
+	double atol;
+	uint64_t actual, expected; /* the first such elements, in their low bytes */
+};
+
 struct outcome {
 	uint64_t ticket;
 	bool succeeded;
 	struct error error;
-	uint64_t step;     /* the number of the step that failed, or NOWHERE */
-	uint64_t buffer;   /* the index of the buffer that did, or NOWHERE */
-	bool has_launched; /* so its buffers may have changed */
-	bool fatal;        /* the runner starts nothing more, and waits to be killed */
+	uint64_t step;          /* the number of the step that failed, or NOWHERE */
+	uint64_t buffer;        /* the index of the buffer that did, or NOWHERE */
+	bool has_launched;      /* so its buffers may have changed */
+	bool fatal;             /* the runner starts nothing more, and waits to be killed */
+	struct verdict verdict; /* after ERR_MISMATCH */
 	uint64_t run_ns;
 	struct span times; /* of struct step_time, by step */
 	struct span printed;

@@ -9,6 +9,7 @@ void plan_encode(struct bytes *out, const struct plan *plan)
 	WIRE_PUT_ARRAY(out, plan->commands, plan->n_commands);
 	WIRE_PUT_ARRAY(out, plan->bindings, plan->n_bindings);
 	wire_put_span(out, plan->data);
+	wire_put_number(out, plan->is_guarded);
 }
 
 bool plan_decode(struct span encoded, struct plan *plan)
@@ -20,6 +21,7 @@ bool plan_decode(struct span encoded, struct plan *plan)
 	plan->commands = wire_get_array(&in, sizeof(*plan->commands), &plan->n_commands);
 	plan->bindings = wire_get_array(&in, sizeof(*plan->bindings), &plan->n_bindings);
 	plan->data = wire_get_span(&in);
+	plan->is_guarded = wire_get_number(&in);
 	return wire_finished(&in);
 }
 

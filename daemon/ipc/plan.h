@@ -6,7 +6,7 @@
 
 #define NO_BUFFER UINT32_MAX
 
-enum { MAX_REGIONS_A_JOB = 128 };
+enum { MAX_REGIONS_A_JOB = 128, DIFFERS_THREADS = 256 };
 
 struct plan_buffer {
 	uint64_t size;
@@ -35,6 +35,10 @@ struct plan_binding {
 	uint64_t is_written; /* unless the kernel declares otherwise */
 	uint64_t offset;     /* in bytes */
 	uint64_t address;    /* for a pointer, where among the value bytes the address goes */
+	uint32_t element;    /* in an array of descriptors */
+	uint32_t extent[3];  /* of an image, x first */
+	uint32_t dtype;
+	uint32_t channels;
 };
 
 struct plan_launch {
@@ -42,15 +46,32 @@ struct plan_launch {
 	uint32_t shared_bytes;
 	uint32_t grid[3];
 	uint32_t block[3];
+	uint32_t cluster[3]; /* zeros for none */
+	uint32_t cooperative;
 	uint64_t values; /* where in the plan's data the signature's value bytes are */
 };
 
 struct plan_timing {
 	struct timing timing;
-	bool restores; /* false if running the body again changes nothing */
+	bool restores;           /* false if running the body again changes nothing */
+	uint32_t differs_kernel; /* kernels/differs.cu, to find what needs restoring */
 };
 
-enum command_kind { COMMAND_LAUNCH, COMMAND_GEMM, COMMAND_LOOP, COMMAND_TIME };
+/* A copy between the command's one binding and a variable. */
+struct plan_variable {
+	uint32_t kernel;
+	uint32_t index; /* among its program's */
+};
+
+enum command_kind {
+	COMMAND_LAUNCH,
+	COMMAND_GEMM,
+	COMMAND_SET,
+	COMMAND_GET,
+	COMMAND_CHECK,
+	COMMAND_LOOP,
+	COMMAND_TIME
+};
 
 struct plan_command {
 	uint32_t kind;   /* enum command_kind */
@@ -61,6 +82,7 @@ struct plan_command {
 	union {
 		struct plan_launch launch;
 		struct gemm_shape gemm;
+		struct plan_variable variable;
 		uint64_t repeat;
 		struct plan_timing time;
 	};
@@ -76,6 +98,7 @@ struct plan {
 	const struct plan_binding *bindings;
 	size_t n_bindings;
 	struct span data;
+	bool is_guarded;
 };
 
 void plan_encode(struct bytes *out, const struct plan *plan);

@@ -8,7 +8,9 @@ enum { MIN_SIGNATURE_BYTES = 64 };
 
 static void signature_encode(struct bytes *out, const struct signature *signature)
 {
+	wire_put_string(out, signature->name);
 	wire_put_string(out, signature->symbol);
+	WIRE_PUT_ARRAY(out, &signature->used, 1);
 	WIRE_PUT_ARRAY(out, signature->parameters, signature->n_parameters);
 	WIRE_PUT_ARRAY(out, signature->types, signature->n_types);
 	wire_put_number(out, signature->value_bytes);
@@ -20,6 +22,7 @@ static void signature_encode(struct bytes *out, const struct signature *signatur
 void program_encode(struct bytes *out, const struct program *program)
 {
 	wire_put_span(out, program->binary);
+	wire_put_string(out, program->ptx ? program->ptx : "");
 	wire_put_string(out, program->log);
 	wire_put_number(out, program->flags);
 	wire_put_number(out, program->n_entries);
@@ -27,6 +30,7 @@ void program_encode(struct bytes *out, const struct program *program)
 		signature_encode(out, &program->entries[i]);
 	wire_put_number(out, program->n_variables);
 	for (size_t i = 0; i < program->n_variables; i++) {
+		wire_put_string(out, program->variables[i].name);
 		wire_put_string(out, program->variables[i].symbol);
 		wire_put_number(out, program->variables[i].size);
 		wire_put_number(out, program->variables[i].is_writable);
@@ -52,13 +56,17 @@ static bool parameter_is_valid(const struct signature *signature, size_t index)
 	const struct parameter *parameter = &signature->parameters[index];
 
 	return parameter->kind < PARAMETER_N_KINDS && parameter->type < signature->n_types &&
+	       parameter->image.dtype < DTYPE_COUNT && parameter->image.rank <= 3 &&
 	       memchr(parameter->name, '\0', sizeof(parameter->name)) &&
 	       memchr(parameter->type_name, '\0', sizeof(parameter->type_name));
 }
 
 static void signature_decode(struct wire_reader *in, struct signature *signature)
 {
+	signature->name = wire_get_string(in);
 	signature->symbol = wire_get_string(in);
+	struct span used = wire_get_span(in);
+	memcpy(&signature->used, used.data, MIN(used.size, sizeof(signature->used)));
 	signature->parameters =
 	        wire_get_array(in, sizeof(struct parameter), &signature->n_parameters);
 	signature->types = wire_get_array(in, sizeof(struct type), &signature->n_types);
@@ -78,6 +86,7 @@ bool program_decode(struct span encoded, struct arena *arena, struct program *pr
 	struct wire_reader in = {.rest = encoded};
 
 	program->binary = wire_get_span(&in);
+	program->ptx = wire_get_string(&in);
 	program->log = wire_get_string(&in);
 	program->flags = wire_get_number(&in);
 	program->n_entries = wire_get_below(&in, in.rest.size / MIN_SIGNATURE_BYTES + 1);
@@ -90,6 +99,7 @@ bool program_decode(struct span encoded, struct arena *arena, struct program *pr
 	program->n_variables = wire_get_below(&in, in.rest.size / sizeof(struct variable) + 1);
 	struct variable *variables = ARENA_NEW(arena, struct variable, program->n_variables);
 	for (size_t i = 0; i < program->n_variables; i++) {
+		variables[i].name = wire_get_string(&in);
 		variables[i].symbol = wire_get_string(&in);
 		variables[i].size = wire_get_number(&in);
 		variables[i].is_writable = wire_get_below(&in, 2);

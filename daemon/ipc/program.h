@@ -30,7 +30,17 @@ struct type {
 enum parameter_kind {
 	PARAMETER_VALUE,          /* any CUDA parameter, or a member of the push constants */
 	PARAMETER_STORAGE_BUFFER, /* its type is the block, or the block's only member */
+	PARAMETER_UNIFORM_BUFFER, /* its type is the block */
+	PARAMETER_STORAGE_IMAGE,
 	PARAMETER_N_KINDS,
+};
+
+struct image_type {
+	uint32_t rank; /* of its coordinates, a layer included */
+	uint32_t is_layered;
+	uint32_t is_integer; /* to the shader; if not, integer channels are read as 0 to 1 */
+	uint32_t dtype;      /* of a channel */
+	uint32_t channels;   /* 0 if the shader declares no format */
 };
 
 struct parameter {
@@ -39,12 +49,24 @@ struct parameter {
 	uint32_t offset; /* of a value, among the launch's value bytes */
 	uint32_t set;    /* of a descriptor */
 	uint32_t binding;
+	uint32_t count;       /* of an array of descriptors; else 0 */
+	uint32_t is_measured; /* the shader asks for its length */
+	struct image_type image;
 	uint32_t read_only;  /* a pointer to const, or a readonly descriptor */
 	char name[64];       /* empty if unknown */
 	char type_name[128]; /* as a user would write it, such as "const float *" */
 };
 
+/* What a CUDA kernel takes of a multiprocessor. Known only to an inspection. */
+struct resources_used {
+	uint32_t registers;
+	uint32_t stack_bytes;
+	uint32_t spill_store_bytes;
+	uint32_t spill_load_bytes;
+};
+
 struct signature {
+	const char *name;   /* as its source has it */
 	const char *symbol; /* the entry point's name in the binary */
 	/* In the order of `args`: for a shader, descriptors and then push constants. */
 	const struct parameter *parameters;
@@ -54,6 +76,7 @@ struct signature {
 	uint32_t value_bytes;
 	uint32_t block[3];     /* a shader's workgroup size; zeros for CUDA */
 	uint32_t shared_bytes; /* that the code declares with a fixed size */
+	struct resources_used used;
 };
 
 enum program_flag {
@@ -63,6 +86,7 @@ enum program_flag {
 
 /* A __device__ or __constant__ variable. What one job leaves in it must not reach the next. */
 struct variable {
+	const char *name;
 	const char *symbol;
 	uint64_t size;
 	bool is_writable; /* by kernels */
@@ -70,6 +94,7 @@ struct variable {
 
 struct program {
 	struct span binary; /* a cubin, or SPIR-V */
+	const char *ptx;    /* empty but for an inspection */
 	const char *log;    /* the compiler's warnings */
 	uint32_t flags;
 	const struct signature *entries; /* in the order of the request */

@@ -5,7 +5,7 @@
 
 #include "daemon/plan/fit.h"
 
-enum { POINTER_SIZE = 8, MAX_VECTOR_ALIGNMENT = 16 };
+enum { POINTER_SIZE = 8, MAX_VECTOR_ALIGNMENT = 16, MAX_UNIFORM_BYTES = 65536 };
 
 static const char *const argument_kinds[] = {
         [ARGUMENT_NULL] = "null",   [ARGUMENT_BUFFER] = "a buffer", [ARGUMENT_NUMBER] = "a number",
@@ -22,7 +22,7 @@ static bool wrong_kind(const struct argument_binder *binder, const char *wanted,
 /* A signature comes from a child, so its offsets are not taken on trust. */
 static bool check_room(const struct argument_binder *binder, uint64_t at, uint64_t size)
 {
-	return at + size <= binder->signature->value_bytes ||
+	return at + size <= binder->value_bytes ||
 	       error_set(binder->err, ERR_INTERNAL, "the kernel's signature is inconsistent");
 }
 
@@ -222,14 +222,82 @@ static bool store_value(const struct argument_binder *binder, const struct argum
 	}
 }
 
+static struct plan_binding *last_binding(const struct argument_binder *binder)
+{
+	return (struct plan_binding *)(binder->bindings->data + binder->bindings->size) - 1;
+}
+
+/* A block of one member also takes what that member does. */
+static bool bind_uniform(const struct argument_binder *binder, const struct argument *argument,
+                         const struct type *block)
+{
+	bool is_single = block->kind == TYPE_STRUCT && block->count == 1;
+	const struct type *member = is_single ? &binder->signature->types[block->inner] : block;
+	struct argument_binder inside = *binder;
+
+	if (argument->kind == ARGUMENT_BUFFER || argument->kind == ARGUMENT_NULL)
+		return bind_buffer(binder, argument, member, 0);
+	if (block->size > MAX_UNIFORM_BYTES || block->kind != TYPE_STRUCT)
+		return error_set(
+		        binder->err, ERR_LIMIT,
+		        "this block is too large or ambiguous to pass by value; pass a buffer");
+
+	bool is_whole = !is_single || argument->kind == ARGUMENT_STRUCT;
+	size_t n_bindings = binder->bindings->size;
+	inside.value_bytes = roundup(block->size, MAX_VECTOR_ALIGNMENT);
+	inside.values = arena_allocate(binder->arena, inside.value_bytes);
+	if (!store_value(&inside, argument, is_whole ? block : member,
+	                 is_whole ? 0 : member->offset))
+		return false;
+	if (binder->bindings->size != n_bindings)
+		return error_set(binder->err, ERR_UNSUPPORTED,
+		                 "buffer references go in push constants, not in uniform blocks");
+
+	struct plan_binding binding = {binder->parameter,
+	                               .buffer = binder->job->n_buffers +
+	                                         binder->blocks->size / sizeof(struct span)};
+	bytes_append(binder->blocks, &(struct span){inside.values, inside.value_bytes},
+	             sizeof(struct span));
+	bytes_append(binder->bindings, &binding, sizeof(binding));
+	return true;
+}
+
+static bool bind_descriptor(const struct argument_binder *binder, const struct argument *argument,
+                            const struct parameter *parameter)
+{
+	const struct type *type = &binder->signature->types[parameter->type];
+
+	if (parameter->kind == PARAMETER_UNIFORM_BUFFER)
+		return bind_uniform(binder, argument, type);
+	if (parameter->kind == PARAMETER_STORAGE_BUFFER)
+		return bind_buffer(binder, argument, type, 0);
+	if (argument->kind != ARGUMENT_BUFFER || argument->offset)
+		return error_set(binder->err, ERR_INVALID,
+		                 "an image takes the name of a whole buffer");
+	return bind_buffer(binder, argument, NULL, 0) &&
+	       image_fits(&binder->job->buffers[argument->buffer], &parameter->image,
+	                  last_binding(binder), binder->err);
+}
+
 static bool bind_parameter(const struct argument_binder *binder, const struct argument *argument)
 {
 	const struct parameter *parameter = &binder->signature->parameters[binder->parameter];
-	const struct type *type = &binder->signature->types[parameter->type];
 
 	if (parameter->kind == PARAMETER_VALUE)
-		return store_value(binder, argument, type, parameter->offset);
-	return bind_buffer(binder, argument, type, 0);
+		return store_value(binder, argument, &binder->signature->types[parameter->type],
+		                   parameter->offset);
+	if (!parameter->count)
+		return bind_descriptor(binder, argument, parameter);
+	if (argument->kind != ARGUMENT_LIST || argument->n_items != parameter->count)
+		return error_set(binder->err, ERR_INVALID,
+		                 "it is an array of descriptors, and takes a list of %u",
+		                 parameter->count);
+	for (uint32_t i = 0; i < parameter->count; i++) {
+		if (!bind_descriptor(binder, &argument->items[i], parameter))
+			return error_prefix(binder->err, "element %u: ", i);
+		last_binding(binder)->element = i;
+	}
+	return true;
 }
 
 /* Ends the error's message with the signature. */

@@ -10,8 +10,12 @@ struct argument_binder {
 	const struct device_info *device;
 	const struct signature *signature;
 	struct bytes *bindings; /* of struct plan_binding, appended to */
-	char *values;           /* the signature's value bytes, zeroed */
-	size_t parameter;       /* the one being bound */
+	struct bytes
+	        *blocks; /* a span for each uniform block by value; they follow the job's buffers */
+	struct arena *arena; /* for their bytes */
+	char *values;        /* the signature's value bytes, zeroed */
+	uint64_t value_bytes;
+	size_t parameter; /* the one being bound */
 	struct error *err;
 };
 

@@ -4,6 +4,7 @@
 
 #include "daemon/plan/arguments.h"
 #include "daemon/plan/dimensions.h"
+#include "daemon/plan/fit.h"
 
 enum { DATA_ALIGNMENT = 8 };
 
@@ -14,6 +15,8 @@ struct binder {
 	struct bytes commands;
 	struct bytes bindings;
 	struct bytes data;
+	struct bytes blocks;
+	struct arena arena;
 	struct error *err;
 };
 
@@ -113,7 +116,8 @@ static struct plan_command *end_command(struct binder *binder, size_t index)
 
 static bool bind_launch(struct binder *binder, const struct step_spec *step)
 {
-	const struct signature *signature = binder->kernels[step->launch.kernel].signature;
+	const struct compiled_kernel *kernel = &binder->kernels[step->launch.kernel];
+	const struct signature *signature = &kernel->program->entries[kernel->reference.entry];
 	struct plan_launch launch = {.kernel = step->launch.kernel};
 
 	if (signature->value_bytes > binder->device->max_value_bytes) {
@@ -131,7 +135,10 @@ static bool bind_launch(struct binder *binder, const struct step_spec *step)
 	        .device = binder->device,
 	        .signature = signature,
 	        .bindings = &binder->bindings,
+	        .blocks = &binder->blocks,
+	        .arena = &binder->arena,
 	        .values = binder->data.data + launch.values,
+	        .value_bytes = signature->value_bytes,
 	        .err = binder->err,
 	};
 	if (!bind_arguments(&arguments, step) ||
@@ -159,6 +166,41 @@ static bool bind_gemm(struct binder *binder, const struct step_spec *step)
 	return end_command(binder, index);
 }
 
+/* For a command whose only binding is a whole buffer. */
+static bool add_command_on(struct binder *binder, const struct step_spec *step,
+                           struct plan_command command, size_t buffer)
+{
+	size_t index = begin_command(binder, step, command);
+	struct plan_binding binding = {.buffer = buffer, .is_written = command.kind == COMMAND_GET};
+
+	bytes_append(&binder->bindings, &binding, sizeof(binding));
+	return end_command(binder, index);
+}
+
+static bool bind_copies(struct binder *binder, const struct step_spec *step, int way)
+{
+	const struct launch_spec *launch = &step->launch;
+
+	for (size_t i = 0; step->kind == STEP_LAUNCH && i < launch->n_copies[way]; i++) {
+		const struct variable_copy *copy = &launch->copies[way][i];
+		struct plan_command command = {way == COPY_SET ? COMMAND_SET : COMMAND_GET,
+		                               .variable.kernel = launch->kernel};
+
+		if (!variable_fits(binder->kernels[launch->kernel].program, copy->variable,
+		                   &binder->job->buffers[copy->buffer], &command.variable.index,
+		                   binder->err)) {
+			job_locate_step(binder->job, step->number,
+			                arena_format(&binder->arena, ".%s.%s",
+			                             way == COPY_SET ? "set" : "get",
+			                             copy->variable),
+			                binder->err);
+			return false;
+		}
+		add_command_on(binder, step, command, copy->buffer);
+	}
+	return true;
+}
+
 static bool bind_steps(struct binder *binder, const struct step_list *list);
 
 static bool bind_loop(struct binder *binder, const struct step_spec *step)
@@ -176,6 +218,9 @@ static bool bind_untimed(struct binder *binder, const struct step_spec *step)
 		return bind_launch(binder, step);
 	case STEP_GEMM:
 		return bind_gemm(binder, step);
+	case STEP_CHECK:
+		return add_command_on(binder, step, (struct plan_command){.kind = COMMAND_CHECK},
+		                      step->verdict);
 	case STEP_LOOP:
 		return bind_loop(binder, step);
 	default:
@@ -186,7 +231,8 @@ static bool bind_untimed(struct binder *binder, const struct step_spec *step)
 static bool bind_timed(struct binder *binder, const struct step_spec *step)
 {
 	/* An op overwrites its result, and restoring that would only disturb the cache. */
-	struct plan_command command = {COMMAND_TIME, .time = {step->timing, step->kind != STEP_OP}};
+	struct plan_command command = {COMMAND_TIME, .time = {step->timing, step->kind != STEP_OP,
+	                                                      binder->job->differs_kernel}};
 	size_t index = begin_command(binder, step, command);
 
 	return bind_untimed(binder, step) && end_command(binder, index);
@@ -194,28 +240,40 @@ static bool bind_timed(struct binder *binder, const struct step_spec *step)
 
 static bool bind_steps(struct binder *binder, const struct step_list *list)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (!(list->steps[i].timing.runs ? bind_timed : bind_untimed)(binder,
-		                                                              &list->steps[i]))
+	for (size_t i = 0; i < list->count; i++) {
+		const struct step_spec *step = &list->steps[i];
+
+		if (!bind_copies(binder, step, COPY_SET) ||
+		    !(step->timing.runs ? bind_timed : bind_untimed)(binder, step) ||
+		    !bind_copies(binder, step, COPY_GET))
 			return false;
+	}
 	return true;
 }
 
 static void encode(struct binder *binder, struct bytes *out)
 {
 	const struct job_spec *job = binder->job;
-	struct arena arena = {0};
-	struct plan_buffer *buffers = ARENA_NEW(&arena, struct plan_buffer, job->n_buffers);
-	struct plan_kernel *kernels = ARENA_NEW(&arena, struct plan_kernel, job->n_kernels);
+	const struct span *blocks = (const struct span *)binder->blocks.data;
+	size_t n_blocks = binder->blocks.size / sizeof(*blocks);
+	struct plan_buffer *buffers =
+	        ARENA_NEW(&binder->arena, struct plan_buffer, job->n_buffers + n_blocks);
+	struct plan_kernel *kernels = ARENA_NEW(&binder->arena, struct plan_kernel, job->n_kernels);
 
 	for (size_t i = 0; i < job->n_buffers; i++)
 		buffers[i] = bind_buffer(binder, &job->buffers[i]);
+	for (size_t i = 0; i < n_blocks; i++)
+		buffers[job->n_buffers + i] =
+		        bind_buffer(binder, &(struct buffer_spec){.size = blocks[i].size,
+		                                                  .source = SOURCE_INLINE,
+		                                                  .data = blocks[i].data});
 	for (size_t i = 0; i < job->n_kernels; i++)
 		kernels[i] = binder->kernels[i].reference;
 
 	struct plan plan = {
 	        .buffers = buffers,
-	        .n_buffers = job->n_buffers,
+	        .n_buffers = job->n_buffers + n_blocks,
+	        .is_guarded = job->guard,
 	        .kernels = kernels,
 	        .n_kernels = job->n_kernels,
 	        .commands = (struct plan_command *)binder->commands.data,
@@ -225,7 +283,6 @@ static void encode(struct binder *binder, struct bytes *out)
 	        .data = bytes_span(&binder->data),
 	};
 	plan_encode(out, &plan);
-	arena_free(&arena);
 }
 
 bool bind_job(const struct job_spec *job, const struct compiled_kernel *kernels,
@@ -239,5 +296,7 @@ bool bind_job(const struct job_spec *job, const struct compiled_kernel *kernels,
 	bytes_free(&binder.commands);
 	bytes_free(&binder.bindings);
 	bytes_free(&binder.data);
+	bytes_free(&binder.blocks);
+	arena_free(&binder.arena);
 	return ok;
 }

@@ -8,7 +8,7 @@
 
 struct compiled_kernel {
 	struct plan_kernel reference;
-	const struct signature *signature;
+	const struct program *program;
 };
 
 /* The checks that need no signature, so that a job too large fails before it compiles. */

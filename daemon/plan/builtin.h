@@ -9,6 +9,8 @@ enum builtin {
 	BUILTIN_REDUCE_COLUMNS,
 	BUILTIN_MATMUL,
 	BUILTIN_MIPMAP,
+	BUILTIN_COMPARE,
+	BUILTIN_DIFFERS,
 	N_BUILTINS
 };
 
@@ -62,6 +64,11 @@ static inline struct argument integer_argument(uint64_t value)
 	                         .number = {NUMBER_INTEGER, false, value, (double)value}};
 }
 
+static inline struct argument real_argument(double value)
+{
+	return (struct argument){ARGUMENT_NUMBER, .number = {NUMBER_REAL, .real = value}};
+}
+
 static inline struct argument null_argument(void)
 {
 	return (struct argument){.kind = ARGUMENT_NULL};
@@ -81,4 +88,5 @@ bool plan_random(struct planner *planner, size_t buffer);
 bool plan_reduction_op(struct planner *planner, const struct op_spec *op);
 void plan_reduction(struct planner *planner, struct reduction reduction);
 bool plan_matmul(struct planner *planner, const struct op_spec *op);
+bool plan_compare(struct planner *planner, const struct op_spec *op);
 bool plan_mipmap(struct planner *planner, const struct op_spec *op);

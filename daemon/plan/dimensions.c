@@ -67,6 +67,31 @@ static bool bind_shared(const struct launch_spec *spec, const struct signature *
 	return true;
 }
 
+static bool bind_cluster(const struct launch_spec *spec, const struct device_info *device,
+                         struct plan_launch *launch, struct error *err)
+{
+	enum { FIRST_WITH_CLUSTERS = 90, MAX_CLUSTER = 16 };
+	uint64_t blocks = 1;
+
+	launch->cooperative = spec->cooperative;
+	if (!spec->cluster[0])
+		return true;
+	if (device->target < FIRST_WITH_CLUSTERS)
+		return error_set(err, ERR_UNSUPPORTED,
+		                 "clusters need compute capability 9.0 or later");
+	for (size_t axis = 0; axis < 3; axis++) {
+		if (launch->grid[axis] % spec->cluster[axis])
+			return error_set(err, ERR_INVALID,
+			                 "along %c, the cluster's %" PRIu64
+			                 " blocks do not divide the grid's %u",
+			                 axis_names[axis], spec->cluster[axis], launch->grid[axis]);
+		launch->cluster[axis] = MIN(spec->cluster[axis], MAX_CLUSTER + 1);
+		blocks *= launch->cluster[axis];
+	}
+	return blocks <= MAX_CLUSTER ||
+	       error_set(err, ERR_LIMIT, "a cluster has at most %d blocks", MAX_CLUSTER);
+}
+
 bool bind_dimensions(const struct job_spec *job, const struct step_spec *step,
                      const struct signature *signature, const struct device_info *device,
                      struct plan_launch *launch, struct error *err)
@@ -80,6 +105,8 @@ bool bind_dimensions(const struct job_spec *job, const struct step_spec *step,
 		key = spec->extent_is_size ? ".size" : ".grid";
 	else if (!bind_shared(spec, signature, device, launch, err))
 		key = spec->shared_bytes ? ".shared_bytes" : "";
+	else if (!bind_cluster(spec, device, launch, err))
+		key = ".cluster";
 	else
 		return true;
 	job_locate_step(job, step->number, key, err);

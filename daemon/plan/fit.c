@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "protocol/suggest.h"
+
 /* Data made for three components is misread as four and the other way round, with no fault. */
 static bool groups_fit(const struct buffer_spec *buffer, uint64_t used, uint64_t stride,
                        struct error *err)
@@ -59,4 +61,75 @@ bool buffer_fits(const struct buffer_spec *buffer, uint64_t offset, const struct
 		                 dtype_names[target->dtype], buffer->name,
 		                 dtype_names[buffer->dtype]);
 	return !stride || groups_fit(buffer, used, stride, err);
+}
+
+/* With no declared format, any channel will do that the shader sees as the type it declares. */
+static bool channel_fits(const struct image_type *image, enum dtype dtype)
+{
+	if (image->channels)
+		return dtype == image->dtype;
+	if (dtype == DTYPE_BOOL || dtype == DTYPE_BFLOAT16 || dtype_size(dtype) > 4)
+		return false;
+	return image->is_integer ? dtype_class(dtype) == dtype_class(image->dtype)
+	                         : dtype_class(dtype) == DTYPE_CLASS_FLOAT || dtype_size(dtype) < 4;
+}
+
+bool image_fits(const struct buffer_spec *buffer, const struct image_type *image,
+                struct plan_binding *binding, struct error *err)
+{
+	static const char *const forms[] = {"", "width", "height, width", "depth, height, width"};
+	struct shape shape = buffer->shape;
+	uint64_t channels = shape.rank == image->rank + 1 ? shape.sides[image->rank] : 1;
+	bool fits =
+	        shape.rank - image->rank <= 1 && buffer->size &&
+	        channel_fits(image, buffer->dtype) &&
+	        (image->channels ? channels == image->channels : channels <= 4 && channels != 3);
+
+	if (!fits)
+		return error_set(err, ERR_INVALID, "it takes %s [%s, %u], but \"%s\" is %s %s%s",
+		                 dtype_names[image->dtype], forms[image->rank],
+		                 image->channels ? image->channels : 4, buffer->name,
+		                 dtype_names[buffer->dtype], shape_text(shape).text,
+		                 channels == 3 ? "; \"channels\": 4 pads an image's file" : "");
+	for (size_t axis = 0; axis < 3; axis++)
+		binding->extent[axis] =
+		        axis < image->rank ? MIN(shape.sides[image->rank - 1 - axis], UINT32_MAX)
+		                           : 1;
+	binding->dtype = buffer->dtype;
+	binding->channels = channels;
+	return true;
+}
+
+static bool is_called(const struct variable *variable, const char *name, bool exactly)
+{
+	size_t length = strlen(variable->name);
+	const char *tail = variable->name + length - MIN(strlen(name), length);
+
+	return !strcmp(tail, name) && (tail == variable->name || (!exactly && tail[-1] == ':'));
+}
+
+bool variable_fits(const struct program *program, const char *name,
+                   const struct buffer_spec *buffer, uint32_t *index, struct error *err)
+{
+	struct suggestion suggestion = {.typed = name};
+	size_t matches = 0;
+
+	for (int exactly = 1; exactly >= 0 && !matches; exactly--) {
+		for (uint32_t i = 0; i < program->n_variables; i++) {
+			suggestion_consider(&suggestion, program->variables[i].name);
+			if (is_called(&program->variables[i], name, exactly) && !matches++)
+				*index = i;
+		}
+	}
+	if (matches != 1)
+		return error_set(
+		        err, ERR_INVALID,
+		        "the code has %s __constant__ or __device__ variable \"%.64s\"%s%s",
+		        matches ? "more than one" : "no", name,
+		        suggestion.best ? "; the nearest is " : "",
+		        suggestion.best ? suggestion.best : "");
+	return buffer->size <= program->variables[*index].size ||
+	       error_set(err, ERR_INVALID,
+	                 "the variable has %" PRIu64 " bytes, but \"%s\" has %" PRIu64,
+	                 program->variables[*index].size, buffer->name, buffer->size);
 }

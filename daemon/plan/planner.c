@@ -2,6 +2,7 @@
 
 #include "daemon/ipc/compile.h"
 #include "daemon/ipc/embed.h"
+#include "daemon/ipc/plan.h"
 #include "daemon/plan/builtin.h"
 
 #define KERNEL(name) EMBEDDED("kernels/" name)
@@ -16,6 +17,10 @@ EMBED_TEXT(columns_glsl, SHADER("common.glsl") SHADER("reduce.glsl") SHADER("red
 EMBED_TEXT(matmul_glsl, SHADER("common.glsl") SHADER("matmul.comp"));
 EMBED_TEXT(mipmap_cuda, KERNEL("common.cuh") KERNEL("mipmap.cu"));
 EMBED_TEXT(mipmap_glsl, SHADER("common.glsl") SHADER("mipmap.comp"));
+EMBED_TEXT(compare_cuda, KERNEL("common.cuh") KERNEL("compare.cu"));
+EMBED_TEXT(compare_glsl, SHADER("common.glsl") SHADER("compare.comp"));
+EMBED_TEXT(differs_cuda, KERNEL("differs.cu"));
+EMBED_TEXT(differs_glsl, SHADER("common.glsl") SHADER("differs.comp"));
 
 static const struct {
 	const char *name; /* also the CUDA kernel's */
@@ -25,6 +30,8 @@ static const struct {
         [BUILTIN_REDUCE_ROWS] = {"reduce_rows", {rows_cuda, rows_glsl}},
         [BUILTIN_REDUCE_COLUMNS] = {"reduce_columns", {columns_cuda, columns_glsl}},
         [BUILTIN_MATMUL] = {"matmul", {NULL, matmul_glsl}},
+        [BUILTIN_COMPARE] = {"compare", {compare_cuda, compare_glsl}},
+        [BUILTIN_DIFFERS] = {"differs", {differs_cuda, differs_glsl}},
         [BUILTIN_MIPMAP] = {"mipmap", {mipmap_cuda, mipmap_glsl}},
 };
 
@@ -133,6 +140,7 @@ static bool plan_op(struct planner *planner, struct step_spec *step)
 	        [FAMILY_REDUCTION] = plan_reduction_op,
 	        [FAMILY_MATMUL] = plan_matmul,
 	        [FAMILY_MIPMAP] = plan_mipmap,
+	        [FAMILY_COMPARE] = plan_compare,
 	};
 
 	planner->step_number = step->number;
@@ -161,6 +169,9 @@ bool plan_builtins(struct job_spec *job, enum api api, const struct device_info 
 	for (size_t i = 0; ok && i < job->n_buffers; i++)
 		if (job->buffers[i].source == SOURCE_RANDOM && !plan_random(&planner, i))
 			ok = error_locate(err, "buffers.%s.random", job->buffers[i].name);
+	if (job->times_kernels)
+		job->differs_kernel = add_kernel(
+		        &planner, &(struct variant){BUILTIN_DIFFERS, .threads = DIFFERS_THREADS});
 	job->setup = take_launches(&planner);
 	return ok && plan_steps(&planner, &job->steps);
 }

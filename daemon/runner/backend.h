@@ -56,6 +56,7 @@ struct launch {
 	const void *values; /* the signature's value bytes, without addresses */
 	const struct plan_binding *bindings;
 	size_t n_bindings;
+	uint64_t guard_bytes; /* after each slice, which a kernel that overruns it should reach */
 	const struct slice *slices; /* for each binding, from its offset to the end */
 };
 

@@ -10,7 +10,7 @@
 
 struct kept {
 	uint64_t id;
-	struct memory *block;
+	struct slice slice;
 	UT_hash_handle hh;
 };
 
@@ -19,7 +19,7 @@ bool buffers_init(struct buffers *buffers, struct context *context, _Atomic uint
 {
 	const struct backend *backend = context->backend;
 
-	*buffers = (struct buffers){context, .pool.context = context,
+	*buffers = (struct buffers){context, .pool.context = context, .guard.context = context,
 	                            .transfer = {context, NULL, bytes_moved},
 	                            .regions.transfer = &buffers->transfer};
 	buffers->shared_dirty = SHARED_BYTES;
@@ -44,7 +44,7 @@ void buffers_forget_kept(struct buffers *buffers, uint64_t id)
 	struct kept *kept = find_kept(buffers, id);
 
 	HASH_DEL(buffers->kept, kept);
-	pool_give(&buffers->pool, kept->block);
+	pool_give(&buffers->pool, kept->slice.memory);
 	free(kept);
 }
 
@@ -74,6 +74,36 @@ static bool explain_shortage(const struct buffers *buffers, size_t index, struct
 	return false;
 }
 
+static bool place_alone(struct buffers *buffers, size_t index, struct error *err)
+{
+	uint64_t size = buffers->plan->buffers[index].size;
+	uint64_t margin = buffers->plan->is_guarded ? GUARD_BYTES : 0;
+
+	buffers->slices[index] =
+	        (struct slice){pool_take(&buffers->pool, size + 2 * margin, err), margin, size};
+	return buffers->slices[index].memory || explain_shortage(buffers, index, err);
+}
+
+/* The first of the job's buffers that is the same kept one. */
+static size_t first_alias(const struct plan *plan, size_t index)
+{
+	for (size_t i = 0; plan->buffers[index].source == SOURCE_KEPT && i < index; i++)
+		if (plan->buffers[i].source == SOURCE_KEPT &&
+		    plan->buffers[i].from == plan->buffers[index].from)
+			return i;
+	return index;
+}
+
+/* A kept buffer has no guards around it, so a guarded job works on a copy. */
+static bool has_own_block(const struct buffers *buffers, size_t index)
+{
+	const struct plan *plan = buffers->plan;
+
+	return plan->buffers[index].source == SOURCE_KEPT
+	               ? plan->is_guarded && first_alias(plan, index) == index
+	               : !is_small(buffers, index);
+}
+
 /* Sets how much of the shared block is used. */
 static bool place(struct buffers *buffers, uint64_t *used, struct error *err)
 {
@@ -81,24 +111,21 @@ static bool place(struct buffers *buffers, uint64_t *used, struct error *err)
 
 	*used = 0;
 	for (size_t i = 0; i < plan->n_buffers; i++) {
-		uint64_t size = plan->buffers[i].size;
-		struct slice *slice = &buffers->slices[i];
+		const struct plan_buffer *buffer = &plan->buffers[i];
+		uint64_t room = roundup(MAX(buffer->size, 1), buffers->context->alignment);
 
 		buffers->culprit = i;
-		if (plan->buffers[i].source == SOURCE_KEPT) {
-			*slice = (struct slice){find_kept(buffers, plan->buffers[i].from)->block, 0,
-			                        size};
-			continue;
+		if (first_alias(plan, i) < i) {
+			buffers->slices[i] = buffers->slices[first_alias(plan, i)];
+		} else if (buffer->source == SOURCE_KEPT && !plan->is_guarded) {
+			buffers->slices[i] = find_kept(buffers, buffer->from)->slice;
+		} else if (!plan->is_guarded && !buffer->keep && room <= MAX_SMALL_BYTES &&
+		           *used + room <= SHARED_BYTES) {
+			buffers->slices[i] = (struct slice){buffers->shared, *used, buffer->size};
+			*used += room;
+		} else if (!place_alone(buffers, i, err)) {
+			return false;
 		}
-		if (!plan->buffers[i].keep && size <= MAX_SMALL_BYTES &&
-		    *used + MAX(size, 1) <= SHARED_BYTES) {
-			*slice = (struct slice){buffers->shared, *used, size};
-			*used += roundup(MAX(size, 1), buffers->context->alignment);
-			continue;
-		}
-		*slice = (struct slice){pool_take(&buffers->pool, size, err), 0, size};
-		if (!slice->memory)
-			return explain_shortage(buffers, i, err);
 	}
 	return true;
 }
@@ -159,14 +186,17 @@ static bool load_large(struct buffers *buffers, size_t index, struct error *err)
 	struct slice block = {slice.memory, 0, slice.memory->size};
 
 	if (buffer->source == SOURCE_KEPT)
-		return true;
+		return !slice.size ||
+		       context->backend->copy(context, slice,
+		                              find_kept(buffers, buffer->from)->slice, err);
 	if (buffer->source == SOURCE_FILL)
 		return transfer_fill(&buffers->transfer, block, source_of(buffers, buffer).memory,
 		                     buffer->element_size, err);
 
 	/* The block's end is cleared too: a kernel that reads too far must not see an earlier job.
 	 */
-	uint64_t covered = buffer->source == SOURCE_ZEROS ? 0 : slice.size - slice.size % 4;
+	uint64_t covered =
+	        buffer->source == SOURCE_ZEROS ? 0 : slice.offset + slice.size - slice.size % 4;
 	if (covered < block.size &&
 	    !context->backend->fill(context, slice_part(block, covered, block.size - covered), 0,
 	                            err))
@@ -195,8 +225,12 @@ bool buffers_load(struct buffers *buffers, const struct plan *plan, struct arena
 	memset(buffers->mirror->host, 0, span);
 	for (size_t i = 0; i < plan->n_buffers; i++) {
 		buffers->culprit = i;
-		if (!(is_small(buffers, i) ? load_small(buffers, i, err)
-		                           : load_large(buffers, i, err)))
+		if (is_small(buffers, i) && !load_small(buffers, i, err))
+			return false;
+		if (has_own_block(buffers, i) &&
+		    (!load_large(buffers, i, err) ||
+		     (plan->is_guarded &&
+		      !guard_write(&buffers->guard, buffers->slices[i], i, err))))
 			return false;
 	}
 	buffers->culprit = NOWHERE;
@@ -259,9 +293,40 @@ static bool store(struct buffers *buffers, size_t index, struct bytes *outputs, 
 	return !slice.size || transfer_stream(&buffers->transfer, FROM_DEVICE, slice, place, err);
 }
 
+bool buffers_check_guards(struct buffers *buffers, struct error *err)
+{
+	struct context *context = buffers->context;
+
+	/* First on its own, so that a crash is not blamed on a buffer. */
+	if (!buffers->plan->is_guarded || !context->backend->finish(context, err))
+		return !buffers->plan->is_guarded;
+	for (size_t i = 0; i < buffers->plan->n_buffers; i++) {
+		buffers->culprit = i;
+		if (has_own_block(buffers, i) &&
+		    !guard_check(&buffers->guard, buffers->slices[i], i, err))
+			return false;
+	}
+	buffers->culprit = NOWHERE;
+	return true;
+}
+
+static bool return_kept_copies(const struct buffers *buffers, struct error *err)
+{
+	for (size_t i = 0; i < buffers->plan->n_buffers; i++) {
+		const struct plan_buffer *buffer = &buffers->plan->buffers[i];
+
+		if (buffer->source == SOURCE_KEPT && buffer->size && has_own_block(buffers, i) &&
+		    !slice_copy(buffers->context, TO_DEVICE,
+		                find_kept(buffers, buffer->from)->slice, buffers->slices[i], err))
+			return false;
+	}
+	return true;
+}
+
 bool buffers_store(struct buffers *buffers, struct bytes *outputs, struct error *err)
 {
-	if (!fetch_small_outputs(buffers, err) || !check_regions(buffers, false, err))
+	if (!buffers_check_guards(buffers, err) || !return_kept_copies(buffers, err) ||
+	    !fetch_small_outputs(buffers, err) || !check_regions(buffers, false, err))
 		return false;
 	for (size_t i = 0; i < buffers->plan->n_buffers; i++) {
 		buffers->culprit = i;
@@ -278,12 +343,12 @@ void buffers_release(struct buffers *buffers, bool succeeded)
 		const struct plan_buffer *buffer = &buffers->plan->buffers[i];
 		struct memory *block = buffers->slices[i].memory;
 
-		if (is_small(buffers, i) || buffer->source == SOURCE_KEPT)
+		if (!has_own_block(buffers, i))
 			continue;
 		if (succeeded && buffer->keep) {
 			struct kept *kept = allocate(sizeof(*kept));
 
-			*kept = (struct kept){buffer->keep, .block = block};
+			*kept = (struct kept){buffer->keep, .slice = buffers->slices[i]};
 			HASH_ADD(hh, buffers->kept, id, sizeof(kept->id), kept);
 		} else {
 			pool_give(&buffers->pool, block);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/ipc/outcome.h"
+#include "daemon/runner/guard.h"
 #include "daemon/runner/pool.h"
 #include "daemon/runner/regions.h"
 
@@ -11,6 +12,7 @@ struct buffers {
 	struct pool pool;
 	struct transfer transfer;
 	struct regions regions;
+	struct guard guard;
 	struct kept *kept;
 	struct memory *shared;
 	struct memory *mirror;
@@ -28,6 +30,8 @@ void buffers_forget_kept(struct buffers *buffers, uint64_t id);
 /* Gives each buffer memory and its contents. Follow it with buffers_release() in any case. */
 bool buffers_load(struct buffers *buffers, const struct plan *plan, struct arena *arena,
                   struct error *err);
+/* Does nothing unless the job is guarded. */
+bool buffers_check_guards(struct buffers *buffers, struct error *err);
 /* Waits for the device, writes the outputs to regions, and appends the inline ones. */
 bool buffers_store(struct buffers *buffers, struct bytes *outputs, struct error *err);
 void buffers_release(struct buffers *buffers, bool succeeded);

@@ -62,6 +62,7 @@ static bool run_launch(const struct executor *executor, const struct plan_comman
 	        .values = (const char *)plan->data.data + shape->values,
 	        .bindings = plan->bindings + command->first_binding,
 	        .n_bindings = command->n_bindings,
+	        .guard_bytes = plan->is_guarded ? GUARD_BYTES : 0,
 	        .slices = executor->bindings + command->first_binding,
 	};
 
@@ -78,6 +79,36 @@ static bool run_loop(struct executor *executor, const struct plan_command *comma
 	return true;
 }
 
+static bool run_copy(const struct executor *executor, const struct plan_command *command,
+                     struct error *err)
+{
+	struct context *context = executor->context;
+	struct resident *resident = executor->kernels[command->variable.kernel];
+	struct slice buffer = executor->bindings[command->first_binding];
+	struct slice variable = slice_part(
+	        resident_variable(context, resident, command->variable.index), 0, buffer.size);
+	bool sets = command->kind == COMMAND_SET;
+
+	return !buffer.size ||
+	       ((!sets ||
+	         resident_save_variable(context, resident, command->variable.index, err)) &&
+	        slice_copy(context, sets ? TO_DEVICE : FROM_DEVICE, variable, buffer, err));
+}
+
+/* A write outside a buffer explains a mismatch, so that is looked for first. */
+static bool run_check(struct executor *executor, const struct plan_command *command,
+                      struct error *err)
+{
+	struct verdict *verdict = &executor->outcome->verdict;
+	struct slice slice =
+	        slice_part(executor->bindings[command->first_binding], 0, sizeof(*verdict));
+
+	return transfer_stream(&executor->buffers.transfer, FROM_DEVICE, slice,
+	                       (struct host_place){(char *)verdict, -1, 0}, err) &&
+	       (!verdict->count || (buffers_check_guards(&executor->buffers, err) &&
+	                            error_set(err, ERR_MISMATCH, "the arrays differ")));
+}
+
 static bool run_command(struct executor *executor, const struct plan_command *command,
                         struct error *err)
 {
@@ -89,6 +120,11 @@ static bool run_command(struct executor *executor, const struct plan_command *co
 	case COMMAND_GEMM:
 		return context->backend->gemm(context, &command->gemm,
 		                              executor->bindings + command->first_binding, err);
+	case COMMAND_SET:
+	case COMMAND_GET:
+		return run_copy(executor, command, err);
+	case COMMAND_CHECK:
+		return run_check(executor, command, err);
 	case COMMAND_LOOP:
 		return run_loop(executor, command, err);
 	default:
@@ -126,7 +162,7 @@ static void recover(struct executor *executor)
 	    !is_about_the_call(later.kind))
 		outcome->error = later;
 	outcome->fatal = !is_about_the_call(outcome->error.kind);
-	if (!outcome->fatal)
+	if (!outcome->fatal || outcome->error.kind == ERR_FAULT)
 		outcome->buffer = executor->buffers.culprit;
 	bytes_clear(&executor->outputs);
 }

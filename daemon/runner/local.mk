@@ -3,6 +3,7 @@ gpud_runner_SOURCES = \
 	daemon/runner/backend.h \
 	daemon/runner/buffers.c daemon/runner/buffers.h \
 	daemon/runner/executor.c daemon/runner/executor.h \
+	daemon/runner/guard.c daemon/runner/guard.h \
 	daemon/runner/main.c \
 	daemon/runner/modules.c daemon/runner/modules.h \
 	daemon/runner/pool.c daemon/runner/pool.h \
@@ -15,6 +16,7 @@ gpud_runner_SOURCES = \
 	daemon/runner/vulkan/context.h \
 	daemon/runner/vulkan/devices.c \
 	daemon/runner/vulkan/features.c daemon/runner/vulkan/features.h \
+	daemon/runner/vulkan/images.c daemon/runner/vulkan/images.h \
 	daemon/runner/vulkan/launch.c \
 	daemon/runner/vulkan/loop_guard.c daemon/runner/vulkan/loop_guard.h \
 	daemon/runner/vulkan/memory.c \

@@ -12,6 +12,7 @@ void modules_add(struct modules *modules, uint64_t id, struct span encoded)
 	encoded.data = arena_copy(&resident->arena, encoded.data, encoded.size);
 	if (!program_decode(encoded, &resident->arena, &resident->program))
 		abort();
+	resident->is_saved = ARENA_NEW(&resident->arena, bool, resident->program.n_variables);
 	HASH_ADD(hh, modules->table, id, sizeof(id), resident);
 }
 
@@ -31,8 +32,6 @@ static void unload(struct context *context, struct resident *resident)
 		context->backend->free(context, resident->initial);
 	if (resident->module)
 		context->backend->unload(context, resident->module);
-	resident->initial = NULL;
-	resident->module = NULL;
 }
 
 void modules_forget(struct modules *modules, uint64_t id)
@@ -52,38 +51,43 @@ struct slice resident_variable(const struct context *context, const struct resid
 	                      resident->program.variables[index].size};
 }
 
-static bool copy_variables(struct context *context, const struct resident *resident,
-                           enum direction direction, struct error *err)
+static bool copy_variable(struct context *context, const struct resident *resident, size_t index,
+                          enum direction direction, struct error *err)
 {
-	const struct program *program = &resident->program;
-	struct slice saved = {resident->initial, 0, 0};
+	struct slice live = resident_variable(context, resident, index);
+	struct slice saved = {resident->initial, 0, live.size};
 
-	for (size_t i = 0; i < program->n_variables; i++) {
-		struct slice live = resident_variable(context, resident, i);
-
-		saved.offset += saved.size;
-		saved.size = live.size;
-		if (program->variables[i].is_writable &&
-		    !slice_copy(context, direction, live, saved, err))
-			return false;
-	}
-	return true;
+	for (size_t i = 0; i < index; i++)
+		saved.offset += resident->program.variables[i].size;
+	return slice_copy(context, direction, live, saved, err);
 }
 
-static bool load(struct context *context, struct resident *resident, struct error *err)
+bool resident_save_variable(struct context *context, struct resident *resident, size_t index,
+                            struct error *err)
 {
-	const struct program *program = &resident->program;
 	uint64_t size = 0;
 
-	for (size_t i = 0; i < program->n_variables; i++)
-		size += program->variables[i].size;
-	resident->module = context->backend->load(context, program, err);
-	if (resident->module && size)
+	if (resident->is_saved[index])
+		return true;
+	for (size_t i = 0; !resident->initial && i < resident->program.n_variables; i++)
+		size += resident->program.variables[i].size;
+	if (!resident->initial)
 		resident->initial = context->backend->allocate(context, MEMORY_DEVICE, size, err);
-	if (resident->module && (!size || resident->initial))
-		return copy_variables(context, resident, FROM_DEVICE, err);
-	unload(context, resident);
-	return false;
+	resident->is_saved[index] =
+	        resident->initial && copy_variable(context, resident, index, FROM_DEVICE, err);
+	return resident->is_saved[index];
+}
+
+/* Until a kernel has run, the writable variables are as loaded, and can be saved. */
+static bool reset_variables(struct context *context, struct resident *resident, struct error *err)
+{
+	for (size_t i = 0; i < resident->program.n_variables; i++)
+		if (resident->is_saved[i]
+		            ? !copy_variable(context, resident, i, TO_DEVICE, err)
+		            : resident->program.variables[i].is_writable &&
+		                      !resident_save_variable(context, resident, i, err))
+			return false;
+	return true;
 }
 
 struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t ticket,
@@ -91,9 +95,11 @@ struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t 
 {
 	struct resident *resident = find(modules, id);
 
-	if (resident->prepared_for != ticket &&
-	    !(resident->module ? copy_variables(modules->context, resident, TO_DEVICE, err)
-	                       : load(modules->context, resident, err)))
+	if (!resident->module)
+		resident->module =
+		        modules->context->backend->load(modules->context, &resident->program, err);
+	if (!resident->module ||
+	    (resident->prepared_for != ticket && !reset_variables(modules->context, resident, err)))
 		return NULL;
 	resident->prepared_for = ticket;
 	return resident;

@@ -11,6 +11,7 @@ struct resident {
 	struct program program;
 	struct module *module;
 	struct memory *initial; /* what the variables held when it was loaded */
+	bool *is_saved;         /* for each variable; those that nothing changes are left out */
 	uint64_t prepared_for;  /* the ticket of the last job that used it */
 	UT_hash_handle hh;
 };
@@ -29,3 +30,6 @@ struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t 
 
 struct slice resident_variable(const struct context *context, const struct resident *resident,
                                size_t index);
+/* Call before the host writes a variable, so that it is reset for the next job too. */
+bool resident_save_variable(struct context *context, struct resident *resident, size_t index,
+                            struct error *err);

@@ -10,6 +10,7 @@ enum { RUNS_AT_ONCE = N_MARKS / 2 };
 struct snapshot {
 	struct slice live;
 	struct slice saved;
+	bool is_restored;
 };
 
 struct stopwatch {
@@ -18,6 +19,7 @@ struct stopwatch {
 	const struct plan_command *command;
 	struct bytes snapshots;
 	struct memory *flush;
+	struct memory *flag; /* for the kernel that compares */
 	uint64_t *times;
 	struct error *err;
 };
@@ -28,7 +30,7 @@ static struct snapshot *snapshots_of(const struct stopwatch *watch, size_t *coun
 	return (struct snapshot *)watch->snapshots.data;
 }
 
-static bool save(struct stopwatch *watch, struct slice live)
+static bool save(struct stopwatch *watch, struct slice live, bool is_restored)
 {
 	size_t count;
 	const struct snapshot *known = snapshots_of(watch, &count);
@@ -41,7 +43,8 @@ static bool save(struct stopwatch *watch, struct slice live)
 
 	struct snapshot snapshot = {
 	        live,
-	        {pool_take(&watch->executor->buffers.pool, live.size, watch->err), 0, live.size}};
+	        {pool_take(&watch->executor->buffers.pool, live.size, watch->err), 0, live.size},
+	        is_restored};
 	if (!snapshot.saved.memory)
 		return error_prefix(watch->err, "timing needs a copy of what the step writes: ");
 	bytes_append(&watch->snapshots, &snapshot, sizeof(snapshot));
@@ -53,8 +56,8 @@ static bool save_variables(struct stopwatch *watch, const struct resident *resid
 	const struct program *program = &resident->program;
 
 	for (size_t i = 0; i < program->n_variables; i++)
-		if (program->variables[i].is_writable &&
-		    !save(watch, resident_variable(watch->context, resident, i)))
+		if (resident->is_saved[i] &&
+		    !save(watch, resident_variable(watch->context, resident, i), true))
 			return false;
 	return true;
 }
@@ -66,8 +69,8 @@ static bool save_state(struct stopwatch *watch)
 	const struct plan_binding *bindings = executor->plan->bindings + command->first_binding;
 
 	for (size_t i = 0; i < command->n_bindings; i++)
-		if (bindings[i].buffer != NO_BUFFER && bindings[i].is_written &&
-		    !save(watch, executor->buffers.slices[bindings[i].buffer]))
+		if (bindings[i].buffer != NO_BUFFER &&
+		    !save(watch, executor->buffers.slices[bindings[i].buffer], false))
 			return false;
 	for (size_t i = 1; i <= command->length; i++)
 		if (command[i].kind == COMMAND_LAUNCH &&
@@ -83,7 +86,8 @@ static bool prepare_run(const struct stopwatch *watch)
 	const struct snapshot *snapshots = snapshots_of(watch, &count);
 
 	for (size_t i = 0; i < count; i++)
-		if (!context->backend->copy(context, snapshots[i].live, snapshots[i].saved,
+		if (snapshots[i].is_restored &&
+		    !context->backend->copy(context, snapshots[i].live, snapshots[i].saved,
 		                            watch->err))
 			return false;
 	return !watch->flush ||
@@ -113,6 +117,68 @@ static bool time_runs(const struct stopwatch *watch, uint64_t *times, unsigned c
 	return ok;
 }
 
+static bool differs(const struct stopwatch *watch, const struct snapshot *snapshot, bool *result)
+{
+	enum { N_BLOCKS = 4096, N_POINTERS = 3 };
+	struct executor *executor = watch->executor;
+	struct context *context = watch->context;
+	struct slice flag = {watch->flag, 0, sizeof(uint32_t)};
+	uint32_t kernel = watch->command->time.differs_kernel;
+	struct plan_binding bindings[N_POINTERS];
+	uint32_t found = 0;
+
+	for (uint32_t i = 0; i < N_POINTERS; i++)
+		bindings[i] = (struct plan_binding){i, .address = i * sizeof(uint64_t)};
+	struct launch launch = {
+	        .module = executor->kernels[kernel]->module,
+	        .shape = &(struct plan_launch){.grid = {MIN(howmany(snapshot->live.size,
+	                                                            4 * DIFFERS_THREADS),
+	                                                    N_BLOCKS),
+	                                                1, 1},
+	                                       .block = {DIFFERS_THREADS, 1, 1}},
+	        .values = (uint64_t[]){[N_POINTERS] = snapshot->live.size},
+	        .bindings = bindings,
+	        .n_bindings = N_POINTERS,
+	        .slices = (struct slice[]){flag, snapshot->live, snapshot->saved},
+	};
+	bool ok = context->backend->fill(context, flag, 0, watch->err) &&
+	          context->backend->launch(context, &launch, watch->err) &&
+	          transfer_stream(&executor->buffers.transfer, FROM_DEVICE, flag,
+	                          (struct host_place){(char *)&found, -1, 0}, watch->err);
+	*result = found;
+	return ok;
+}
+
+/* Buffers are restored only once they are seen to change. Declarations cannot tell, as const can
+ * be cast away, and restoring an input would leave the cache full of writes for the step to pay. */
+static bool find_changes(const struct stopwatch *watch, bool *found)
+{
+	size_t count;
+	struct snapshot *snapshots = snapshots_of(watch, &count);
+
+	*found = false;
+	for (size_t i = 0; i < count; i++) {
+		if (snapshots[i].is_restored)
+			continue;
+		if (!differs(watch, &snapshots[i], &snapshots[i].is_restored))
+			return false;
+		*found |= snapshots[i].is_restored;
+	}
+	return true;
+}
+
+static bool run_all(const struct stopwatch *watch)
+{
+	const struct timing *timing = &watch->command->time.timing;
+	bool ok = true;
+
+	for (uint32_t i = 0; ok && i < timing->warmup; i++)
+		ok = prepare_run(watch) && run_body(watch);
+	for (uint32_t done = 0; ok && done < timing->runs; done += RUNS_AT_ONCE)
+		ok = time_runs(watch, watch->times + done, MIN(RUNS_AT_ONCE, timing->runs - done));
+	return ok;
+}
+
 static bool measure(struct stopwatch *watch)
 {
 	const struct plan_timing *time = &watch->command->time;
@@ -123,12 +189,16 @@ static bool measure(struct stopwatch *watch)
 		if (!watch->flush)
 			return false;
 	}
-	bool ok = !time->restores || save_state(watch);
-	for (uint32_t i = 0; ok && i < time->timing.warmup; i++)
-		ok = prepare_run(watch) && run_body(watch);
-	for (uint32_t done = 0; ok && done < time->timing.runs; done += RUNS_AT_ONCE)
-		ok = time_runs(watch, watch->times + done,
-		               MIN(RUNS_AT_ONCE, time->timing.runs - done));
+	if (!time->restores)
+		return run_all(watch);
+
+	bool changed;
+	watch->flag = pool_take(&watch->executor->buffers.pool, sizeof(uint32_t), watch->err);
+	bool ok = watch->flag && save_state(watch) && run_body(watch) &&
+	          find_changes(watch, &changed);
+	do
+		ok = ok && run_all(watch) && find_changes(watch, &changed);
+	while (ok && changed);
 	return ok;
 }
 
@@ -169,6 +239,7 @@ bool timing_run(struct executor *executor, const struct plan_command *command, s
 	for (size_t i = 0; i < count; i++)
 		pool_give(pool, snapshots[i].saved.memory);
 	pool_give(pool, watch.flush);
+	pool_give(pool, watch.flag);
 	bytes_free(&watch.snapshots);
 	free(watch.times);
 	return ok;

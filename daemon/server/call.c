@@ -46,7 +46,7 @@ static void end_reply(struct call *call, const char *ending)
 	turn_end(&connection->resources, &call->turn, &call->server->tasks);
 	close_off_loop(&call->server->loop, call->passed.fd);
 	connection->call_bytes -= call->held_bytes;
-	connection_end_call(connection);
+	connection_end_call(connection, call);
 	bytes_free(&call->reply);
 	arena_free(&call->arena);
 	free(call);
@@ -298,7 +298,7 @@ void call_start(struct connection *connection, char *line, size_t length, uint64
 	call->params = request;
 	request->line = line;
 	request->length = length;
-	connection_begin_call(connection);
+	connection_begin_call(connection, call);
 	call_hold_bytes(call, length);
 	connection->is_parsing = true;
 	request->is_heavy = length > HEAVY_REQUEST_BYTES;

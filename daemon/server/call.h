@@ -21,7 +21,9 @@ struct call {
 	uv_work_t work;
 	void (*off_loop)(struct call *call);
 	void (*on_loop)(struct call *call);
-	struct call *prev, *next;
+	void (*abandon)(struct call *call); /* if set, ends the call when its client has gone */
+	struct call *prev, *next;           /* among its connection's */
+	struct call *next_deferred;
 };
 
 /* The line must stay in place while the connection `is_parsing`. */

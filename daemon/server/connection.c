@@ -54,6 +54,8 @@ static void on_closed(uv_handle_t *poll)
 void connection_close(struct connection *connection)
 {
 	struct server *server = connection->server;
+	struct call *call;
+	struct call *next;
 
 	if (connection->fd < 0)
 		return;
@@ -64,6 +66,9 @@ void connection_close(struct connection *connection)
 	DL_DELETE(server->connections, connection);
 	if (connection->n_calls)
 		jobs_cancel_all(server, connection, "its client has gone");
+	DL_FOREACH_SAFE (connection->calls, call, next)
+		if (call->abandon)
+			call->abandon(call);
 	server_note_progress(server);
 }
 
@@ -298,8 +303,9 @@ bool connection_open(struct server *server, int fd)
 	return true;
 }
 
-void connection_begin_call(struct connection *connection)
+void connection_begin_call(struct connection *connection, struct call *call)
 {
+	DL_APPEND(connection->calls, call);
 	connection->holders++;
 	connection->n_calls++;
 }
@@ -318,8 +324,9 @@ void connection_reply(struct connection *connection, struct bytes *reply)
 	connection_resume(connection);
 }
 
-void connection_end_call(struct connection *connection)
+void connection_end_call(struct connection *connection, struct call *call)
 {
+	DL_DELETE(connection->calls, call);
 	connection->n_calls--;
 	connection_resume(connection);
 	connection_release(connection);

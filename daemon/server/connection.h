@@ -12,6 +12,8 @@ struct arrival {
 	uint64_t end;
 };
 
+struct call;
+
 struct connection {
 	struct server *server;
 	int fd; /* -1 once closed */
@@ -36,6 +38,7 @@ struct connection {
 	bool is_quieted;     /* replies are held back for a moment */
 
 	size_t holders; /* its calls, and the socket */
+	struct call *calls;
 	size_t n_calls;
 	uint64_t call_bytes; /* what its calls take up, or will with their replies */
 	struct connection *prev, *next;
@@ -48,8 +51,8 @@ void connection_close(struct connection *connection);
 /* Whether everything that was asked has been answered, and sent. */
 bool connection_is_quiet(const struct connection *connection);
 
-void connection_begin_call(struct connection *connection);
-void connection_end_call(struct connection *connection);
+void connection_begin_call(struct connection *connection, struct call *call);
+void connection_end_call(struct connection *connection, struct call *call);
 /* The descriptors that go with the line just taken. */
 struct passed connection_take_passed(struct connection *connection, bool wants_one);
 /* Empties `reply`. */

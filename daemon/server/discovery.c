@@ -78,7 +78,7 @@ void discovery_on_listed(struct runner *runner, const struct device_info *device
 	while (discovery->is_complete && discovery->waiting) {
 		struct call *call = discovery->waiting;
 
-		DL_DELETE(discovery->waiting, call);
+		discovery->waiting = call->next_deferred;
 		method_run(call);
 	}
 }
@@ -101,7 +101,7 @@ bool discovery_covers(struct discovery *discovery, enum api api)
 
 void discovery_defer(struct discovery *discovery, struct call *call)
 {
-	DL_APPEND(discovery->waiting, call);
+	LL_APPEND2(discovery->waiting, call, next_deferred);
 }
 
 void discovery_retry(struct discovery *discovery)
@@ -125,7 +125,7 @@ void discovery_close(struct discovery *discovery)
 	while (discovery->waiting) {
 		struct call *call = discovery->waiting;
 
-		DL_DELETE(discovery->waiting, call);
+		discovery->waiting = call->next_deferred;
 		call_fail(call, &err);
 	}
 }

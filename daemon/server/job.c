@@ -59,8 +59,7 @@ static bool has_one_culprit(const struct step_list *list)
 	       (list->steps->kind != STEP_LOOP || has_one_culprit(&list->steps->loop.body));
 }
 
-static void fail_with(struct job *job, const struct error *err, const char *log,
-                      struct span printed)
+static void fail_with(struct job *job, const struct error *err, const char *log)
 {
 	struct error located = *err;
 
@@ -68,14 +67,14 @@ static void fail_with(struct job *job, const struct error *err, const char *log,
 		job_locate_step(&job->spec, job->spec.n_steps - 1, "", &located);
 	job_data_spoil(job);
 	job_end(job, err);
-	reply_print_failure(job, &located, log, printed);
+	reply_print_failure(job, &located, log);
 	release_programs(job);
 	call_end_error(job->call);
 }
 
 void job_fail(struct job *job, const struct error *err)
 {
-	fail_with(job, err, "", (struct span){0});
+	fail_with(job, err, "");
 }
 
 static void fail_cancelled(struct job *job, const char *reason)
@@ -110,7 +109,8 @@ void job_finish(struct job *job, struct runner *runner, const struct outcome *ou
 			error_format_path(&err, "buffers.%s",
 			                  job->spec.buffers[outcome->buffer].name);
 		job_locate_step(&job->spec, outcome->step, "", &err);
-		fail_with(job, &err, "", outcome->printed);
+		job->outcome = outcome;
+		fail_with(job, &err, "");
 		return;
 	}
 	job_data_commit(job, runner);
@@ -147,8 +147,7 @@ static void bind_plan(struct call *call)
 		        job->programs[job->kernels[i].program].hold.program;
 		uint64_t entry = job->kernels[i].entry;
 
-		kernels[i] = (struct compiled_kernel){{program->id, entry},
-		                                      &program->program.entries[entry]};
+		kernels[i] = (struct compiled_kernel){{program->id, entry}, &program->program};
 	}
 	if (!bind_job(&job->spec, kernels, device_view(job), &job->plan, &err))
 		job->failure = arena_copy(&call->arena, &err, sizeof(err));
@@ -184,7 +183,7 @@ static void on_program_settled(struct program_hold *hold, const struct error *er
 		struct error located = *err;
 
 		error_format_path(&located, "kernels.%s", program->request.kernel.name);
-		fail_with(job, &located, log, (struct span){0});
+		fail_with(job, &located, log);
 	} else if (!--job->n_compiling) {
 		job->compiled_at = monotonic_ns();
 		job_bind(job);

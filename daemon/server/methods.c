@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "daemon/server/inspect.h"
 #include "daemon/server/job.h"
 #include "daemon/server/kept.h"
 #include "daemon/server/regions.h"
@@ -109,10 +110,11 @@ static void run_status(struct call *call)
 }
 
 static const struct method methods[] = {
-        {"submit", job_read, job_start},      {"attach", attach_parse, attach_run},
-        {"detach", detach_parse, detach_run}, {"release", release_parse, release_run},
-        {"cancel", parse_cancel, run_cancel}, {"devices", parse_nothing, run_devices},
-        {"jobs", parse_nothing, run_jobs},    {"status", parse_nothing, run_status},
+        {"submit", job_read, job_start},         {"inspect", inspect_parse, inspect_run},
+        {"attach", attach_parse, attach_run},    {"detach", detach_parse, detach_run},
+        {"release", release_parse, release_run}, {"cancel", parse_cancel, run_cancel},
+        {"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, run_jobs},
+        {"status", parse_nothing, run_status},
 };
 
 const struct method *method_find(const char *name, struct error *err)

@@ -1,6 +1,7 @@
 #include "daemon/server/reply.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/server/job_data.h"
@@ -178,18 +179,94 @@ void reply_print_result(const struct job *job)
 	bytes_append_string(out, "}}");
 }
 
-void reply_print_failure(const struct job *job, const struct error *err, const char *log,
-                         struct span printed)
+/* The comparison that failed, or NULL. */
+static const struct op_spec *failed_comparison(const struct job *job, const struct error *err)
 {
-	struct bytes *out = &job->call->reply;
+	const struct step_spec *step = job->outcome && err->kind == ERR_MISMATCH
+	                                       ? job_find_step(&job->spec, job->outcome->step)
+	                                       : NULL;
 
-	call_begin_error(job->call, err);
+	return step && step->kind == STEP_OP && step->op.op == OP_COMPARE ? &step->op : NULL;
+}
+
+static void print_coordinates(struct bytes *out, struct shape shape, uint64_t index)
+{
+	bytes_append_string(out, "[");
+	for (size_t i = 0; i < shape.rank; i++)
+		print_number(out, i ? ", " : "",
+		             index / MAX(shape_product(shape, i + 1, shape.rank), 1) %
+		                     MAX(shape.sides[i], 1));
+	bytes_append_string(out, "]");
+}
+
+static void explain_mismatch(const struct job *job, const struct op_spec *op, struct error *err)
+{
+	const struct verdict *verdict = &job->outcome->verdict;
+	const struct buffer_spec *actual = &job->spec.buffers[op->args[0]];
+	struct bytes text = {0};
+
+	bytes_printf(&text,
+	             "%" PRIu64 " of %" PRIu64
+	             " elements of \"%s\" differ from \"%s\"; the first, at index %" PRIu64 " ",
+	             verdict->count, actual->size / dtype_size(actual->dtype), actual->name,
+	             job->spec.buffers[op->args[1]].name, verdict->first);
+	print_coordinates(&text, actual->shape, verdict->first);
+	bytes_append_string(&text, ", is ");
+	number_print(&text, actual->dtype, &verdict->actual);
+	bytes_append_string(&text, " and should be ");
+	number_print(&text, actual->dtype, &verdict->expected);
+	snprintf(err->message, sizeof(err->message),
+	         "%s; the largest error is %g (rtol %g, atol %g)", text.data, verdict->max_error,
+	         op->rtol, verdict->atol);
+	bytes_free(&text);
+}
+
+static void print_mismatch(struct bytes *out, const struct verdict *verdict, enum dtype dtype)
+{
+	print_number(out, ",\"count\":", verdict->count);
+	print_number(out, ",\"index\":", verdict->first);
+	bytes_append_string(out, ",\"actual\":");
+	number_print(out, dtype, &verdict->actual);
+	bytes_append_string(out, ",\"expected\":");
+	number_print(out, dtype, &verdict->expected);
+	bytes_append_string(out, ",\"max_error\":");
+	number_print(out, DTYPE_FLOAT64, &verdict->max_error);
+}
+
+static void print_finished_steps(struct bytes *out, const struct job *job)
+{
+	struct step_list finished = {job->spec.steps.steps, 0};
+
+	while (finished.count + 1 < job->spec.steps.count &&
+	       finished.steps[finished.count + 1].number <= job->outcome->step)
+		finished.count++;
+	bytes_append_string(out, ",");
+	print_steps(out, job, &finished);
+}
+
+void reply_print_failure(const struct job *job, const struct error *err, const char *log)
+{
+	const struct op_spec *comparison = failed_comparison(job, err);
+	const struct outcome *outcome = job->outcome;
+	struct bytes *out = &job->call->reply;
+	struct error explained = *err;
+
+	if (comparison)
+		explain_mismatch(job, comparison, &explained);
+	call_begin_error(job->call, &explained);
 	print_number(out, ",\"job\":", job->id);
 	if (job->device)
 		print_device(out, job);
 	job_data_print_lost(job, out);
 	if (*log)
 		print_string(out, ",\"log\":", log);
-	if (printed.size)
-		print_printed(out, printed);
+	if (!outcome)
+		return;
+	if (comparison)
+		print_mismatch(out, &outcome->verdict,
+		               job->spec.buffers[comparison->args[0]].dtype);
+	if (outcome->step < job->spec.n_steps)
+		print_finished_steps(out, job);
+	if (outcome->printed.size)
+		print_printed(out, outcome->printed);
 }

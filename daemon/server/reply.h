@@ -5,5 +5,4 @@
 
 /* Reads only the job, so it may run on any thread. */
 void reply_print_result(const struct job *job);
-void reply_print_failure(const struct job *job, const struct error *err, const char *log,
-                         struct span printed);
+void reply_print_failure(const struct job *job, const struct error *err, const char *log);

@@ -144,7 +144,7 @@ bool station_on_outcome(struct runner *runner, const struct outcome *outcome)
 		return false;
 	if (outcome->fatal && outcome->succeeded && (job->keeps || job->home))
 		return false;
-	if (outcome->fatal)
+	if (outcome->fatal || runner->is_isolated)
 		evict_holder(station);
 	else
 		leave_window(station, job);
@@ -223,8 +223,9 @@ void station_on_opened(struct runner *runner, const struct error *err)
 
 static struct runner_wish wish_of(const struct job *job)
 {
-	return (struct runner_wish){job->device, job->api, job->entry.uid,
-	                            job->call->connection->id, job->keeps};
+	return (struct runner_wish){job->device,       job->api,
+	                            job->entry.uid,    job->call->connection->id,
+	                            job->spec.isolate, job->keeps};
 }
 
 static struct runner *runner_for(struct station *station, const struct job *job, struct error *err)

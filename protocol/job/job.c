@@ -81,9 +81,23 @@ static bool parse_kernels(struct parser *parser, const cJSON *json)
 bool job_parse(const cJSON *json, const struct limits *limits, struct arena *arena,
                struct job_spec *job, struct error *err)
 {
-	enum { KERNELS, BUFFERS, STEPS, DEVICE, API, TIMEOUT, LABEL, SCHEMA, N_KEYS };
-	static const char *const keys[N_KEYS] = {"kernels", "buffers", "steps", "device",
-	                                         "api",     "timeout", "label", "$schema"};
+	enum {
+		KERNELS,
+		BUFFERS,
+		STEPS,
+		DEVICE,
+		API,
+		TIMEOUT,
+		LABEL,
+		GUARD,
+		ISOLATE,
+		PARAMS,
+		SCHEMA,
+		N_KEYS
+	};
+	static const char *const keys[N_KEYS] = {"kernels", "buffers", "steps",  "device",
+	                                         "api",     "timeout", "label",  "guard",
+	                                         "isolate", "params",  "$schema"};
 	struct parser parser = {.in = {json, arena, err}, .limits = limits, .job = job};
 	const struct reader *in = &parser.in;
 	const cJSON *fields[N_KEYS];
@@ -93,6 +107,9 @@ bool job_parse(const cJSON *json, const struct limits *limits, struct arena *are
 		return error_set(err, ERR_INVALID,
 		                 "a job is an object with `kernels`, `buffers` and `steps`");
 	return read_fields(in, json, keys, N_KEYS, fields) &&
+	       refuse_client_key(in, fields[PARAMS], "send each combination as a job") &&
+	       read_bool(in, fields[GUARD], &job->guard) &&
+	       read_bool(in, fields[ISOLATE], &job->isolate) &&
 	       read_string(in, fields[DEVICE], &job->device) &&
 	       read_choice(in, fields[API], api_names, API_COUNT, &job->api) &&
 	       parse_timeout(&parser, fields[TIMEOUT]) && parse_label(&parser, fields[LABEL]) &&
@@ -102,17 +119,23 @@ bool job_parse(const cJSON *json, const struct limits *limits, struct arena *are
 	        reader_fail(in, json, "the job does nothing: give it `buffers` and `steps`"));
 }
 
-static void append_step_path(const struct step_list *list, size_t number, struct bytes *path)
+/* Also appends the way there, if there is a `path`. */
+static const struct step_spec *find_step(const struct step_list *list, size_t number,
+                                         struct bytes *path)
 {
 	size_t i = 0;
 
 	while (i + 1 < list->count && list->steps[i + 1].number <= number)
 		i++;
-	bytes_printf(path, "steps[%zu]", i);
-	if (list->steps[i].number != number) {
-		bytes_append_string(path, ".");
-		append_step_path(&list->steps[i].loop.body, number, path);
-	}
+	if (path)
+		bytes_printf(path, "%ssteps[%zu]", path->size ? "." : "", i);
+	return list->steps[i].number == number ? &list->steps[i]
+	                                       : find_step(&list->steps[i].loop.body, number, path);
+}
+
+const struct step_spec *job_find_step(const struct job_spec *job, size_t number)
+{
+	return number < job->n_steps ? find_step(&job->steps, number, NULL) : NULL;
 }
 
 void job_locate_step(const struct job_spec *job, size_t number, const char *suffix,
@@ -122,7 +145,7 @@ void job_locate_step(const struct job_spec *job, size_t number, const char *suff
 
 	if (number >= job->n_steps)
 		return;
-	append_step_path(&job->steps, number, &path);
+	find_step(&job->steps, number, &path);
 	error_format_path(err, "%s%s", path.data, suffix);
 	bytes_free(&path);
 }

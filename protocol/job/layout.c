@@ -97,6 +97,8 @@ static bool settle_op(struct job_spec *job, struct step_spec *step, struct arena
 		job_locate_step(job, step->number, "", err);
 		return false;
 	}
+	if (step->op.op == OP_COMPARE)
+		return true;
 	if (overlaps)
 		error_format(err, ERR_INVALID, "an op cannot write its result over an argument");
 	else if (buffer_adopt_layout(out, result.dtype, result.shape, err))
@@ -142,6 +144,12 @@ bool job_settle(struct job_spec *job, struct arena *arena, struct error *err)
 
 		if (!settle_buffer(buffer, err))
 			return false;
+		if (job->isolate && (buffer->keep.name || buffer->source == SOURCE_KEPT)) {
+			error_format(err, ERR_INVALID,
+			             "an isolated job shares no device memory, so it has no `keep` "
+			             "or `from`");
+			return error_locate(err, "buffers.%s", buffer->name);
+		}
 		for (size_t j = 0; j < i && (buffer->keep.name || buffer->to.name); j++)
 			if (!check_destinations(&job->buffers[j], buffer, err))
 				return false;

@@ -1,14 +1,15 @@
 #include "protocol/job/parser.h"
 
-enum { OP, ARGS, TIME, OUT, AXIS, KEEPDIMS, TF32, COLOR, N_KEYS };
-static const char *const keys[N_KEYS] = {"op",   "args",     "time", "out",
-                                         "axis", "keepdims", "tf32", "color"};
+enum { OP, ARGS, TIME, OUT, AXIS, KEEPDIMS, TF32, COLOR, RTOL, ATOL, N_KEYS };
+static const char *const keys[N_KEYS] = {"op",       "args", "time",  "out",  "axis",
+                                         "keepdims", "tf32", "color", "rtol", "atol"};
 
 enum { COMMON_KEYS = BIT(OP) | BIT(ARGS) | BIT(TIME) };
 static const unsigned family_keys[] = {
         [FAMILY_REDUCTION] = BIT(OUT) | BIT(AXIS) | BIT(KEEPDIMS),
         [FAMILY_MATMUL] = BIT(OUT) | BIT(TF32),
         [FAMILY_MIPMAP] = BIT(OUT) | BIT(COLOR),
+        [FAMILY_COMPARE] = BIT(RTOL) | BIT(ATOL),
 };
 
 static bool parse_buffers_of(const struct parser *parser, const cJSON *json,
@@ -25,6 +26,8 @@ static bool parse_buffers_of(const struct parser *parser, const cJSON *json,
 		if (!read_reference(in, cJSON_GetArrayItem(fields[ARGS], (int)i), &parser->buffers,
 		                    &op->args[i]))
 			return false;
+	if (op->op == OP_COMPARE)
+		return true;
 	if (!fields[OUT])
 		return reader_fail(in, json, "%s needs `out`, the buffer for its result",
 		                   op_names[op->op]);
@@ -45,6 +48,14 @@ static bool parse_axis(const struct reader *in, const cJSON *json, struct op_spe
 	return true;
 }
 
+static bool parse_tolerance(const struct reader *in, const cJSON *json, double *tolerance)
+{
+	*tolerance = -1;
+	return read_real(in, json, tolerance) &&
+	       (!json || *tolerance >= 0 ||
+	        reader_fail(in, json, "a tolerance cannot be negative"));
+}
+
 bool parse_op(const struct parser *parser, const cJSON *json, struct op_spec *op)
 {
 	static const char *const colors[] = {[COLOR_SRGB] = "srgb", [COLOR_RAW] = "raw"};
@@ -62,5 +73,7 @@ bool parse_op(const struct parser *parser, const cJSON *json, struct op_spec *op
 	return parse_buffers_of(parser, json, fields, op) && parse_axis(in, fields[AXIS], op) &&
 	       read_bool(in, fields[KEEPDIMS], &op->keepdims) &&
 	       read_bool(in, fields[TF32], &op->tf32) &&
+	       parse_tolerance(in, fields[RTOL], &op->rtol) &&
+	       parse_tolerance(in, fields[ATOL], &op->atol) &&
 	       read_choice(in, fields[COLOR], colors, ARRAY_LENGTH(colors), &op->color);
 }

@@ -1,6 +1,6 @@
 #include "protocol/job/parser.h"
 
-enum { DEFAULT_RUNS = 50, DEFAULT_WARMUP = 5, MAX_RUNS = 1000000 };
+enum { DEFAULT_RUNS = 50, DEFAULT_WARMUP = 5, MAX_RUNS = 1000000, MAX_COPIES = 256 };
 
 static bool parse_dimensions(const struct reader *in, const cJSON *json, uint64_t lowest,
                              uint64_t dimensions[3])
@@ -25,11 +25,53 @@ static bool parse_dimensions(const struct reader *in, const cJSON *json, uint64_
 	return true;
 }
 
+static bool parse_copies(const struct parser *parser, const cJSON *json, int way,
+                         struct launch_spec *launch)
+{
+	const struct reader *in = &parser->in;
+	const cJSON *member;
+
+	if (!json)
+		return true;
+	if (!cJSON_IsObject(json))
+		return reader_fail(in, json, "expected {\"variable\": \"buffer\"}");
+	launch->copies[way] = ARENA_NEW(in->arena, struct variable_copy, cJSON_GetArraySize(json));
+	cJSON_ArrayForEach (member, json) {
+		struct variable_copy *copy = &launch->copies[way][launch->n_copies[way]++];
+
+		if (json_get(json, member->string) != member)
+			return reader_fail(in, member, "the key \"%.64s\" is repeated; keep one",
+			                   member->string);
+		if (launch->n_copies[way] > MAX_COPIES)
+			return reader_fail_as(in, json, ERR_LIMIT, "more than %d variables",
+			                      MAX_COPIES);
+		copy->variable = arena_string(in->arena, member->string);
+		if (!read_reference(in, member, &parser->buffers, &copy->buffer))
+			return false;
+	}
+	return true;
+}
+
 static bool parse_launch(const struct parser *parser, const cJSON *json, struct launch_spec *launch)
 {
-	enum { KERNEL, ARGS, GRID, SIZE, BLOCK, TILE, SHARED_BYTES, TIME, N_KEYS };
-	static const char *const keys[N_KEYS] = {"kernel", "args", "grid",         "size",
-	                                         "block",  "tile", "shared_bytes", "time"};
+	enum {
+		KERNEL,
+		ARGS,
+		GRID,
+		SIZE,
+		BLOCK,
+		TILE,
+		SHARED_BYTES,
+		COOPERATIVE,
+		CLUSTER,
+		SET,
+		GET,
+		TIME,
+		N_KEYS
+	};
+	static const char *const keys[N_KEYS] = {"kernel",  "args", "grid",         "size",
+	                                         "block",   "tile", "shared_bytes", "cooperative",
+	                                         "cluster", "set",  "get",          "time"};
 	const struct reader *in = &parser->in;
 	const cJSON *fields[N_KEYS];
 	const cJSON *extent;
@@ -50,11 +92,20 @@ static bool parse_launch(const struct parser *parser, const cJSON *json, struct 
 	if (!fields[BLOCK] && parser->job->api == API_CUDA)
 		return reader_fail(in, json, "a CUDA launch needs `block`, such as [256]");
 
+	for (size_t key = COOPERATIVE; key <= GET; key++)
+		if (fields[key] && !cJSON_IsFalse(fields[key]) && parser->job->api != API_CUDA)
+			return reader_fail_as(in, fields[key], ERR_UNSUPPORTED,
+			                      "only CUDA has `%s`", keys[key]);
+
 	/* An empty problem is fine, but a grid of no blocks is a mistake. */
 	launch->extent_is_size = fields[SIZE];
 	return parse_dimensions(in, extent, !launch->extent_is_size, launch->extent) &&
 	       parse_dimensions(in, fields[BLOCK], 1, launch->block) &&
 	       parse_dimensions(in, fields[TILE], 1, launch->tile) &&
+	       parse_dimensions(in, fields[CLUSTER], 1, launch->cluster) &&
+	       read_bool(in, fields[COOPERATIVE], &launch->cooperative) &&
+	       parse_copies(parser, fields[SET], COPY_SET, launch) &&
+	       parse_copies(parser, fields[GET], COPY_GET, launch) &&
 	       read_integer(in, fields[SHARED_BYTES], 0, INT64_MAX, &launch->shared_bytes) &&
 	       parse_arguments(parser, fields[ARGS], &launch->args, &launch->n_args);
 }
@@ -107,6 +158,7 @@ static bool parse_step(struct parser *parser, const cJSON *json, struct step_spe
 		step->kind = STEP_OP;
 		return parse_op(parser, json, &step->op);
 	}
+	parser->job->times_kernels |= step->timing.runs > 0;
 	if (json_get(json, "kernel") || (!json_get(json, "repeat") && !json_get(json, "steps"))) {
 		step->kind = STEP_LAUNCH;
 		return parse_launch(parser, json, &step->launch);

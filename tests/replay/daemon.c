@@ -2,7 +2,6 @@
 
 #include <err.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,12 +54,6 @@ cJSON *daemon_call(struct test_daemon *daemon, const char *method, const cJSON *
 	return reply;
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *file, UNUSED int type,
-                        UNUSED struct FTW *walk)
-{
-	return remove(path);
-}
-
 bool daemon_stop(struct test_daemon *daemon)
 {
 	char *path = string_format("%s/log", daemon->folder);
@@ -75,7 +68,7 @@ bool daemon_stop(struct test_daemon *daemon)
 	if (!ok)
 		printf("FAILED: the daemon's log, with the wait status %d:\n%s", status,
 		       bytes_string(&log));
-	nftw(daemon->folder, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+	file_remove_tree(daemon->folder);
 	bytes_free(&log);
 	free(path);
 	return ok;

@@ -84,7 +84,7 @@ static cJSON *submit(struct replay *replay, const char *folder, const cJSON *tes
 	else if (target->uuid)
 		reply = daemon_call(&replay->daemon, "submit", job.json);
 	else
-		reply = check_offline(job.json);
+		reply = check_offline(job.json, replay->daemon.folder);
 	job_file_free(&job);
 	return reply;
 }

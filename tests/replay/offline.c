@@ -33,8 +33,8 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 		struct compilation *compilation = &compilations[i];
 		struct kernel_spec *kernel = &job->kernels[i];
 
-		compilation->request =
-		        (struct compile_request){h100.target, *kernel, &kernel->entry, 1};
+		compilation->request = (struct compile_request){h100.target, *kernel,
+		                                                &kernel->entry, .n_entries = 1};
 		if (!compilation_run(compilation)) {
 			error_format_path(&compilation->err, "kernels.%s", kernel->name);
 			cJSON *reply = reply_from_error(&compilation->err);
@@ -42,14 +42,14 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 			                        compilation->program.log);
 			return reply;
 		}
-		kernels[i].signature = compilation->program.entries;
+		kernels[i].program = &compilation->program;
 	}
 	bool ok = bind_job(job, kernels, &h100, &plan, &err);
 	bytes_free(&plan);
 	return ok ? NULL : reply_from_error(&err);
 }
 
-cJSON *check_offline(const cJSON *json)
+cJSON *check_offline(const cJSON *json, const char *scratch)
 {
 	struct arena arena = {0};
 	struct job_spec job;
@@ -62,6 +62,8 @@ cJSON *check_offline(const cJSON *json)
 		struct compilation *compilations =
 		        ARENA_NEW(&arena, struct compilation, job.n_kernels);
 
+		for (size_t i = 0; i < job.n_kernels; i++)
+			compilations[i].folder = scratch;
 		reply = compile_and_bind(&job, compilations, &arena);
 		for (size_t i = 0; i < job.n_kernels; i++)
 			compilation_free(&compilations[i]);

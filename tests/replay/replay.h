@@ -15,4 +15,4 @@ struct target {
 bool reply_matches(const cJSON *expected, const cJSON *actual, struct bytes *difference);
 
 /* Takes a job as far as it goes without a device. Returns an error reply, or NULL. */
-cJSON *check_offline(const cJSON *json);
+cJSON *check_offline(const cJSON *json, const char *scratch);

@@ -10,8 +10,8 @@ const char *build_prelude(struct compilation *compilation)
 
 	bytes_append_string(&text, probe_header);
 	for (size_t i = 0; i < kernel->n_defines; i++)
-		bytes_printf(&text, "#define %s %s\n\n", kernel->defines[i].name,
-		             kernel->defines[i].value);
+		bytes_printf(&text, "#undef %s\n#define %s %s\n\n", kernel->defines[i].name,
+		             kernel->defines[i].name, kernel->defines[i].value);
 	const char *prelude = arena_string(&compilation->arena, text.data);
 	bytes_free(&text);
 	return prelude;

@@ -6,10 +6,12 @@
 /* With no `addresses`, it only finds out which kernels there are. */
 struct cuda_build {
 	const char **addresses; /* for each entry, an expression such as "&gemm<128, 8>" */
+	size_t n_addresses;
 	const char *ptx;
-	struct span cubin;
+	struct span cubin;    /* empty if the PTX is yet to be assembled */
 	const char **symbols; /* for each entry, its mangled name */
 	const char **probes;  /* and its probe's */
+	bool needs_nvcc;      /* NVRTC failed on something that nvcc may take */
 	bool blames_entries;  /* it failed, but the code itself may be fine */
 };
 
@@ -20,5 +22,6 @@ const char *build_architecture(struct compilation *compilation);
 /* The header that comes before the user's code. */
 const char *build_prelude(struct compilation *compilation);
 
-/* Replaces the compilation's log. */
+/* Both replace the compilation's log. */
+bool nvcc_build(struct compilation *compilation, struct cuda_build *build);
 bool nvrtc_build(struct compilation *compilation, struct cuda_build *build);

@@ -1,5 +1,6 @@
 #include "daemon/compiler/cuda/cubin.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/compiler/cuda/probe.h"
@@ -121,6 +122,80 @@ uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel)
 	return size;
 }
 
+enum {
+	FORMAT_SIZED = 4,
+	PARAMETER_INFO = 0x17,
+	REGISTER_COUNT = 0x2f,
+	LARGE_PARAMETER_INFO = 0x45
+};
+
+/* A record of a .nv.info section. */
+struct attribute {
+	uint8_t format, kind;
+	uint16_t size;
+	uint32_t words[3];
+};
+
+static bool next_attribute(struct span *rest, struct attribute *attribute)
+{
+	const size_t head = offsetof(struct attribute, words);
+
+	*attribute = (struct attribute){0};
+	if (rest->size < head)
+		return false;
+	memcpy(attribute, rest->data, head);
+
+	size_t size = head + (attribute->format == FORMAT_SIZED ? attribute->size : 0);
+	if (size > rest->size)
+		return false;
+	memcpy(attribute, rest->data, MIN(size, sizeof(*attribute)));
+	*rest = (struct span){(const char *)rest->data + size, rest->size - size};
+	return true;
+}
+
+void cubin_read_parameters(const struct cubin *cubin, struct arena *arena,
+                           struct signature *signature)
+{
+	struct span rest = section_data(cubin, find_section(cubin, ".nv.info.", signature->symbol));
+	size_t room = rest.size / sizeof(struct attribute);
+	struct parameter *parameters = ARENA_NEW(arena, struct parameter, room);
+	struct type *types = ARENA_NEW(arena, struct type, room);
+	struct attribute info;
+
+	while (next_attribute(&rest, &info)) {
+		uint32_t index = info.words[1] & 0xffff;
+		uint32_t size =
+		        info.kind == PARAMETER_INFO ? info.words[2] >> 18 : info.words[2] & 0xffff;
+
+		if ((info.kind != PARAMETER_INFO && info.kind != LARGE_PARAMETER_INFO) ||
+		    index >= room)
+			continue;
+		parameters[index] =
+		        (struct parameter){PARAMETER_VALUE, index, .offset = info.words[1] >> 16};
+		snprintf(parameters[index].type_name, sizeof(parameters->type_name), "%u bytes",
+		         size);
+		types[index] = (struct type){TYPE_OPAQUE, .size = size, .align = 1};
+		signature->n_parameters = MAX(signature->n_parameters, index + 1);
+		signature->value_bytes =
+		        MAX(signature->value_bytes, parameters[index].offset + size);
+	}
+	signature->parameters = parameters;
+	signature->types = types;
+	signature->n_types = signature->n_parameters;
+}
+
+uint32_t cubin_registers(const struct cubin *cubin, const char *kernel)
+{
+	struct span rest = section_data(cubin, find_section(cubin, ".nv.info", ""));
+	struct attribute info;
+
+	while (next_attribute(&rest, &info))
+		if (info.kind == REGISTER_COUNT && info.words[0] < cubin->n_symbols &&
+		    !strcmp(symbol_name(cubin, &cubin->symbols[info.words[0]]), kernel))
+			return info.words[1];
+	return 0;
+}
+
 static bool is_variable(const struct cubin *cubin, const Elf64_Sym *symbol)
 {
 	/* String literals and the maths library's tables, which nothing writes. */
@@ -160,8 +235,9 @@ void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *ar
 		else if (!strcmp(name, "malloc"))
 			program->flags |= PROGRAM_USES_HEAP;
 		else if (is_variable(cubin, symbol))
-			variables[program->n_variables++] = (struct variable){
-			        name, symbol->st_size, is_writable(cubin, symbol, ptx)};
+			variables[program->n_variables++] =
+			        (struct variable){demangle(arena, name), name, symbol->st_size,
+			                          is_writable(cubin, symbol, ptx)};
 	}
 }
 

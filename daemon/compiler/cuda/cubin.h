@@ -22,6 +22,10 @@ bool cubin_open(struct span image, struct cubin *cubin, struct error *err);
 /* The symbols of the kernels, without gpud's probes. */
 const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count);
 uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel);
+/* Parameters of which only the sizes are known. */
+void cubin_read_parameters(const struct cubin *cubin, struct arena *arena,
+                           struct signature *signature);
+uint32_t cubin_registers(const struct cubin *cubin, const char *kernel);
 /* Sets the program's binary, flags and variables. `ptx`, which the cubin came from, may be NULL. */
 void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena,
                     struct program *program);

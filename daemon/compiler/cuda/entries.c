@@ -39,6 +39,11 @@ const char *entry_address(struct arena *arena, const char *entry)
 	return arena_format(arena, "static_cast<void (*)%s>(&%.*s)", entry + length, length, entry);
 }
 
+const char *entry_name(struct arena *arena, const char *kernel)
+{
+	return tidy(arena, arena_copy(arena, kernel, name_length(kernel)), ANONYMOUS);
+}
+
 enum match { MATCH_NONE, MATCH_IN_NAMESPACE, MATCH_EXACT };
 
 static enum match match(struct arena *arena, const char *entry, const char *symbol)

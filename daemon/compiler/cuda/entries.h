@@ -6,6 +6,9 @@
 /* A C++ expression for the address of "ns::k", "k<8>" or one overload, "k(float *, int)". */
 const char *entry_address(struct arena *arena, const char *entry);
 
+/* A demangled kernel without its parameters. */
+const char *entry_name(struct arena *arena, const char *kernel);
+
 /* The one kernel among `symbols` that `entry` names, as an index. On failure, lists the kernels. */
 bool entry_find(struct compilation *compilation, const char *entry, const char *const *symbols,
                 size_t n_symbols, size_t *found);

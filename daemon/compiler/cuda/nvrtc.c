@@ -3,6 +3,7 @@
 
 #include "daemon/compiler/cuda/build.h"
 #include "daemon/compiler/cuda/probe.h"
+#include "daemon/compiler/cuda/standard.h"
 #include "daemon/compiler/cuda/tool.h"
 #include "daemon/ipc/library.h"
 #include "daemon/ipc/toolkit.h"
@@ -76,6 +77,7 @@ static void list_options(struct compilation *compilation, struct bytes *options)
 	nvrtc.nvrtcVersion(&major, &minor);
 	if (major * 100 + minor >= 1209)
 		tool_add(options, "--no-cache"); /* its cache would start the GPU's driver */
+	tool_add_options(options, &compilation->request.kernel, TO_NVRTC);
 	add_include_option(options, arena, "include");
 	add_include_option(options, arena, "include/cccl");
 }
@@ -103,7 +105,7 @@ static void take_results(struct compilation *compilation, nvrtcProgram program,
                          struct cuda_build *build)
 {
 	struct arena *arena = &compilation->arena;
-	size_t n_entries = build->addresses ? compilation->request.n_entries : 0;
+	size_t n_entries = build->n_addresses;
 	size_t size = 0;
 
 	nvrtc.nvrtcGetCUBINSize(program, &size);
@@ -129,7 +131,7 @@ static nvrtcResult run(struct compilation *compilation, nvrtcProgram program,
 {
 	struct bytes options = {0};
 
-	for (size_t i = 0; build->addresses && i < compilation->request.n_entries; i++) {
+	for (size_t i = 0; i < build->n_addresses; i++) {
 		nvrtc.nvrtcAddNameExpression(program, build->addresses[i]);
 		nvrtc.nvrtcAddNameExpression(
 		        program, probe_expression(&compilation->arena, build->addresses[i]));
@@ -142,17 +144,85 @@ static nvrtcResult run(struct compilation *compilation, nvrtcProgram program,
 	return result;
 }
 
-bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
+static bool has_header(const struct kernel_spec *kernel, const char *name)
+{
+	for (size_t i = 0; i < kernel->n_headers; i++)
+		if (!strcmp(kernel->headers[i].name, name))
+			return true;
+	return false;
+}
+
+static nvrtcResult create_program(struct compilation *compilation, nvrtcProgram *program)
 {
 	const struct kernel_spec *kernel = &compilation->request.kernel;
-	const char *prelude = build_prelude(compilation);
+	struct bytes names = {0};
+	struct bytes texts = {0};
+
+	tool_add(&names, PRELUDE_NAME);
+	tool_add(&texts, arena_format(&compilation->arena, "%s%s", standard_prelude,
+	                              build_prelude(compilation)));
+	for (size_t i = 0; i < kernel->n_headers; i++) {
+		tool_add(&names, kernel->headers[i].name);
+		tool_add(&texts, kernel->headers[i].text);
+	}
+	for (const struct header *header = standard_headers; header->name; header++) {
+		if (has_header(kernel, header->name))
+			continue;
+		tool_add(&names, header->name);
+		tool_add(&texts, header->text);
+	}
+	nvrtcResult result = nvrtc.nvrtcCreateProgram(
+	        program, kernel->code.data, kernel->filename, (int)(names.size / sizeof(char *)),
+	        (const char *const *)texts.data, (const char *const *)names.data);
+	bytes_free(&names);
+	bytes_free(&texts);
+	return result;
+}
+
+static bool mentions_any(const char *text, const char *const *words)
+{
+	while (*words && !strstr(text, *words))
+		words++;
+	return *words;
+}
+
+/* A plain mistake is reported at once. Host code, or a name from the system's headers, is not one.
+ */
+static bool may_suit_nvcc(const struct compilation *compilation)
+{
+	static const char *const complaints[] = {"open source file",
+	                                         "host function",
+	                                         "host variable",
+	                                         "JIT mode",
+	                                         "__host__",
+	                                         "namespace \"std\"",
+	                                         "\"cuda",
+	                                         "\"CU",
+	                                         "dynamic initialization",
+	                                         "device code",
+	                                         "include/",
+	                                         "lambda",
+	                                         NULL};
+	static const char *const host_code[] = {"<<<",     " main(",     " main (",
+	                                        "\nmain(", "cudaMalloc", NULL};
+	const struct kernel_spec *kernel = &compilation->request.kernel;
+	const char *complaint = compilation->err.message;
+	bool lacks_name = strstr(complaint, "is undefined") ||
+	                  strstr(complaint, "must be a class or namespace") ||
+	                  strstr(complaint, "incomplete type");
+
+	return mentions_any(complaint, complaints) || mentions_any(kernel->code.data, host_code) ||
+	       (lacks_name && strstr(kernel->code.data, "#include"));
+}
+
+bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
+{
 	struct error *err = &compilation->err;
 	nvrtcProgram program;
 
 	if (!nvrtc_load(err))
 		return false;
-	nvrtcResult result = nvrtc.nvrtcCreateProgram(&program, kernel->code.data, kernel->filename,
-	                                              1, &prelude, &(const char *){PRELUDE_NAME});
+	nvrtcResult result = create_program(compilation, &program);
 	if (result != NVRTC_SUCCESS)
 		return error_set(err, ERR_INTERNAL, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
 
@@ -164,6 +234,7 @@ bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
 		if (!*err->message)
 			error_format(err, ERR_COMPILE, "NVRTC: %s",
 			             nvrtc.nvrtcGetErrorString(result));
+		build->needs_nvcc = may_suit_nvcc(compilation);
 		build->blames_entries = strstr(err->message, "__nv_name_map") ||
 		                        result == NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 	}

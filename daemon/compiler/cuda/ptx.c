@@ -1,10 +1,10 @@
 #include "daemon/compiler/cuda/ptx.h"
 
-#include <sys/mman.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/compiler/cuda/probe.h"
 #include "daemon/compiler/cuda/tool.h"
-#include "protocol/file.h"
 
 enum { MAX_PRINTF_CALLS = 16384 };
 
@@ -12,26 +12,61 @@ enum { MAX_PRINTF_CALLS = 16384 };
 
 bool ptx_assemble(struct compilation *compilation, struct cuda_build *build)
 {
-	struct arena *arena = &compilation->arena;
-	int input = memfd_create("ptx", 0);
-	int output = memfd_create("cubin", 0);
 	struct bytes arguments = {0};
-	struct bytes cubin = {0};
 
-	tool_add(&arguments, arena_format(arena, "-arch=%s", build_architecture(compilation)));
-	tool_add(&arguments, arena_format(arena, "-o=/proc/self/fd/%d", output));
-	tool_add(&arguments, arena_format(arena, "/proc/self/fd/%d", input));
-	bool ok = (file_write_at(input, (struct span){build->ptx, strlen(build->ptx)}, 0) ||
-	           error_set(&compilation->err, ERR_INTERNAL, "cannot pass on the PTX: %m")) &&
+	tool_add(&arguments,
+	         arena_format(&compilation->arena, "-arch=%s", build_architecture(compilation)));
+	tool_add_options(&arguments, &compilation->request.kernel, TO_PTXAS);
+	if (compilation->request.inspects)
+		tool_add(&arguments, "-v");
+	tool_add(&arguments, "-o=source.cubin");
+	tool_add(&arguments, "source.ptx");
+	bool ok = tool_write(compilation, "source.ptx",
+	                     (struct span){build->ptx, strlen(build->ptx)}) &&
 	          tool_run(compilation, "ptxas", &arguments) &&
-	          file_read_all(output, "the cubin", GIB, &cubin, &compilation->err);
+	          tool_read(compilation, "source.cubin", &build->cubin);
 
-	build->cubin = (struct span){arena_copy(arena, cubin.data, cubin.size), cubin.size};
-	bytes_free(&cubin);
+	unlink(tool_path(compilation, "source.ptx"));
 	bytes_free(&arguments);
-	close(input);
-	close(output);
 	return ok;
+}
+
+void ptx_read_spills(const char *log, const char *symbol, struct resources_used *used)
+{
+	const char *heading = "Function properties for ";
+	size_t length = strlen(symbol);
+
+	for (const char *at = log; (at = strstr(at, heading));) {
+		at += strlen(heading);
+		if (strncmp(at, symbol, length) != 0 || at[length] != '\n')
+			continue;
+		uint32_t *figures[] = {&used->stack_bytes, &used->spill_store_bytes,
+		                       &used->spill_load_bytes};
+		at += length;
+		for (size_t i = 0; i < ARRAY_LENGTH(figures); i++) {
+			*figures[i] = strtoul(at + (*at != '\0'), NULL, 10);
+			at += strcspn(at + 1, ",\n") + (at[0] != '\0');
+		}
+	}
+}
+
+const char *ptx_without_probes(struct arena *arena, const char *ptx)
+{
+	char *copy = arena_string(arena, ptx);
+
+	for (char *start = copy; (start = strstr(start, PROBE_PREFIX));) {
+		while (start > copy && start[-1] != '\n')
+			start--;
+
+		/* A probe's name stands in comments and declarations, and heads its body. */
+		size_t line = strcspn(start, "\n");
+		const char *body_end = strstr(start, "\n}");
+		bool has_body = memmem(start, line, ".entry", strlen(".entry")) && body_end &&
+		                start[strcspn(start, ";{")] == '{';
+		const char *end = has_body ? body_end + strlen("\n}") : start + line;
+		memmove(start, end, strlen(end) + 1);
+	}
+	return copy;
 }
 
 static void append_counted_printf(struct bytes *out)
@@ -71,14 +106,14 @@ static const char *find_vprintf(const char *ptx)
 	return NULL;
 }
 
-bool ptx_limit_printing(struct compilation *compilation, struct cuda_build *build)
+void ptx_limit_printing(struct compilation *compilation, struct cuda_build *build)
 {
 	const char *declaration = find_vprintf(build->ptx);
 	const char *rest = declaration ? strchr(declaration, ';') : NULL;
 	struct bytes ptx = {0};
 
 	if (!rest++)
-		return true;
+		return;
 	/* All on one line, so that the assembler's line numbers still hold. */
 	bytes_append(&ptx, build->ptx, (size_t)(rest - build->ptx));
 	append_counted_printf(&ptx);
@@ -89,5 +124,5 @@ bool ptx_limit_printing(struct compilation *compilation, struct cuda_build *buil
 	bytes_append_string(&ptx, rest);
 	build->ptx = arena_string(&compilation->arena, ptx.data);
 	bytes_free(&ptx);
-	return ptx_assemble(compilation, build);
+	build->cubin = (struct span){0};
 }

@@ -10,13 +10,53 @@
 #include "protocol/file.h"
 
 #define MAX_OUTPUT_BYTES (16 * MIB)
+#define MAX_PRODUCT_BYTES (128 * MIB)
 
 void tool_add(struct bytes *arguments, const char *argument)
 {
 	bytes_append(arguments, &argument, sizeof(argument));
 }
 
-static int spawn(pid_t *pid, const char *path, const struct bytes *arguments, int output)
+void tool_add_options(struct bytes *arguments, const struct kernel_spec *kernel,
+                      enum option_taker taker)
+{
+	for (size_t i = 0; i < kernel->n_options; i++) {
+		const char *text = kernel->options[i].text;
+		const char *passed_on = "--ptxas-options=";
+
+		if (kernel->options[i].takers & taker)
+			tool_add(arguments, taker == TO_PTXAS && strstr(text, passed_on)
+			                            ? text + strlen(passed_on)
+			                            : text);
+	}
+}
+
+const char *tool_path(struct compilation *compilation, const char *name)
+{
+	return arena_format(&compilation->arena, "%s/%s", compilation->folder, name);
+}
+
+bool tool_write(struct compilation *compilation, const char *name, struct span contents)
+{
+	return file_write(tool_path(compilation, name), contents) ||
+	       error_set(&compilation->err, ERR_INTERNAL, "cannot write %s for the compiler: %m",
+	                 name);
+}
+
+bool tool_read(struct compilation *compilation, const char *name, struct span *contents)
+{
+	struct bytes read = {0};
+	bool ok = file_read(tool_path(compilation, name), MAX_PRODUCT_BYTES, &read,
+	                    &compilation->err);
+
+	*contents = (struct span){arena_copy(&compilation->arena, read.data, read.size), read.size};
+	bytes_free(&read);
+	unlink(tool_path(compilation, name));
+	return ok;
+}
+
+static int spawn(pid_t *pid, const char *path, const char *folder, const struct bytes *arguments,
+                 int output)
 {
 	posix_spawn_file_actions_t actions;
 	struct bytes argv = {0};
@@ -25,6 +65,7 @@ static int spawn(pid_t *pid, const char *path, const struct bytes *arguments, in
 	bytes_append(&argv, arguments->data, arguments->size);
 	tool_add(&argv, NULL);
 	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addchdir_np(&actions, folder);
 	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
 	int status = posix_spawn(pid, path, &actions, NULL, (char *const *)argv.data, environ);
@@ -44,7 +85,7 @@ bool tool_run(struct compilation *compilation, const char *name, const struct by
 		free(path);
 		return error_set(err, ERR_INTERNAL, "cannot make a pipe: %m");
 	}
-	int status = spawn(&pid, path, arguments, output[1]);
+	int status = spawn(&pid, path, compilation->folder, arguments, output[1]);
 	close(output[1]);
 	if (status)
 		error_format(err, ERR_UNSUPPORTED, "cannot run %s: %s", path, strerror(status));

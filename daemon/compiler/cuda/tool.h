@@ -6,5 +6,16 @@
 /* Appends to a list of `const char *`. */
 void tool_add(struct bytes *arguments, const char *argument);
 
-/* What the program prints is appended to the compilation's log. */
+/* Appends the kernel's options that are meant for this taker. */
+void tool_add_options(struct bytes *arguments, const struct kernel_spec *kernel,
+                      enum option_taker taker);
+
+/* The path of a file in the compilation's folder. */
+const char *tool_path(struct compilation *compilation, const char *name);
+bool tool_write(struct compilation *compilation, const char *name, struct span contents);
+/* Also removes the file. The contents are followed by a NUL. */
+bool tool_read(struct compilation *compilation, const char *name, struct span *contents);
+
+/* The program runs in the compilation's folder. What it prints is appended to the compilation's
+ * log. */
 bool tool_run(struct compilation *compilation, const char *name, const struct bytes *arguments);

@@ -132,7 +132,7 @@ static struct parameter *parameters_of(const struct reflection *reflection, size
 	return (struct parameter *)reflection->parameters.data;
 }
 
-static void add_descriptor(struct reflection *reflection, uint32_t variable,
+static bool add_descriptor(struct reflection *reflection, uint32_t variable,
                            struct parameter parameter)
 {
 	const struct spirv_module *module = reflection->module;
@@ -147,30 +147,75 @@ static void add_descriptor(struct reflection *reflection, uint32_t variable,
 		if (known[i].set == parameter.set && known[i].binding == parameter.binding) {
 			known[i].type = types_add_opaque(&reflection->table);
 			known[i].read_only &= parameter.read_only;
-			return;
+			known[i].is_measured |= parameter.is_measured;
+			return (known[i].kind == parameter.kind &&
+			        known[i].count == parameter.count &&
+			        !memcmp(&known[i].image, &parameter.image,
+			                sizeof(parameter.image))) ||
+			       error_set(reflection->err, ERR_COMPILE,
+			                 "two kinds of resource share set %u, binding %u",
+			                 parameter.set, parameter.binding);
 		}
 	}
 	bytes_append(&reflection->parameters, &parameter, sizeof(parameter));
+	return true;
+}
+
+/* Whether the shader calls length() on the variable, or on one that we cannot tell from it. */
+static bool is_measured(const struct spirv_module *module, uint32_t variable)
+{
+	SPIRV_FOREACH (module->binary, instruction)
+		if (spirv_op(instruction) == SpvOpArrayLength &&
+		    (instruction[3] == variable || !module->definitions[instruction[3]]))
+			return true;
+	return false;
+}
+
+static struct parameter describe_block(struct reflection *reflection, uint32_t variable,
+                                       SpvStorageClass storage, uint32_t block, const char *name)
+{
+	const struct spirv_module *module = reflection->module;
+	bool is_uniform = storage == SpvStorageClassUniform &&
+	                  !module_decoration(module, block, WHOLE, SpvDecorationBufferBlock);
+	struct parameter parameter = describe(
+	        reflection, is_uniform ? PARAMETER_UNIFORM_BUFFER : PARAMETER_STORAGE_BUFFER, block,
+	        !is_uniform && count_members(module, block) == 1 ? 0 : WHOLE, name);
+
+	parameter.read_only = is_uniform || is_read_only(module, variable, block);
+	parameter.is_measured = is_measured(module, variable);
+	return parameter;
 }
 
 static bool add_resource(struct reflection *reflection, uint32_t variable, SpvStorageClass storage,
-                         uint32_t type)
+                         uint32_t type_id)
 {
 	const struct spirv_module *module = reflection->module;
 	const char *name = module_name(module, variable, WHOLE);
+	const uint32_t *type = module->definitions[type_id];
+	struct parameter parameter = {PARAMETER_STORAGE_IMAGE, .type_name = "image"};
+	const char *unsupported = NULL;
+	uint32_t count = 0;
 
-	if (spirv_op(module->definitions[type]) != SpvOpTypeStruct ||
-	    (storage != SpvStorageClassStorageBuffer &&
-	     !module_decoration(module, type, WHOLE, SpvDecorationBufferBlock)))
+	if (spirv_op(type) == SpvOpTypeArray && module_evaluate(module, type[3], &count) && count)
+		type = module->definitions[type[2]];
+	if (spirv_op(type) == SpvOpTypeArray || spirv_op(type) == SpvOpTypeRuntimeArray) {
+		unsupported = "an array of descriptors without one fixed length";
+	} else if (spirv_op(type) == SpvOpTypeStruct) {
+		parameter = describe_block(reflection, variable, storage, type[1], name);
+	} else {
+		unsupported = image_describe(module, type, &parameter.image);
+		parameter.type = types_add_opaque(&reflection->table);
+		parameter.read_only = module_decoration(module, variable, WHOLE,
+		                                        SpvDecorationNonWritable) != NULL;
+		snprintf(parameter.name, sizeof(parameter.name), "%s", name);
+	}
+	if (unsupported)
 		return error_set(reflection->err, ERR_UNSUPPORTED,
-		                 "\"%s\" is not a single storage buffer",
-		                 *name ? name : module_name(module, type, WHOLE));
-
-	struct parameter parameter = describe(reflection, PARAMETER_STORAGE_BUFFER, type,
-	                                      count_members(module, type) == 1 ? 0 : WHOLE, name);
-	parameter.read_only = is_read_only(module, variable, type);
-	add_descriptor(reflection, variable, parameter);
-	return true;
+		                 "\"%s\" is %s, which gpud does not bind; it has storage buffers, "
+		                 "uniform blocks and storage images",
+		                 name, unsupported);
+	parameter.count = count;
+	return add_descriptor(reflection, variable, parameter);
 }
 
 static bool add_variable(struct reflection *reflection, const uint32_t *instruction)
@@ -257,7 +302,7 @@ bool reflect(const struct spirv_module *module, const char *entry, struct signat
 	          find_block(&reflection, signature->block) &&
 	          list_parameters(&reflection, signature);
 
-	signature->symbol = entry;
+	signature->name = signature->symbol = entry;
 	signature->shared_bytes = MIN(reflection.shared_bytes, UINT32_MAX);
 	signature->parameters = arena_copy(module->arena, parameters->data, parameters->size);
 	signature->n_parameters = parameters->size / sizeof(struct parameter);

@@ -7,5 +7,9 @@
 /* Validates a copy of the binary, and makes that the compilation's program. */
 bool adopt_spirv(struct compilation *compilation, const char *entry, struct span binary);
 
+/* Writes the kernel's `constants` into the module, as their new defaults. */
+bool specialize(const struct spirv_module *module, const struct kernel_spec *kernel,
+                struct error *err);
+
 bool reflect(const struct spirv_module *module, const char *entry, struct signature *signature,
              struct error *err);

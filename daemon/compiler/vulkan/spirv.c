@@ -44,7 +44,8 @@ bool adopt_spirv(struct compilation *compilation, const char *entry, struct span
 	module_index(&module, binary, arena);
 	compilation->program =
 	        (struct program){.binary = binary, .entries = signature, .n_entries = 1};
-	return reflect(&module, entry, signature, &compilation->err);
+	return specialize(&module, &compilation->request.kernel, &compilation->err) &&
+	       reflect(&module, entry, signature, &compilation->err);
 }
 
 bool compile_spirv(struct compilation *compilation)

@@ -1,7 +1,5 @@
 #include "daemon/compiler/vulkan/types.h"
 
-#include "protocol/dtype.h"
-
 enum { ADDRESS_SIZE = 8, MAX_TYPES = 65536 };
 
 /* A matrix's layout is a decoration of the member that holds it, maybe inside arrays. */
@@ -10,7 +8,7 @@ struct matrix_layout {
 	bool row_major;
 };
 
-static enum dtype scalar_dtype(const uint32_t *type)
+enum dtype scalar_dtype(const uint32_t *type)
 {
 	unsigned order = __builtin_ctz(type[2] / 8);
 
@@ -186,6 +184,9 @@ void type_print(const struct spirv_module *module, uint32_t id, struct bytes *ou
 			bytes_printf(out, "[%u]", count);
 		else
 			bytes_append_string(out, "[]");
+		break;
+	case SpvOpTypeImage:
+		bytes_append_string(out, "image");
 		break;
 	case SpvOpTypePointer:
 		bytes_printf(out, "%s *", module_name(module, type[3], WHOLE));

@@ -3,6 +3,7 @@
 
 #include "daemon/compiler/vulkan/module.h"
 #include "daemon/ipc/program.h"
+#include "protocol/dtype.h"
 
 struct type_table {
 	const struct spirv_module *module;
@@ -15,6 +16,12 @@ uint32_t types_add(struct type_table *table, uint32_t struct_id, uint32_t member
 /* Adds a type that any buffer fits. */
 uint32_t types_add_opaque(struct type_table *table);
 struct type *types_at(const struct type_table *table, uint32_t index);
+
+/* Of an OpTypeInt or an OpTypeFloat. */
+enum dtype scalar_dtype(const uint32_t *type);
+/* Describes a storage image. Returns what else an opaque type is, or NULL. */
+const char *image_describe(const struct spirv_module *module, const uint32_t *type,
+                           struct image_type *image);
 
 /* As GLSL spells it, such as "vec3[]". */
 void type_print(const struct spirv_module *module, uint32_t id, struct bytes *out);

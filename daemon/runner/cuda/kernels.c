@@ -127,6 +127,40 @@ static void **lay_out_parameters(struct cuda_context *cuda, const struct launch 
 	return pointers;
 }
 
+static unsigned list_attributes(CUfunction function, const struct plan_launch *shape,
+                                CUlaunchAttribute *attributes)
+{
+	enum { PORTABLE_CLUSTER = 8 };
+	const uint32_t *cluster = shape->cluster;
+	unsigned count = 0;
+
+	if (shape->cooperative)
+		attributes[count++] = (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+		                                          .value.cooperative = true};
+	if (cluster[0])
+		attributes[count++] = (CUlaunchAttribute){
+		        CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+		        .value.clusterDim = {cluster[0], cluster[1], cluster[2]}};
+	if (cluster[0] * cluster[1] * cluster[2] > PORTABLE_CLUSTER)
+		driver.cuFuncSetAttribute(
+		        function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, true);
+	return count;
+}
+
+static bool too_many_cooperate(const struct context *context, CUfunction function,
+                               const struct plan_launch *shape, struct error *err)
+{
+	int each = 0;
+
+	driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+	        &each, function, (int)(shape->block[0] * shape->block[1] * shape->block[2]),
+	        shape->shared_bytes);
+	return error_set(
+	        err, ERR_LIMIT,
+	        "a cooperative launch's blocks all run at once, and this device holds %u of these",
+	        each * context->info.multiprocessors);
+}
+
 bool cuda_launch(struct context *context, const struct launch *launch, struct error *err)
 {
 	struct cuda_context *cuda = cuda_context(context);
@@ -138,13 +172,20 @@ bool cuda_launch(struct context *context, const struct launch *launch, struct er
 	        shape->block[1], shape->block[2], shape->shared_bytes, .hStream = cuda->stream,
 	};
 
+	CUlaunchAttribute attributes[2];
+
 	if (!admit_shape(function, shape, err))
 		return false;
+	config.attrs = attributes;
+	config.numAttrs = list_attributes(function->handle, shape, attributes);
 	CUresult result = driver.cuLaunchKernelEx(&config, function->handle,
 	                                          lay_out_parameters(cuda, launch), NULL);
+	if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
+		return too_many_cooperate(context, function->handle, shape, err);
 	if (result == CUDA_ERROR_INVALID_VALUE)
 		return error_set(err, ERR_INVALID,
-		                 "the driver refuses this launch; check the block against what the "
+		                 "the driver refuses this launch; check the block and the cluster "
+		                 "against what the "
 		                 "kernel requires");
 	return cuda_ok(result, "launch the kernel", err);
 }

@@ -1,7 +1,7 @@
 /* Two batches of commands take turns: one is recorded, or made ready, while the other runs. */
 #include <unistd.h>
 
-#include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/images.h"
 #include "daemon/runner/vulkan/loop_guard.h"
 
 /* Past this a job is long enough that the delay of sleeping does not show. */
@@ -22,7 +22,10 @@ static bool create_batch(struct vulkan_context *vulkan, struct batch *batch, uin
 	        .queueFamilyIndex = queue_family,
 	};
 	const VkDescriptorPoolSize sizes[] = {
-	        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BATCH_DESCRIPTORS}};
+	        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BATCH_DESCRIPTORS},
+	        {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, BATCH_DESCRIPTORS},
+	        {VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, BATCH_DESCRIPTORS},
+	};
 	VkDescriptorPoolCreateInfo descriptors = {
 	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
 	        .maxSets = BATCH_COMMANDS * MAX_SETS,
@@ -164,9 +167,11 @@ bool vulkan_finish(struct context *context, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
 
-	if ((vulkan->batch->n_commands && !submit(vulkan, err)) ||
+	if (!images_before(vulkan, NULL, err) ||
+	    (vulkan->batch->n_commands && !submit(vulkan, err)) ||
 	    !wait_for(vulkan, other_batch(vulkan), err))
 		return false;
+	images_free(vulkan);
 	if (!vulkan->was_cut)
 		return true;
 	vulkan->was_cut = false;

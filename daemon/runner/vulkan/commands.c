@@ -1,27 +1,28 @@
 /* The commands that need no shader: copies, fills and the clock. */
-#include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/images.h"
 
 bool vulkan_copy(struct context *context, struct slice to, struct slice from, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
 
-	if (!vulkan_begin_command(vulkan, 0, err))
+	if (!images_before(vulkan, &from, err) || !images_before(vulkan, &to, err) ||
+	    !vulkan_begin_command(vulkan, 0, err))
 		return false;
 	vkCmdCopyBuffer(vulkan->batch->commands, vulkan_memory(from.memory)->buffer,
 	                vulkan_memory(to.memory)->buffer, 1,
 	                &(VkBufferCopy){from.offset, to.offset, to.size});
-	return true;
+	return images_after_write(vulkan, to, err);
 }
 
 bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
 
-	if (!vulkan_begin_command(vulkan, 0, err))
+	if (!images_before(vulkan, &slice, err) || !vulkan_begin_command(vulkan, 0, err))
 		return false;
 	vkCmdFillBuffer(vulkan->batch->commands, vulkan_memory(slice.memory)->buffer, slice.offset,
 	                slice.size, word);
-	return true;
+	return images_after_write(vulkan, slice, err);
 }
 
 bool vulkan_mark(struct context *context, unsigned index, struct error *err)

@@ -35,8 +35,10 @@ struct vulkan_context {
 	struct batch batches[2];
 	struct batch *batch; /* the one being recorded */
 	VkQueryPool marks;
+	struct image *images;
 	struct memory *nothing; /* stands in for null and empty buffers */
-	struct bytes values;
+	struct bytes values;    /* scratch, for one launch */
+	struct bytes views;
 };
 
 struct vulkan_memory {
@@ -74,6 +76,10 @@ struct context *vulkan_open(const struct device_info *info, struct error *err);
 
 struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
                                struct error *err);
+/* Sets the properties that were asked of the type that it chooses. */
+bool vulkan_choose_type(const struct vulkan_context *vulkan, enum memory_kind kind,
+                        uint32_t allowed, uint32_t *type, VkMemoryPropertyFlags *wanted,
+                        struct error *err);
 struct memory *vulkan_import(struct context *context, void *pages, uint64_t size, bool writable);
 void vulkan_free(struct context *context, struct memory *base);
 
@@ -81,6 +87,13 @@ struct module *vulkan_load(struct context *context, const struct program *progra
                            struct error *err);
 void vulkan_unload(struct context *context, struct module *base);
 bool vulkan_launch(struct context *context, const struct launch *launch, struct error *err);
+
+static inline VkDescriptorType descriptor_type(enum parameter_kind kind)
+{
+	return kind == PARAMETER_STORAGE_IMAGE    ? VK_DESCRIPTOR_TYPE_STORAGE_IMAGE
+	       : kind == PARAMETER_UNIFORM_BUFFER ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+	                                          : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+}
 
 bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, struct error *err);
 /* Readies a batch for a command that sees all earlier ones. */

@@ -164,7 +164,9 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 		index++;
 	vulkan = (struct vulkan_context){
 	        /* Tight, because every byte that the CPU writes to the device costs time. */
-	        .base = {&vulkan_backend, *info, MAX(info->offset_alignment, WIDEST_VECTOR)},
+	        .base = {&vulkan_backend, *info,
+	                 MAX(MAX(info->offset_alignment, WIDEST_VECTOR),
+	                     properties.v10.properties.limits.minUniformBufferOffsetAlignment)},
 	        .physical = physical_devices[index],
 	        .limits = properties.v10.properties.limits,
 	        .cuts_loops = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,

@@ -1,24 +1,67 @@
-#include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/images.h"
 #include "daemon/runner/vulkan/loop_guard.h"
 
+static const struct parameter *parameter_of(const struct launch *launch, size_t binding)
+{
+	return &launch->module->program->entries->parameters[launch->bindings[binding].parameter];
+}
+
 static void write_descriptor(const struct vulkan_context *vulkan, VkDescriptorSet set,
-                             uint32_t binding, struct slice slice)
+                             const struct parameter *parameter, uint32_t element,
+                             struct slice slice, VkImageView view)
 {
 	/* A range cannot be empty, but one byte is too short for most elements, so length() is 0.
 	 */
 	if (!slice.size)
 		slice = (struct slice){vulkan->nothing, 0, 1};
 
+	uint64_t most = parameter->kind == PARAMETER_UNIFORM_BUFFER
+	                        ? vulkan->limits.maxUniformBufferRange
+	                        : vulkan->limits.maxStorageBufferRange;
 	VkWriteDescriptorSet write = {
 	        .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
 	        .dstSet = set,
-	        .dstBinding = binding,
+	        .dstBinding = parameter->binding,
+	        .dstArrayElement = element,
 	        .descriptorCount = 1,
-	        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+	        .descriptorType = descriptor_type(parameter->kind),
+	        .pImageInfo = &(VkDescriptorImageInfo){NULL, view, VK_IMAGE_LAYOUT_GENERAL},
 	        .pBufferInfo = &(VkDescriptorBufferInfo){vulkan_memory(slice.memory)->buffer,
-	                                                 slice.offset, slice.size},
+	                                                 slice.offset, MIN(slice.size, most)},
 	};
 	vkUpdateDescriptorSets(vulkan->device, 1, &write, 0, NULL);
+}
+
+/* Whatever needs commands of its own comes before the launch's. Sets a view for each image. */
+static bool prepare_bindings(struct vulkan_context *vulkan, const struct launch *launch,
+                             VkImageView *views, struct error *err)
+{
+	for (size_t i = 0; i < launch->n_bindings; i++) {
+		enum parameter_kind kind = parameter_of(launch, i)->kind;
+
+		if (kind == PARAMETER_UNIFORM_BUFFER &&
+		    launch->slices[i].offset % vulkan->limits.minUniformBufferOffsetAlignment)
+			return error_set(
+			        err, ERR_LIMIT,
+			        "this device takes uniform blocks at multiples of %u bytes",
+			        (unsigned)vulkan->limits.minUniformBufferOffsetAlignment);
+		if (kind != PARAMETER_STORAGE_IMAGE &&
+		    !images_before(vulkan, &launch->slices[i], err))
+			return false;
+	}
+	for (size_t i = 0; i < launch->n_bindings; i++) {
+		const struct parameter *parameter = parameter_of(launch, i);
+		bool is_image = parameter->kind == PARAMETER_STORAGE_IMAGE;
+		const struct image *image =
+		        is_image ? images_get(vulkan, &parameter->image, &launch->bindings[i],
+		                              launch->slices[i], err)
+		                 : NULL;
+
+		if (is_image && !image)
+			return false;
+		views[i] = image ? image->view : NULL;
+	}
+	return true;
 }
 
 static struct slice next_verdict(struct batch *batch)
@@ -31,10 +74,9 @@ static struct slice next_verdict(struct batch *batch)
 }
 
 static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch *launch,
-                             struct error *err)
+                             const VkImageView *views, struct error *err)
 {
 	const struct vulkan_module *module = (const struct vulkan_module *)launch->module;
-	const struct parameter *parameters = module->base.program->entries->parameters;
 	VkDescriptorSetAllocateInfo allocation = {
 	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
 	        .descriptorPool = vulkan->batch->descriptors,
@@ -47,15 +89,22 @@ static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch 
 	               "make descriptors", err))
 		return false;
 	for (size_t i = 0; i < launch->n_bindings; i++) {
-		const struct parameter *parameter = &parameters[launch->bindings[i].parameter];
+		const struct parameter *parameter = parameter_of(launch, i);
+		struct slice slice = launch->slices[i];
 
+		/* The device drops writes past a range, so the range takes in the guard, unless the
+		 * shader would see that. */
+		if (slice.memory && !parameter->is_measured)
+			slice.size += launch->guard_bytes;
 		if (parameter->kind != PARAMETER_VALUE)
-			write_descriptor(vulkan, sets[parameter->set], parameter->binding,
-			                 launch->slices[i]);
+			write_descriptor(vulkan, sets[parameter->set], parameter,
+			                 launch->bindings[i].element, slice, views[i]);
 	}
 	if (module->is_guarded)
-		write_descriptor(vulkan, sets[0], module->guard_binding,
-		                 next_verdict(vulkan->batch));
+		write_descriptor(vulkan, sets[0],
+		                 &(struct parameter){PARAMETER_STORAGE_BUFFER,
+		                                     .binding = module->guard_binding},
+		                 0, next_verdict(vulkan->batch), NULL);
 	vkCmdBindDescriptorSets(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
 	                        module->layout, 0, module->n_sets, sets, 0, NULL);
 	return true;
@@ -89,15 +138,23 @@ bool vulkan_launch(struct context *context, const struct launch *launch, struct 
 	const struct vulkan_module *module = (const struct vulkan_module *)launch->module;
 	const uint32_t *grid = launch->shape->grid;
 
-	if (!vulkan_begin_command(
+	VkImageView *views = (VkImageView *)bytes_reserve(&vulkan->views,
+	                                                  launch->n_bindings * sizeof(VkImageView));
+
+	if (!prepare_bindings(vulkan, launch, views, err) ||
+	    !vulkan_begin_command(
 	            vulkan, module->n_sets ? launch->n_bindings + module->is_guarded : 0, err))
 		return false;
 	vkCmdBindPipeline(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
 	                  module->pipeline);
-	if (module->n_sets && !bind_descriptors(vulkan, launch, err))
+	if (module->n_sets && !bind_descriptors(vulkan, launch, views, err))
 		return false;
 	if (module->base.program->entries->value_bytes)
 		push_values(vulkan, launch);
 	vkCmdDispatch(vulkan->batch->commands, grid[0], grid[1], grid[2]);
+	for (size_t i = 0; vulkan->images && i < launch->n_bindings; i++)
+		if (!views[i] && launch->bindings[i].is_written &&
+		    !images_after_write(vulkan, launch->slices[i], err))
+			return false;
 	return true;
 }

@@ -15,8 +15,8 @@ static const VkMemoryPropertyFlags wishes[][2] = {
         [MEMORY_MAPPED] = {LOCAL | VISIBLE, LOCAL},
 };
 
-/* Drivers list their types best first. Sets the properties that were asked of the one chosen. */
-static bool choose_type(const struct vulkan_context *vulkan, enum memory_kind kind,
+/* Drivers list their types best first. */
+bool vulkan_choose_type(const struct vulkan_context *vulkan, enum memory_kind kind,
                         uint32_t allowed, uint32_t *type, VkMemoryPropertyFlags *wanted,
                         struct error *err)
 {
@@ -40,7 +40,7 @@ static bool create_buffer(const struct vulkan_context *vulkan, struct vulkan_mem
 	        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
 	        .size = memory->base.size,
 	        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-	                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+	                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
 	                 (has_addresses ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
 	};
 
@@ -63,8 +63,8 @@ static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memor
 	};
 	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags,
 	                                   needs.size, 0};
-	if (!choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex,
-	                 &properties, err) ||
+	if (!vulkan_choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex,
+	                        &properties, err) ||
 	    !vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &memory->handle),
 	               "allocate memory", err) ||
 	    !vulkan_ok(vkBindBufferMemory(device, memory->buffer, memory->handle, 0), "bind memory",
@@ -142,8 +142,8 @@ static bool import_pages(const struct vulkan_context *vulkan, struct vulkan_memo
 		return false;
 	vkGetBufferMemoryRequirements(vulkan->device, memory->buffer, &needs);
 	return needs.size <= memory->base.size &&
-	       choose_type(vulkan, MEMORY_HOST, types & needs.memoryTypeBits,
-	                   &allocation.memoryTypeIndex, &properties, &ignored) &&
+	       vulkan_choose_type(vulkan, MEMORY_HOST, types & needs.memoryTypeBits,
+	                          &allocation.memoryTypeIndex, &properties, &ignored) &&
 	       vkAllocateMemory(vulkan->device, &allocation, NULL, &memory->handle) == VK_SUCCESS &&
 	       vkBindBufferMemory(vulkan->device, memory->buffer, memory->handle, 0) == VK_SUCCESS;
 }

@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "daemon/runner/vulkan/context.h"
@@ -8,19 +9,43 @@ static const struct signature *signature_of(const struct vulkan_module *module)
 	return module->base.program->entries;
 }
 
+static bool check_counts(const struct vulkan_context *vulkan,
+                         const uint64_t counts[PARAMETER_N_KINDS], struct error *err)
+{
+	const struct {
+		const char *name;
+		uint32_t most;
+	} kinds[PARAMETER_N_KINDS] = {
+	        [PARAMETER_STORAGE_BUFFER] = {"storage buffers",
+	                                      vulkan->limits.maxPerStageDescriptorStorageBuffers},
+	        [PARAMETER_UNIFORM_BUFFER] = {"uniform blocks",
+	                                      vulkan->limits.maxPerStageDescriptorUniformBuffers},
+	        [PARAMETER_STORAGE_IMAGE] = {"storage images",
+	                                     vulkan->limits.maxPerStageDescriptorStorageImages},
+	};
+
+	for (size_t kind = PARAMETER_STORAGE_BUFFER; kind < PARAMETER_N_KINDS; kind++) {
+		uint32_t most = MIN(kinds[kind].most, BATCH_DESCRIPTORS / PARAMETER_N_KINDS);
+
+		if (counts[kind] > most)
+			return error_set(err, ERR_LIMIT,
+			                 "the shader needs %" PRIu64 " %s; this device takes %u",
+			                 counts[kind], kinds[kind].name, most);
+	}
+	return true;
+}
+
 static bool measure_layout(const struct vulkan_context *vulkan, struct vulkan_module *module,
                            struct error *err)
 {
 	const struct signature *signature = signature_of(module);
 	uint32_t max_sets = MIN(vulkan->limits.maxBoundDescriptorSets, MAX_SETS);
-	uint32_t max_buffers =
-	        MIN(vulkan->limits.maxPerStageDescriptorStorageBuffers, BATCH_DESCRIPTORS) -
-	        module->is_guarded;
-	uint32_t n_buffers = 0;
+	uint64_t counts[PARAMETER_N_KINDS] = {[PARAMETER_STORAGE_BUFFER] = module->is_guarded};
 
 	module->n_sets = module->is_guarded;
 	for (size_t i = 0; i < signature->n_parameters; i++) {
 		const struct parameter *parameter = &signature->parameters[i];
+		uint32_t size = signature->types[parameter->type].size;
 
 		if (parameter->kind == PARAMETER_VALUE)
 			continue;
@@ -28,14 +53,17 @@ static bool measure_layout(const struct vulkan_context *vulkan, struct vulkan_mo
 			return error_set(err, ERR_LIMIT,
 			                 "the shader uses set %u; this device has sets 0 to %u",
 			                 parameter->set, max_sets - 1);
+		if (parameter->kind == PARAMETER_UNIFORM_BUFFER &&
+		    size > vulkan->limits.maxUniformBufferRange)
+			return error_set(err, ERR_LIMIT,
+			                 "a uniform block has %u bytes; this device takes %u", size,
+			                 vulkan->limits.maxUniformBufferRange);
 		module->n_sets = MAX(module->n_sets, parameter->set + 1);
 		if (parameter->set == 0)
 			module->guard_binding = MAX(module->guard_binding, parameter->binding + 1);
-		n_buffers++;
+		counts[parameter->kind] += MAX(parameter->count, 1);
 	}
-	return n_buffers <= max_buffers ||
-	       error_set(err, ERR_LIMIT, "the shader has %u storage buffers; this device takes %u",
-	                 n_buffers, max_buffers);
+	return check_counts(vulkan, counts, err);
 }
 
 static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan_module *module,
@@ -61,6 +89,8 @@ static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan
 		const struct parameter *parameter = &signature->parameters[i];
 
 		binding.binding = parameter->binding;
+		binding.descriptorType = descriptor_type(parameter->kind);
+		binding.descriptorCount = MAX(parameter->count, 1);
 		if (parameter->kind != PARAMETER_VALUE && parameter->set == set)
 			bindings[creation.bindingCount++] = binding;
 	}

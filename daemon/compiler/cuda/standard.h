@@ -1,0 +1,10 @@
+/* Stand-ins for the standard headers that kernels use most, which NVRTC lacks.
+ * Code that needs more than they have goes to nvcc. */
+#pragma once
+
+#include "protocol/job.h"
+
+/* What nvcc gives every file unasked. */
+extern const char *const standard_prelude;
+/* Up to one without a name. */
+extern const struct header standard_headers[];

@@ -1,0 +1,192 @@
+#include "daemon/runner/vulkan/images.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+static VkFormat format_of(enum dtype dtype, uint32_t channels, bool is_integer)
+{
+#define FORMATS(bits, kind)                                                      \
+	{                                                                        \
+		VK_FORMAT_R##bits##_##kind, VK_FORMAT_R##bits##G##bits##_##kind, \
+		        VK_FORMAT_R##bits##G##bits##B##bits##A##bits##_##kind    \
+	}
+	static const VkFormat formats[DTYPE_COUNT][2][3] = {
+	        [DTYPE_UINT8] = {FORMATS(8, UNORM), FORMATS(8, UINT)},
+	        [DTYPE_INT8] = {FORMATS(8, SNORM), FORMATS(8, SINT)},
+	        [DTYPE_UINT16] = {FORMATS(16, UNORM), FORMATS(16, UINT)},
+	        [DTYPE_INT16] = {FORMATS(16, SNORM), FORMATS(16, SINT)},
+	        [DTYPE_UINT32] = {[1] = FORMATS(32, UINT)},
+	        [DTYPE_INT32] = {[1] = FORMATS(32, SINT)},
+	        [DTYPE_FLOAT16] = {FORMATS(16, SFLOAT)},
+	        [DTYPE_FLOAT32] = {FORMATS(32, SFLOAT)},
+	};
+
+	return formats[dtype][is_integer][channels / 2];
+}
+
+static bool overlaps(const struct image *image, struct slice slice)
+{
+	return image->slice.memory == slice.memory &&
+	       image->slice.offset < slice.offset + slice.size &&
+	       slice.offset < image->slice.offset + image->slice.size;
+}
+
+static bool synchronize(struct vulkan_context *vulkan, struct image *image, bool to_image,
+                        struct error *err)
+{
+	VkBuffer buffer = vulkan_memory(image->slice.memory)->buffer;
+	VkBufferImageCopy copy = {
+	        .bufferOffset = image->slice.offset,
+	        .imageSubresource = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 0, image->layers},
+	        .imageExtent = image->extent,
+	};
+
+	if (!vulkan_begin_command(vulkan, 0, err))
+		return false;
+	if (to_image)
+		vkCmdCopyBufferToImage(vulkan->batch->commands, buffer, image->handle,
+		                       VK_IMAGE_LAYOUT_GENERAL, 1, &copy);
+	else
+		vkCmdCopyImageToBuffer(vulkan->batch->commands, image->handle,
+		                       VK_IMAGE_LAYOUT_GENERAL, buffer, 1, &copy);
+	image->is_newer = image->is_stale = false;
+	return true;
+}
+
+bool images_before(struct vulkan_context *vulkan, const struct slice *slice, struct error *err)
+{
+	for (struct image *image = vulkan->images; image; image = image->next)
+		if (image->is_newer && (!slice || overlaps(image, *slice)) &&
+		    !synchronize(vulkan, image, false, err))
+			return false;
+	return true;
+}
+
+bool images_after_write(struct vulkan_context *vulkan, struct slice slice, struct error *err)
+{
+	for (struct image *image = vulkan->images; image; image = image->next)
+		if (image->view && overlaps(image, slice) && !synchronize(vulkan, image, true, err))
+			return false;
+	return true;
+}
+
+static bool create_handle(const struct vulkan_context *vulkan, struct image *image,
+                          struct error *err)
+{
+	VkImageCreateInfo creation = {
+	        .sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
+	        .imageType = image->type == VK_IMAGE_VIEW_TYPE_2D_ARRAY ? VK_IMAGE_TYPE_2D
+	                                                                : (VkImageType)image->type,
+	        .format = image->format,
+	        .extent = image->extent,
+	        .mipLevels = 1,
+	        .arrayLayers = image->layers,
+	        .samples = VK_SAMPLE_COUNT_1_BIT,
+	        .usage = VK_IMAGE_USAGE_STORAGE_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
+	                 VK_IMAGE_USAGE_TRANSFER_DST_BIT,
+	};
+	VkImageFormatProperties most;
+
+	if (vkGetPhysicalDeviceImageFormatProperties(vulkan->physical, creation.format,
+	                                             creation.imageType, creation.tiling,
+	                                             creation.usage, 0, &most) != VK_SUCCESS)
+		return error_set(err, ERR_UNSUPPORTED,
+		                 "this device has no storage images of that format (VkFormat %d)",
+		                 image->format);
+	if (image->extent.width > most.maxExtent.width ||
+	    image->extent.height > most.maxExtent.height ||
+	    image->extent.depth > most.maxExtent.depth || image->layers > most.maxArrayLayers)
+		return error_set(err, ERR_LIMIT,
+		                 "this device's images are at most %u x %u x %u, in %u layers",
+		                 most.maxExtent.width, most.maxExtent.height, most.maxExtent.depth,
+		                 most.maxArrayLayers);
+	return vulkan_ok(vkCreateImage(vulkan->device, &creation, NULL, &image->handle),
+	                 "make an image", err);
+}
+
+static bool create(struct vulkan_context *vulkan, struct image *image, struct error *err)
+{
+	VkImageSubresourceRange whole = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, image->layers};
+	VkMemoryAllocateInfo allocation = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO};
+	VkDevice device = vulkan->device;
+	VkMemoryRequirements needs;
+
+	if (!create_handle(vulkan, image, err))
+		return false;
+	vkGetImageMemoryRequirements(device, image->handle, &needs);
+	allocation.allocationSize = needs.size;
+	VkImageViewCreateInfo view = {VK_STRUCTURE_TYPE_IMAGE_VIEW_CREATE_INFO,
+	                              .image = image->handle, .viewType = image->type,
+	                              .format = image->format, .subresourceRange = whole};
+	VkImageMemoryBarrier barrier = {
+	        .sType = VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
+	        .dstAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
+	        .newLayout = VK_IMAGE_LAYOUT_GENERAL,
+	        .image = image->handle,
+	        .subresourceRange = whole,
+	};
+	if (!vulkan_choose_type(vulkan, MEMORY_DEVICE, needs.memoryTypeBits,
+	                        &allocation.memoryTypeIndex, &(VkMemoryPropertyFlags){0}, err) ||
+	    !vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &image->memory),
+	               "allocate an image", err) ||
+	    !vulkan_ok(vkBindImageMemory(device, image->handle, image->memory, 0), "bind an image",
+	               err) ||
+	    !vulkan_begin_command(vulkan, 0, err))
+		return false;
+	vkCmdPipelineBarrier(vulkan->batch->commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT,
+	                     VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 0, NULL, 0, NULL, 1, &barrier);
+	return vulkan_ok(vkCreateImageView(device, &view, NULL, &image->view), "view an image",
+	                 err);
+}
+
+static bool is_same(const struct image *a, const struct image *b)
+{
+	return overlaps(a, b->slice) && a->format == b->format && a->type == b->type &&
+	       a->layers == b->layers && !memcmp(&a->extent, &b->extent, sizeof(a->extent));
+}
+
+struct image *images_get(struct vulkan_context *vulkan, const struct image_type *type,
+                         const struct plan_binding *binding, struct slice slice, struct error *err)
+{
+	const uint32_t *extent = binding->extent;
+	struct image wanted = {
+	        .slice = slice,
+	        .format = format_of(binding->dtype, binding->channels, type->is_integer),
+	        .type = type->is_layered ? VK_IMAGE_VIEW_TYPE_2D_ARRAY
+	                                 : VK_IMAGE_VIEW_TYPE_1D + type->rank - 1,
+	        .extent = {extent[0], extent[1], type->is_layered ? 1 : extent[2]},
+	        .layers = type->is_layered ? extent[2] : 1,
+	        .is_stale = true,
+	};
+	struct image *image = vulkan->images;
+
+	while (image && !is_same(image, &wanted))
+		image = image->next;
+	if (!image) {
+		image = memcpy(allocate(sizeof(wanted)), &wanted, sizeof(wanted));
+		LL_PREPEND(vulkan->images, image);
+		if (!create(vulkan, image, err))
+			return NULL;
+	}
+	if (image->is_stale &&
+	    !(images_before(vulkan, &slice, err) && synchronize(vulkan, image, true, err)))
+		return NULL;
+	for (struct image *other = vulkan->images; binding->is_written && other;
+	     other = other->next)
+		other->is_stale |= other != image && overlaps(other, slice);
+	image->is_newer |= binding->is_written;
+	return image;
+}
+
+void images_free(struct vulkan_context *vulkan)
+{
+	while (vulkan->images) {
+		struct image *image = vulkan->images;
+
+		vulkan->images = image->next;
+		vkDestroyImageView(vulkan->device, image->view, NULL);
+		vkDestroyImage(vulkan->device, image->handle, NULL);
+		vkFreeMemory(vulkan->device, image->memory, NULL);
+		free(image);
+	}
+}
