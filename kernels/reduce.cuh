@@ -13,6 +13,12 @@ typedef Type<TOTAL> Total;
 typedef Type<OUT> Out;
 typedef Type<INDEX> Index;
 
+/* Any byte but zero is true. */
+__device__ inline Value widen(In element)
+{
+	return IN == BOOL ? Value(Value(element) != 0) : Value(element);
+}
+
 /* What changes no result. */
 __device__ inline Value neutral()
 {

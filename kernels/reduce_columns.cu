@@ -41,7 +41,7 @@ __device__ inline void take_pass(Result (&results)[WIDTH], const Vector *__restr
 	for (int column = 0; column < WIDTH; column++) {
 #pragma unroll
 		for (int i = 0; i < LOADS; i++)
-			results[column].take(!Masks || row + i * down < count ? Value(loaded[i].at[column]) : neutral(), row + i * down);
+			results[column].take(!Masks || row + i * down < count ? widen(loaded[i].at[column]) : neutral(), row + i * down);
 		results[column].end_pass();
 	}
 }

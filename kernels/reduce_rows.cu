@@ -13,7 +13,7 @@ __device__ inline void take_each(Result &result, const Vector (&loaded)[LOADS], 
 	for (int i = 0; i < LOADS * WIDTH; i++) {
 		unsigned at = first + i / WIDTH * LANES * WIDTH + i % WIDTH;
 
-		result.take(!Masks || at < count ? Value(loaded[i / WIDTH].at[i % WIDTH]) : neutral(), at);
+		result.take(!Masks || at < count ? widen(loaded[i / WIDTH].at[i % WIDTH]) : neutral(), at);
 	}
 }
 
@@ -28,6 +28,8 @@ __device__ inline void take_whole(Result &result, const Vector (&loaded)[LOADS],
 		memcpy(words, loaded, sizeof(words));
 #pragma unroll
 		for (unsigned word : words) {
+			if (IN == BOOL)
+				word = __vsetne4(word, 0);
 			if (ADDS)
 				best = IN == INT8 ? __dp4a(int(word), 0x01010101, best) : __dp4a(word, 0x01010101u, unsigned(best));
 #pragma unroll

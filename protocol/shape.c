@@ -43,3 +43,23 @@ struct shape_text shape_text(struct shape shape)
 	bytes_free(&sides);
 	return result;
 }
+
+static bool merges_axes(struct shape merged, struct shape fine)
+{
+	size_t end = 0;
+
+	for (size_t i = 1; i < merged.rank; i++) {
+		uint64_t boundary = shape_product(merged, 0, i);
+
+		while (end < fine.rank && shape_product(fine, 0, end) < boundary)
+			end++;
+		if (shape_product(fine, 0, end) != boundary)
+			return false;
+	}
+	return true;
+}
+
+bool shape_regroups(struct shape a, struct shape b)
+{
+	return !shape_product(a, 0, a.rank) || merges_axes(a, b) || merges_axes(b, a);
+}

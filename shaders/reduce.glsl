@@ -48,6 +48,8 @@ Value element(uvec4 words, int i)
 	return unpackHalf2x16(word)[i % 2];
 #elif IN == BFLOAT16
 	return uintBitsToFloat(i % 2 == 0 ? word << 16 : word & 0xffff0000u);
+#elif IN == BOOL
+	return Value(bitfieldExtract(word, i * bits % 32, bits) != 0);
 #elif IN >= INT8 && IN <= INT32
 	return Value(bits == 32 ? int(word) : bitfieldExtract(int(word), i * bits % 32, bits));
 #else

@@ -51,12 +51,38 @@ static void note_path(void *context, const char *path, enum path_use use)
 	entry->has_failed = false;
 }
 
+/* Kept buffers count as files, under names that no resolved path has. */
+static const char *kept_path(struct job_file *job, const char *name)
+{
+	return arena_format(&job->arena, "the kept buffer \"%s\"", name);
+}
+
+static void list_uses(struct job_file *job,
+                      void (*visit)(void *context, const char *path, enum path_use use),
+                      struct search *search)
+{
+	const cJSON *buffer;
+
+	job_file_list_paths(job, visit, search);
+	cJSON_ArrayForEach (buffer, json_get(job->json, "buffers")) {
+		const char *from = json_get_string(buffer, "from");
+		const char *keep = json_get_string(buffer, "keep");
+
+		if (from)
+			visit(search, kept_path(job, from), PATH_READ);
+		if (from && cJSON_GetArraySize(json_get(job->json, "steps")))
+			visit(search, kept_path(job, from), PATH_WRITTEN);
+		if (keep)
+			visit(search, kept_path(job, keep), PATH_WRITTEN);
+	}
+}
+
 bool ledger_blocks(const struct ledger *ledger, struct job_file *job)
 {
 	struct search search = {.entries = &(struct ledger_entry *){ledger->entries}};
 
 	if (ledger->entries)
-		job_file_list_paths(job, check_path, &search);
+		list_uses(job, check_path, &search);
 	return search.is_blocked;
 }
 
@@ -64,8 +90,8 @@ bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index, str
 {
 	struct search search = {&ledger->entries, .index = index};
 
-	job_file_list_paths(job, check_path, &search);
-	job_file_list_paths(job, note_path, &search);
+	list_uses(job, check_path, &search);
+	list_uses(job, note_path, &search);
 	return !search.stale ||
 	       error_set(err, ERR_LOST, "an earlier job was to write %s, and failed", search.stale);
 }

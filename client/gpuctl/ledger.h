@@ -1,4 +1,5 @@
-/* The files that a batch's jobs write, so that no later job reads one too early, or stale. */
+/* The files and kept buffers that a batch's jobs write, so that no later job reads one too early,
+ * or stale. */
 #pragma once
 
 #include "client/jobfile/job_file.h"

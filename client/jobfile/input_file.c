@@ -73,29 +73,16 @@ static bool type_bytes(const struct stated *stated, struct data_file *data, stru
 	return true;
 }
 
-static struct shape without_ones(struct shape shape, uint64_t sides[MAX_RANK])
-{
-	struct shape squeezed = {sides, 0};
-
-	for (size_t i = 0; i < shape.rank; i++)
-		if (shape.sides[i] != 1)
-			sides[squeezed.rank++] = shape.sides[i];
-	return squeezed;
-}
-
-/* Data may be flattened, or given a shape if it is flat. Any other change would scramble it. */
 static bool check_stated(const struct stated *stated, const struct array *array, struct error *err)
 {
-	struct shape found = without_ones(array_shape(array), (uint64_t[MAX_RANK]){0});
-	struct shape wanted = without_ones(stated->shape, (uint64_t[MAX_RANK]){0});
 	uint64_t size;
 
 	if (stated->has_dtype && stated->dtype != array->dtype)
 		return error_set(err, ERR_INVALID, "it holds %s, but the buffer is declared as %s",
 		                 dtype_names[array->dtype], dtype_names[stated->dtype]);
 	if (stated->has_shape &&
-	    (!shape_size(wanted, array->dtype, &size) || size != array->size ||
-	     (found.rank > 1 && wanted.rank > 1 && !shape_equal(found, wanted))))
+	    (!shape_size(stated->shape, array->dtype, &size) || size != array->size ||
+	     !shape_regroups(array_shape(array), stated->shape)))
 		return error_set(err, ERR_INVALID,
 		                 "its data has the shape %s, but the buffer is declared with %s",
 		                 shape_text(array_shape(array)).text,

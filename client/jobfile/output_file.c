@@ -64,6 +64,9 @@ bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffe
 	if (!strcmp(member->valuestring, "true") || !strcmp(member->valuestring, "false"))
 		return reader_fail(in, member, "write %s without quotes, or give a file's path",
 		                   member->valuestring);
+	if (!strcmp(member->valuestring, "-"))
+		return reader_fail(in, member,
+		                   "a result cannot go to standard output as a file; give a path");
 	if (!job_file_path(file, in, member, &path))
 		return false;
 

@@ -315,6 +315,11 @@ void runner_forget_kept(struct runner *runner, uint64_t id)
 	post_forget(runner, MESSAGE_FORGET_KEPT, id);
 }
 
+uint64_t runner_prepared_at(const struct runner *runner)
+{
+	return link_window(child_link(runner->child))->prepared_at;
+}
+
 uint64_t runner_bytes_moved(const struct runner *runner)
 {
 	return link_window(child_link(runner->child))->bytes_moved;

@@ -63,6 +63,7 @@ void runner_poll(struct runner *runner);
 
 /* What the running job has moved to and from regions. */
 uint64_t runner_bytes_moved(const struct runner *runner);
+uint64_t runner_prepared_at(const struct runner *runner);
 
 bool runner_has_room(const struct runner *runner);
 /* Call for each program of the plan that is offered next. */

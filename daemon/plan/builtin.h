@@ -28,6 +28,7 @@ struct planner {
 	size_t scratches[N_SCRATCHES]; /* indices of buffers, plus 1 */
 	struct bytes launches;         /* of struct step_spec, for the step at hand */
 	size_t step_number;
+	uint64_t n_extra_runs; /* that the job's broadcast matmuls are split into */
 };
 
 struct setting {

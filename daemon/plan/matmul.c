@@ -3,7 +3,7 @@
 #include "daemon/plan/builtin.h"
 
 enum {
-	MAX_RUNS = 65536,
+	MAX_RUNS = 16384, /* in a job, since planning them holds up the loop */
 	/* About one for each multiprocessor of a large device. */
 	WANTED_BLOCKS = 128,
 	/* A long K is cut into slices, whose products are summed. The longest suits lavapipe's
@@ -163,7 +163,8 @@ static bool plan_runs(struct planner *planner, struct gemm_spec gemm,
 	size_t n_axes = list_axes(operands, axes);
 	uint64_t run_results = axes->side * gemm.shape.m * gemm.shape.n;
 
-	if (n_results / run_results > MAX_RUNS)
+	planner->n_extra_runs += n_results / run_results - 1;
+	if (planner->n_extra_runs >= MAX_RUNS)
 		return error_set(planner->err, ERR_LIMIT,
 		                 "the batches broadcast into over %d separate products; give both "
 		                 "the same batch shape",

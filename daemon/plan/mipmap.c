@@ -7,16 +7,11 @@ enum {
 	MAX_LEVELS = 6, /* until the tile is one pixel */
 	/* Bounds what neighbouring blocks compute twice. */
 	MAX_PIXELS = 1280,
+	RESIDENT_BLOCKS = 3, /* on a multiprocessor, which caps CUDA's registers */
 	CARRIED_PIXEL_BYTES = 4 * sizeof(float),
 	MAX_CHAIN = 64,
 };
 
-#include <stdlib.h>
-static uint64_t knob(struct planner *p, const char *n, uint64_t d)
-{
-	const char *s = p->job->label ? strstr(p->job->label, n) : NULL;
-	return s ? strtoull(s + strlen(n), 0, 10) : d;
-}
 /* How far a block computes the first of `count` levels, along a side of this length. */
 static uint64_t reach(uint64_t side, unsigned count)
 {
@@ -52,7 +47,7 @@ bool plan_mipmap(struct planner *planner, const struct op_spec *op)
 		struct argument carry = null_argument();
 
 		count = MIN(last - done, MAX_LEVELS);
-		while (count_pixels(first, count) > knob(planner, "X=", MAX_PIXELS))
+		while (count_pixels(first, count) > MAX_PIXELS)
 			count--;
 		/* The next pass starts from unrounded values. */
 		if (done + count < last)
@@ -62,7 +57,9 @@ bool plan_mipmap(struct planner *planner, const struct op_spec *op)
 			                                CARRIED_PIXEL_BYTES),
 			        0);
 
-		uint64_t pixels = done ? knob(planner, "q=", 2) : knob(planner, "Q=", 4);
+		/* Later passes are short of work, and Vulkan of registers for nine taps. */
+		bool is_odd = taps(from->width) > 2 || taps(from->height) > 2;
+		uint64_t pixels = done || (is_odd && planner->api == API_VULKAN) ? 2 : 4;
 		uint64_t threads = MIN(roundup(howmany(count_pixels(first, count), pixels), 32),
 		                       planner->device->max_threads);
 		struct variant variant = {
@@ -77,7 +74,7 @@ bool plan_mipmap(struct planner *planner, const struct op_spec *op)
 		                {"TAPS_Y", taps(from->height)},
 		                {"TILE", TILE},
 		                {"PIXELS", howmany(count_pixels(first, count), threads)},
-		                {"RESIDENT", done ? 1 : knob(planner, "B=", 1)},
+		                {"RESIDENT", done ? 1 : RESIDENT_BLOCKS},
 		        }};
 		LAUNCH(planner, &variant,
 		       howmany(first->width, TILE) * howmany(first->height, TILE),

@@ -2,13 +2,14 @@
 
 #include "daemon/runner/timing.h"
 
-bool executor_init(struct executor *executor, struct context *context,
-                   _Atomic uint64_t *bytes_moved, struct error *err)
+bool executor_init(struct executor *executor, struct context *context, struct window *window,
+                   struct error *err)
 {
 	struct outcome outcome;
 
-	*executor = (struct executor){.context = context, .modules.context = context};
-	if (!buffers_init(&executor->buffers, context, bytes_moved, err))
+	*executor =
+	        (struct executor){.context = context, .window = window, .modules.context = context};
+	if (!buffers_init(&executor->buffers, context, &window->bytes_moved, err))
 		return false;
 
 	/* Drivers set much up on first use, which should not be in the first job. */
@@ -171,8 +172,10 @@ static bool run_plan(struct executor *executor, uint32_t *flags, struct error *e
 {
 	const struct plan *plan = executor->plan;
 
-	if (!prepare_kernels(executor, flags, err) ||
-	    !buffers_load(&executor->buffers, plan, &executor->arena, err))
+	executor->window->prepared_at = UINT64_MAX;
+	bool is_prepared = prepare_kernels(executor, flags, err);
+	executor->window->prepared_at = monotonic_ns();
+	if (!is_prepared || !buffers_load(&executor->buffers, plan, &executor->arena, err))
 		return false;
 	resolve_bindings(executor);
 	executor->outcome->has_launched = true;

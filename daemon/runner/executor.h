@@ -2,11 +2,13 @@
 #pragma once
 
 #include "daemon/ipc/outcome.h"
+#include "daemon/ipc/window.h"
 #include "daemon/runner/buffers.h"
 #include "daemon/runner/modules.h"
 
 struct executor {
 	struct context *context;
+	struct window *window;
 	struct modules modules;
 	struct buffers buffers;
 
@@ -21,8 +23,8 @@ struct executor {
 	struct bytes printed;
 };
 
-bool executor_init(struct executor *executor, struct context *context,
-                   _Atomic uint64_t *bytes_moved, struct error *err);
+bool executor_init(struct executor *executor, struct context *context, struct window *window,
+                   struct error *err);
 
 /* The outcome points into the executor, until the next call. */
 void executor_run(struct executor *executor, uint64_t ticket, const struct plan *plan,

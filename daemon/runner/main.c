@@ -55,9 +55,8 @@ static void open_device(struct session *session, const void *uuid)
 		i++;
 	if (i < count)
 		context = session->backend->open(&devices[i], &session->failure);
-	bool ok = context &&
-	          executor_init(&session->executor, context,
-	                        &link_window(session->link)->bytes_moved, &session->failure);
+	bool ok = context && executor_init(&session->executor, context, link_window(session->link),
+	                                   &session->failure);
 	wire_put_error(&session->reply, ok ? NULL : &session->failure);
 	send_reply(session, MESSAGE_OPENED);
 }

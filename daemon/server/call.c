@@ -108,6 +108,16 @@ void call_fail(struct call *call, const struct error *err)
 	call_end_error(call);
 }
 
+void call_cast_doubt(struct call *call)
+{
+	struct resources *resources = &call->connection->resources;
+
+	if (resources->tables[RESOURCE_REGION] || resources->tables[RESOURCE_KEPT]) {
+		resources_doubt(resources, call->offset);
+		connection_await_reader(call->connection);
+	}
+}
+
 void call_hold_bytes(struct call *call, uint64_t size)
 {
 	call->held_bytes += size;
@@ -277,6 +287,8 @@ static void on_parsed(struct call *call)
 		error_format(&request->err, ERR_DENIED, "this daemon serves only its own user");
 		call_fail(call, &request->err);
 	} else if (!request->is_valid || connection->fd < 0) {
+		if (!call->method || method_replaces_data(call->method))
+			call_cast_doubt(call);
 		begin_error(call, request->code, &request->err);
 		call_end_error(call);
 	} else {

@@ -55,3 +55,6 @@ void call_answer_early(struct call *call);
 /* Each of these is a whole reply. Like the two above, they free the call. */
 void call_succeed(struct call *call, const char *result);
 void call_fail(struct call *call, const struct error *err);
+/* Before failing a request whose effects are unknown: jobs sent behind it then use no region or
+ * kept buffer from before it. */
+void call_cast_doubt(struct call *call);

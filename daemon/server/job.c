@@ -366,8 +366,10 @@ void job_start(struct call *call)
 		error_format(&err, ERR_BUSY, "the daemon is shutting down");
 		job->failure = arena_copy(&call->arena, &err, sizeof(err));
 	}
-	if (!call_await_turn(call, on_turn, &err))
+	if (!call_await_turn(call, on_turn, &err)) {
+		call_cast_doubt(call);
 		job_fail(job, &err);
+	}
 }
 
 void job_cancel(struct job *job, const char *reason)

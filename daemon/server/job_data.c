@@ -45,6 +45,17 @@ static struct resource *find(const struct job *job, enum resource_kind kind,
 	return resources_find(&job->call->connection->resources, kind, data->name);
 }
 
+static bool check_undoubted(const struct job *job, const struct resource *resource,
+                            struct error *err)
+{
+	return !resources_in_doubt(&job->call->connection->resources, resource,
+	                           job->call->offset) ||
+	       error_set(err, ERR_LOST,
+	                 "a request sent before this one was refused, and may have been meant to "
+	                 "replace \"%s\"",
+	                 resource->name);
+}
+
 static bool check_unspoiled(const struct job *job, const struct resource *resource, uint64_t start,
                             uint64_t end, struct error *err)
 {
@@ -73,7 +84,8 @@ static bool resolve_kept(struct job *job, struct buffer_spec *buffer, struct err
 	const struct resource *resource = find(job, RESOURCE_KEPT, &buffer->from);
 	const struct kept *kept = resource->kept;
 
-	if (!check_kept(resource, err) || !check_unspoiled(job, resource, 0, UINT64_MAX, err))
+	if (!check_kept(resource, err) || !check_undoubted(job, resource, err) ||
+	    !check_unspoiled(job, resource, 0, UINT64_MAX, err))
 		return false;
 	if (job->home && (job->home != kept->runner->device || job->api != kept->runner->api))
 		return error_set(err, ERR_INVALID,
@@ -107,6 +119,8 @@ static bool resolve_region(struct job *job, struct named_data *data, uint64_t si
 		        data->name);
 	if (!writes && !region->can_read)
 		return error_set(err, ERR_INVALID, "the region \"%s\" is write-only", data->name);
+	if (!check_undoubted(job, resource, err))
+		return false;
 	data->id = region->id;
 	job->region_bytes += size;
 	job->writes_regions |= writes;
@@ -236,10 +250,13 @@ void job_data_commit(struct job *job, struct runner *runner)
 		if (kept[i])
 			kept_unname(kept[i]);
 	}
-	for (size_t i = 0; i < spec->n_buffers; i++)
-		if (kept[i])
-			kept_name(kept[i], find(job, RESOURCE_KEPT, &spec->buffers[i].keep),
-			          &spec->buffers[i]);
+	for (size_t i = 0; i < spec->n_buffers; i++) {
+		if (!kept[i])
+			continue;
+		struct resource *resource = find(job, RESOURCE_KEPT, &spec->buffers[i].keep);
+		kept_name(kept[i], resource, &spec->buffers[i]);
+		resource->named_at = job->call->offset;
+	}
 	job->reserved_bytes = 0;
 }
 

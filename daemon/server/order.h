@@ -27,12 +27,16 @@ struct resource {
 	bool is_lost;       /* a kept buffer went by it, or would have */
 	bool is_newly_lost; /* and no error has said so yet */
 	struct spoil spoil;
+	uint64_t named_at; /* where the request that attached or kept it starts in the stream */
 	UT_hash_handle hh;
 	char name[];
 };
 
 struct resources {
 	struct resource *tables[N_RESOURCE_KINDS];
+	/* Refused requests that may have meant to replace anything. Here `start` and `end` are
+	 * where the first and the last of them are in the stream. */
+	struct spoil doubt;
 };
 
 struct claim {
@@ -63,6 +67,11 @@ void turn_end(struct resources *resources, struct turn *turn, struct tasks *task
 
 struct resource *resources_find(const struct resources *resources, enum resource_kind kind,
                                 const char *name);
+/* Notes such a refused request, which starts at `offset`. */
+void resources_doubt(struct resources *resources, uint64_t offset);
+/* Whether the request at `offset` was sent behind one that may have meant to replace this. */
+bool resources_in_doubt(const struct resources *resources, const struct resource *resource,
+                        uint64_t offset);
 void resources_close_horizons(struct resources *resources, uint64_t horizon);
 /* Their regions and kept buffers must have been dropped. */
 void resources_free(struct resources *resources);

@@ -76,6 +76,8 @@ static void attach_examined(struct call *call)
 	struct region *region = &attachment->region;
 	struct error err;
 
+	if (resource->region)
+		call_cast_doubt(call);
 	if (!attachment->is_sound) {
 		call_fail(call, &attachment->err);
 	} else if (resource->region) {
@@ -91,6 +93,7 @@ static void attach_examined(struct call *call)
 		call->passed.fd = -1;
 		resource->region = memcpy(allocate(sizeof(*region)), region, sizeof(*region));
 		resource->spoil = (struct spoil){0};
+		resource->named_at = call->offset;
 		call_succeed(call, region->can_pin ? "{\"pinned\":true}" : "{\"pinned\":false}");
 	}
 }

@@ -110,6 +110,23 @@ static void fail_evicted(struct station *station, struct job *job, const struct 
 	station->holder->mourner = job;
 }
 
+/* The driver's own compiling, up to `compile_seconds`, does not count against the timeout. */
+static bool extend_deadline(struct station *station)
+{
+	const struct job *job = station->window;
+	uint64_t now = monotonic_ns();
+	uint64_t latest = job->started_at +
+	                  station->server->options->limits.compile_seconds * 1000 * NS_PER_MS;
+	uint64_t ran_from =
+	        MAX(job->started_at, MIN(runner_prepared_at(station->holder), MIN(now, latest)));
+	double left_ms = job->spec.timeout * 1000 - (double)(now - ran_from) / NS_PER_MS;
+
+	if (job->cancelled || left_ms <= 0)
+		return false;
+	uv_timer_start(&station->deadline, on_deadline, (uint64_t)ceil(left_ms), 0);
+	return true;
+}
+
 static void on_deadline(uv_timer_t *deadline)
 {
 	struct station *station = deadline->data;
@@ -119,7 +136,7 @@ static void on_deadline(uv_timer_t *deadline)
 	/* Its outcome may be waiting, unread. */
 	withdraw_behind_first(station);
 	runner_poll(station->holder);
-	if (!station->window || station->window->id != overdue)
+	if (!station->window || station->window->id != overdue || extend_deadline(station))
 		return;
 
 	struct job *job = evict_holder(station);

@@ -67,6 +67,12 @@ static bool parse_layout(const struct reader *in, struct draft *draft)
 	    (fields[SHAPE] && !read_shape(in, fields[SHAPE], &buffer->shape)))
 		return false;
 	buffer_follow_like(buffer);
+	if (buffer->like && !(buffer->has_dtype && buffer->has_shape) &&
+	    (fields[DATA] || fields[BASE64]))
+		return reader_fail(in, fields[LIKE],
+		                   "\"%s\" gets its layout only later; a buffer with data needs "
+		                   "its own `dtype` and `shape`",
+		                   buffer->like->name);
 	if (!buffer->has_dtype && (fields[DATA] || fields[BASE64]))
 		return reader_fail(in, draft->json, "a buffer with data needs `dtype`");
 	return true;

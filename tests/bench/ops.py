@@ -116,9 +116,8 @@ def reduce(bench):
             versus_copy.append(moved / times[2] / 1e3 / bench.copy_rate)
             vulkan_share.append(times[2] / times[3])
             rates = " ".join(f"{x.nbytes / us / 1e3:5.0f}" for us in times)
-            print(
-                f"{shape!s:20} {axis} {name:7} {rates}  {versus_peer[-1]:.2f}x {versus_copy[-1]:.0%}"
-            )
+            ratios = f"{versus_peer[-1]:.2f}x {versus_copy[-1]:.0%}"
+            print(f"{shape!s:20} {axis} {name:7} {rates}  {ratios}")
     mean = statistics.geometric_mean
     row(
         "reductions: CUDA to the faster peer",

@@ -107,3 +107,17 @@ def test_ctrl_c_cancels_and_a_label_cannot_reach_the_terminal(daemon, client, an
 def test_devices_and_status_for_people(daemon, any_target):
     assert any_target.uuid in daemon.gpuctl("devices").stdout
     assert "request_bytes" in daemon.gpuctl("status").stdout
+
+
+def test_no_job_takes_a_kept_buffer_that_a_failed_one_was_to_replace(daemon, any_target, tmp_path):
+    buffers = [
+        {"dtype": "float32", "data": [1], "keep": "x"},
+        {"file": "missing.npy", "keep": "x"},
+        {"from": "x", "output": True},
+    ]
+    paths = [
+        save(tmp_path / f"{i}.json", any_target.job(buffers={"x": buffer}))
+        for i, buffer in enumerate(buffers)
+    ]
+    lines = daemon.gpuctl("--json", "submit", *paths).stdout.splitlines()
+    assert [json.loads(line)["error"]["data"]["kind"] for line in lines[1:]] == ["invalid", "lost"]

@@ -155,3 +155,28 @@ def test_pooled_memory_shows_no_earlier_job(client, target):
             "A",
             "=",
         }
+
+
+def test_a_kept_buffer_may_be_regrouped_but_not_transposed(client, any_target):
+    client.run(keep(any_target, shape=[2, 3, 4]))
+    for shape in ([6, 4], [24], [2, 3, 2, 2], [1, 2, 12, 1]):
+        client.run({"buffers": {"x": {"from": "x", "shape": shape}}})
+    for shape in ([4, 3, 2], [3, 8]):
+        assert client.fail({"buffers": {"x": {"from": "x", "shape": shape}}})["kind"] == "invalid"
+
+
+def test_data_cannot_be_like_a_buffer_of_unknown_layout(client, any_target):
+    client.run(keep(any_target))
+    buffers = {"x": {"from": "x"}, "y": {"like": "x", "dtype": "float32", "data": [1, 2]}}
+    assert client.fail({"buffers": buffers})["path"] == "buffers.y.like"
+
+
+def test_an_unread_request_may_have_replaced_any_kept_buffer(client, any_target):
+    client.run(keep(any_target))
+    refused = client.send("sumbit", keep(any_target, fill=2))
+    stale = client.submit(read())
+    fresh = [client.submit(keep(any_target, "y", fill=3)), client.submit(read("y"))]
+    assert client.error(refused)["kind"] == "invalid"
+    assert client.error(stale)["kind"] == "lost"
+    assert values([client.result(request) for request in fresh][-1]) == [3] * 4
+    assert values(client.run(read())) == [1] * 4

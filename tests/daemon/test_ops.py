@@ -278,3 +278,13 @@ def test_mipmap_command(daemon, any_target, tmp_path):
     assert (
         "one name" in daemon.gpuctl("mipmap", "0.png", "./0.png", "-o", "out", cwd=tmp_path).stderr
     )
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((4,), 0), ((3, 4096), 1), ((4096, 3), 0)])
+def test_any_byte_but_zero_is_true(client, target, shape, axis):
+    mask = np.resize(np.array([2, 0, 255, 1, 0], "u1"), shape)
+    for op in ("sum", "argmax"):
+        buffers = {"x": from_numpy(mask, "bool"), "y": {"output": {"base64": True}}}
+        step = {"op": op, "args": ["x"], "out": "y", "axis": axis}
+        result = to_numpy(client.run(target.job(buffers=buffers, steps=[step]))["buffers"]["y"])
+        assert np.array_equal(result, getattr(mask != 0, op)(axis))

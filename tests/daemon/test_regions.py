@@ -186,3 +186,13 @@ def test_wrong_descriptors_are_refused_and_closed(start_daemon, tmp_path):
     wait_until(lambda: n_open() == 2)
     client.close()
     wait_until(lambda: n_open() == 0)
+
+
+def test_a_job_behind_a_refused_attach_leaves_the_old_file_alone(client, any_target):
+    with memfd(b"kept") as old, memfd(size=4) as new:
+        client.result(client.send("attach", {"region": "r"}, [old.fileno()]))
+        again = client.send("attach", {"region": "r"}, [new.fileno()])
+        buffer = {"dtype": "uint8", "shape": [4], "output": {"region": "r"}}
+        job = client.submit(any_target.job(buffers={"x": buffer}))
+        assert (client.error(again)["kind"], client.error(job)["kind"]) == ("invalid", "lost")
+        assert contents(old) == b"kept"
