@@ -16,6 +16,8 @@ struct trial {
 struct sweep {
 	struct job_file file;
 	struct trial *trials;
+	int cut_status; /* nonzero if a combination was not judged: Ctrl-C, or the daemon went away
+	                 */
 };
 
 static bool prepare(const struct batch *batch, struct batch_job *job, struct error *err)
@@ -51,7 +53,8 @@ static cJSON *find_last(const cJSON *steps, const char *key)
 
 static int record(const struct batch *batch, struct batch_job *job)
 {
-	struct trial *trial = &((struct sweep *)batch->context)->trials[job->index];
+	struct sweep *sweep = batch->context;
+	struct trial *trial = &sweep->trials[job->index];
 	const cJSON *time = find_last(json_get(json_get(job->reply, "result"), "steps"), "time_us");
 	const cJSON *error = json_get(job->reply, "error");
 
@@ -60,9 +63,13 @@ static int record(const struct batch *batch, struct batch_job *job)
 	cJSON_AddItemToObject(trial->line, error ? "error" : "time_us",
 	                      error || time ? cJSON_Duplicate(error ?: time, true)
 	                                    : cJSON_CreateNull());
-	return error ? error_exit_status(
-	                       error_kind_from_name(json_text(json_get(error, "data"), "kind")))
-	             : 0;
+	if (!error)
+		return 0;
+
+	enum error_kind kind = error_kind_from_name(json_text(json_get(error, "data"), "kind"));
+	if (kind == ERR_CANCELLED || kind == ERR_BUSY || kind == ERR_INTERNAL)
+		sweep->cut_status = error_exit_status(kind);
+	return error_exit_status(kind);
 }
 
 static int best_first(const void *a, const void *b)
@@ -127,13 +134,9 @@ static int run_sweep(const struct options *options, struct sweep *sweep, cJSON *
 		                      cJSON_DetachItemFromArray(combinations, 0));
 	}
 	int status = batch_run(&(struct batch){options, count, prepare, NULL, record, sweep});
-	enum error_kind last = error_kind_from_name(
-	        json_text(json_get(json_get(trials[count - 1].line, "error"), "data"), "kind"));
-	bool was_cut = json_get(trials[count - 1].line, "error") &&
-	               (last == ERR_CANCELLED || last == ERR_INTERNAL);
 
 	show_ranking(options, trials, count);
-	status = was_cut ? error_exit_status(last) : isfinite(trials->median) ? 0 : status;
+	status = sweep->cut_status ?: isfinite(trials->median) ? 0 : status;
 	for (size_t i = 0; i < count; i++)
 		cJSON_Delete(trials[i].line);
 	free(trials);
@@ -145,7 +148,7 @@ int command_tune(const struct options *options)
 	size_t n_settings;
 	char *const *settings = options_all(options, OPTION_PARAM, &n_settings);
 	cJSON *combinations = NULL;
-	struct sweep sweep;
+	struct sweep sweep = {0};
 	struct error err;
 
 	if (job_file_read(&sweep.file, options->operands[0], &err) &&

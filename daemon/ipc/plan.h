@@ -53,8 +53,9 @@ struct plan_launch {
 
 struct plan_timing {
 	struct timing timing;
-	bool restores;           /* false if running the body again changes nothing */
-	uint32_t differs_kernel; /* kernels/differs.cu, to find what needs restoring */
+	bool restores; /* false if running the body again changes nothing */
+	/* kernels/differs.cu, to find what needs restoring. Those before it are the user's. */
+	uint32_t differs_kernel;
 };
 
 /* A copy between the command's one binding and a variable. */

@@ -166,12 +166,12 @@ bool plan_builtins(struct job_spec *job, enum api api, const struct device_info 
 	struct planner planner = {job, api, device, arena, err, .step_number = job->n_steps};
 	bool ok = true;
 
-	for (size_t i = 0; ok && i < job->n_buffers; i++)
-		if (job->buffers[i].source == SOURCE_RANDOM && !plan_random(&planner, i))
-			ok = error_locate(err, "buffers.%s.random", job->buffers[i].name);
 	if (job->times_kernels)
 		job->differs_kernel = add_kernel(
 		        &planner, &(struct variant){BUILTIN_DIFFERS, .threads = DIFFERS_THREADS});
+	for (size_t i = 0; ok && i < job->n_buffers; i++)
+		if (job->buffers[i].source == SOURCE_RANDOM && !plan_random(&planner, i))
+			ok = error_locate(err, "buffers.%s.random", job->buffers[i].name);
 	job->setup = take_launches(&planner);
 	return ok && plan_steps(&planner, &job->steps);
 }

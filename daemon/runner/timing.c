@@ -62,21 +62,43 @@ static bool save_variables(struct stopwatch *watch, const struct resident *resid
 	return true;
 }
 
-static bool save_state(struct stopwatch *watch)
+static bool save_buffers(struct stopwatch *watch, const struct plan_command *command)
 {
 	const struct executor *executor = watch->executor;
-	const struct plan_command *command = watch->command;
 	const struct plan_binding *bindings = executor->plan->bindings + command->first_binding;
 
 	for (size_t i = 0; i < command->n_bindings; i++)
 		if (bindings[i].buffer != NO_BUFFER &&
 		    !save(watch, executor->buffers.slices[bindings[i].buffer], false))
 			return false;
+	return true;
+}
+
+/* Another of the user's launches may have left the address of its buffer in a variable, or in a
+ * table of pointers. That is too rare to refuse a job for, if there is no room for the copy. */
+static bool save_reachable(struct stopwatch *watch)
+{
+	const struct plan *plan = watch->executor->plan;
+
+	for (size_t i = 0; i < plan->n_commands; i++)
+		if (plan->commands[i].kind == COMMAND_LAUNCH &&
+		    plan->commands[i].launch.kernel < watch->command->time.differs_kernel &&
+		    !save_buffers(watch, &plan->commands[i]) &&
+		    watch->err->kind != ERR_OUT_OF_MEMORY)
+			return false;
+	return true;
+}
+
+static bool save_state(struct stopwatch *watch)
+{
+	const struct executor *executor = watch->executor;
+	const struct plan_command *command = watch->command;
+
 	for (size_t i = 1; i <= command->length; i++)
 		if (command[i].kind == COMMAND_LAUNCH &&
 		    !save_variables(watch, executor->kernels[command[i].launch.kernel]))
 			return false;
-	return true;
+	return save_buffers(watch, command) && save_reachable(watch);
 }
 
 static bool prepare_run(const struct stopwatch *watch)

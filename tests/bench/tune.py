@@ -8,9 +8,14 @@ import statistics
 import tempfile
 import time
 
-import cupy
 import numpy as np
 from common import gpu_daemon, harness, row
+
+# Neither side may find anything compiled. CuPy can read this as early as its import.
+CUPY_CACHE = tempfile.TemporaryDirectory()
+os.environ.update(CUDA_CACHE_DISABLE="1", CUPY_CACHE_DIR=CUPY_CACHE.name)
+
+import cupy  # noqa: E402
 
 N = 1024
 TIME = {"runs": 20, "warmup": 3}
@@ -131,7 +136,6 @@ def other_kernels():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(CUDA_CACHE_DISABLE="1", CUPY_CACHE_DIR=cache)
+    with CUPY_CACHE:
         sweeps()
         other_kernels()

@@ -1,10 +1,15 @@
 """`params`, `gpuctl tune`, and the checks that need files or a look at the daemon."""
 
 import json
+import os
+import pty
+import select
+import signal
+import subprocess
 
 import numpy as np
 import pytest
-from harness import KERNELS, SUMS, wait_until
+from harness import BIN, KERNELS, PATIENCE, SUMS, wait_until
 
 NONE, WRONG, OVERRUNS, CRASHES, DOES_NOT_COMPILE = range(5)
 
@@ -110,10 +115,35 @@ def test_a_sweep_longer_than_the_jobs_under_way(run, any_target):
     ]
 
 
-def test_a_sweep_can_fix_a_parameter_and_do_without_guards(run, any_target):
+def test_a_sweep_can_fix_a_parameter(run, any_target):
     job = doubling(any_target, {"FLAW": [WRONG, CRASHES], "N": [1, 2]})
     output = run("tune", job, "--json", "-P", f"FLAW={NONE}")
     assert sorted(verdicts(output)) == [(NONE, 1, "ok"), (NONE, 2, "ok")]
+
+
+def test_a_sweep_shows_progress_and_an_interrupted_one_fails(daemon, client, any_target, tmp_path):
+    job = any_target.spin(20)
+    (step,) = job["steps"]
+    job["params"] = [
+        {"ROUNDS": 1, "GRID": [1]},
+        {"ROUNDS": step["args"][1], "GRID": step["grid"]},
+        {"ROUNDS": "refused at once", "GRID": [1]},
+    ]
+    step |= {"args": ["o", "${ROUNDS}"], "grid": "${GRID}", "time": True}
+    (tmp_path / "job.json").write_text(json.dumps(job))
+    terminal, line = pty.openpty()
+    command = [BIN / "gpuctl", "--socket", daemon.path, "--json", "tune", tmp_path / "job.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=line, text=True) as process:
+        os.close(line)
+        shown = b""
+        while b"1 of 3 done; running" not in shown:
+            assert select.select([terminal], [], [], PATIENCE)[0], shown
+            shown += os.read(terminal, 4096)
+        process.send_signal(signal.SIGINT)
+        output = subprocess.CompletedProcess(command, 0, process.communicate(timeout=PATIENCE)[0])
+    os.close(terminal)
+    assert [verdict[-1] for verdict in verdicts(output)] == ["ok", "cancelled", "invalid"]
+    assert process.returncode == 5
 
 
 def test_a_sweep_needs_a_timed_step(run, any_target):
@@ -185,11 +215,15 @@ def test_a_sweep_over_a_file_gives_each_variant_the_same_input(run, target, tmp_
     assert np.load(tmp_path / "y.npy").tolist() == [1] * 4
 
 
-def test_an_isolated_job_shares_its_runner_with_no_other(start_daemon, target):
+def test_an_isolated_job_takes_a_fresh_runner_and_ends_it(start_daemon, target):
     daemon = start_daemon()
     client = daemon.connect()
-    client.run(target.add())
-    before = set(daemon.children("runner"))
+    client.run(target.job(buffers={"x": {"dtype": "int32", "data": [7], "keep": "x"}}))
     for _ in range(2):
+        wait_until(lambda: len(daemon.children("runner")) >= 2)  # the keeper's, and a spare
+        before = set(daemon.children("runner"))
         assert client.run(target.add(isolate=True))["buffers"]["c"]["data"] == SUMS
-    wait_until(lambda: set(daemon.children("runner")) - before)
+        wait_until(lambda before=before: before - set(daemon.children("runner")))
+    assert client.fail(target.crash(isolate=True))["kind"] == "fault"
+    kept = client.run({"buffers": {"x": {"from": "x", "output": True}}})
+    assert kept["buffers"]["x"]["data"] == [7]
