@@ -56,6 +56,8 @@ __device__ Tally merge_blocks(const Tally *tallies, unsigned n_blocks, bool meas
 
 __device__ double error_of(Element actual, Element expected)
 {
+	if constexpr (FORMAT == BOOL)
+		return !actual != !expected;
 	if constexpr (FORMAT < FLOAT16)
 		return actual > expected ? u64(actual) - u64(expected) : u64(expected) - u64(actual);
 

@@ -73,6 +73,8 @@ u64 extend(u64 bits)
 {
 	const int spare = 64 - 8 * BYTES(FORMAT);
 
+	if (FORMAT == BOOL)
+		return u64(bits != 0);
 	return IS_SIGNED ? u64(int64_t(bits << spare) >> spare) : bits;
 }
 
