@@ -1,0 +1,3 @@
+#pragma once
+
+#define BASE 100

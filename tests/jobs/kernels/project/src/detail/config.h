@@ -1,0 +1,3 @@
+#pragma once
+
+#define DIVISOR 20

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "../config.h"
+#include "config.h"
+
+constexpr int STEP = BASE / DIVISOR;
