@@ -47,7 +47,7 @@ bool plan_mipmap(struct planner *planner, const struct op_spec *op)
 		struct argument carry = null_argument();
 
 		count = MIN(last - done, MAX_LEVELS);
-		while (count_pixels(first, count) > MAX_PIXELS)
+		while (count > 1 && count_pixels(first, count) > MAX_PIXELS)
 			count--;
 		/* The next pass starts from unrounded values. */
 		if (done + count < last)
