@@ -85,6 +85,20 @@ bool cubin_open(struct span image, struct cubin *cubin, struct error *err)
 	       error_set(err, ERR_COMPILE, "the cubin is cut short or damaged");
 }
 
+bool cubin_suits(const struct cubin *cubin, uint32_t target, struct error *err)
+{
+	enum { FIRST_ABI_WITH_SHIFT = 8 };
+	const Elf64_Ehdr *header = cubin->image.data;
+	unsigned shift = header->e_ident[EI_ABIVERSION] >= FIRST_ABI_WITH_SHIFT ? 8 : 0;
+	uint32_t built_for = (uint8_t)(header->e_flags >> shift);
+
+	return (built_for / 10 == target / 10 && built_for <= target) ||
+	       error_set(err, ERR_UNSUPPORTED,
+	                 "the cubin is for sm_%u, but this device is sm_%u; build it for that, or "
+	                 "send its source or PTX",
+	                 built_for, target);
+}
+
 const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count)
 {
 	const char **kernels = ARENA_NEW(arena, const char *, cubin->n_symbols);

@@ -19,6 +19,9 @@ struct cubin {
 /* Checks that every section lies inside the image, which a NUL must follow. */
 bool cubin_open(struct span image, struct cubin *cubin, struct error *err);
 
+/* Machine code runs on its own compute capability, and on later ones of the same major number. */
+bool cubin_suits(const struct cubin *cubin, uint32_t target, struct error *err);
+
 /* The symbols of the kernels, without gpud's probes. */
 const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count);
 uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel);

@@ -115,7 +115,9 @@ static bool describe(struct compilation *compilation, const struct cuda_build *b
 	struct arena *arena = &compilation->arena;
 	struct cubin cubin;
 
-	if (!cubin_open(build->cubin, &cubin, &compilation->err))
+	if (!cubin_open(build->cubin, &cubin, &compilation->err) ||
+	    (!compilation->request.inspects &&
+	     !cubin_suits(&cubin, compilation->request.target, &compilation->err)))
 		return false;
 	program->n_entries = build->symbols ? build->n_addresses : compilation->request.n_entries;
 	if (!build->symbols && !program->n_entries)

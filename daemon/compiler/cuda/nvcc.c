@@ -79,6 +79,7 @@ bool nvcc_build(struct compilation *compilation, struct cuda_build *build)
 	struct arena *arena = &compilation->arena;
 	struct error *err = &compilation->err;
 	const char *complaint = arena_string(arena, err->message);
+	const char *first_log = arena_string(arena, bytes_string(&compilation->log));
 	struct span ptx;
 
 	bytes_clear(&compilation->log);
@@ -91,6 +92,7 @@ bool nvcc_build(struct compilation *compilation, struct cuda_build *build)
 		error_format_prefix(
 		        err, "%s; host code needs nvcc and its host compiler, but: ", complaint);
 		err->kind = ERR_COMPILE;
+		bytes_append_string(&compilation->log, first_log);
 	}
 	if (!ok)
 		return false;

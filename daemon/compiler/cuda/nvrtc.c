@@ -72,7 +72,6 @@ static void list_options(struct compilation *compilation, struct bytes *options)
 
 	tool_add(options, arena_format(arena, "-arch=%s", build_architecture(compilation)));
 	tool_add(options, "--pre-include=" PRELUDE_NAME);
-	tool_add(options, "--no-source-include");
 	tool_add(options, "-default-device");
 	nvrtc.nvrtcVersion(&major, &minor);
 	if (major * 100 + minor >= 1209)
@@ -82,15 +81,36 @@ static void list_options(struct compilation *compilation, struct bytes *options)
 	add_include_option(options, arena, "include/cccl");
 }
 
+/* Takes out every paragraph that has both parts. */
+static void drop_paragraphs(struct bytes *log, const char *one, const char *other)
+{
+	char *kept = log->data;
+
+	for (const char *at = log->data; *at;) {
+		const char *end = strstr(at, "\n\n");
+		size_t size = end ? (size_t)(end - at) + strlen("\n\n") : strlen(at);
+
+		if (!memmem(at, size, one, strlen(one)) || !memmem(at, size, other, strlen(other)))
+			kept = (char *)memmove(kept, at, size) + size;
+		at += size;
+	}
+	*kept = '\0';
+	log->size = (size_t)(kept - log->data);
+}
+
 static void take_log(struct compilation *compilation, nvrtcProgram program)
 {
 	struct bytes *log = &compilation->log;
 	size_t size = 0;
 
 	bytes_clear(log);
-	if (nvrtc.nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS && size > 1 &&
-	    nvrtc.nvrtcGetProgramLog(program, bytes_reserve(log, size)) == NVRTC_SUCCESS)
-		bytes_commit(log, size - 1);
+	if (nvrtc.nvrtcGetProgramLogSize(program, &size) != NVRTC_SUCCESS || size <= 1 ||
+	    nvrtc.nvrtcGetProgramLog(program, bytes_reserve(log, size)) != NVRTC_SUCCESS)
+		return;
+	bytes_commit(log, size - 1);
+	/* That libcu++ defines the prelude's INFINITY again is nothing that a user can change. */
+	drop_paragraphs(log, "/cuda/std/", "incompatible redefinition of macro");
+	drop_paragraphs(log, "Remark: ", "-diag-suppress");
 }
 
 static const char *lowered_name(struct arena *arena, nvrtcProgram program, const char *expression)
@@ -202,6 +222,7 @@ static bool may_suit_nvcc(const struct compilation *compilation)
 	                                         "device code",
 	                                         "include/",
 	                                         "lambda",
+	                                         "_t\" is undefined",
 	                                         NULL};
 	static const char *const host_code[] = {"<<<",     " main(",     " main (",
 	                                        "\nmain(", "cudaMalloc", NULL};
@@ -209,7 +230,9 @@ static bool may_suit_nvcc(const struct compilation *compilation)
 	const char *complaint = compilation->err.message;
 	bool lacks_name = strstr(complaint, "is undefined") ||
 	                  strstr(complaint, "must be a class or namespace") ||
-	                  strstr(complaint, "incomplete type");
+	                  strstr(complaint, "incomplete type") ||
+	                  strstr(complaint, "no instance of") ||
+	                  strstr(complaint, "more than one instance of");
 
 	return mentions_any(complaint, complaints) || mentions_any(kernel->code.data, host_code) ||
 	       (lacks_name && strstr(kernel->code.data, "#include"));
