@@ -12,13 +12,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 TESTS = Path(__file__).resolve().parent
 EXAMPLES = TESTS.parent / "examples"
 KERNELS = TESTS / "jobs" / "kernels"
 BIN = Path(os.environ.get("GPUD_BIN", TESTS.parent / "bin")).resolve()
+TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 PATIENCE = 60  # seconds; only a guard against hangs
 SUMS = [11, 22, 33, 44, 55]
+
+
+def needs_tool(name):
+    missing = not (TOOLKIT / "bin" / name).exists()
+    return pytest.mark.skipif(missing, reason=f"needs the CUDA toolkit's {name}")
 
 
 def wait_until(condition):

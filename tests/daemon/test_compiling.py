@@ -1,7 +1,7 @@
 import subprocess
 
 import pytest
-from harness import EXAMPLES, SUMS, wait_until
+from harness import EXAMPLES, KERNELS, SUMS, TOOLKIT, needs_tool, wait_until
 
 
 def counters(client):
@@ -101,3 +101,80 @@ def test_spirv_from_glslc_runs(daemon, target, tmp_path, flags):
     (tmp_path / "job.json").write_text(job)
     output = daemon.gpuctl("submit", tmp_path / "job.json", "--device", target.uuid)
     assert str(SUMS) in output.stdout, output.stderr
+
+
+def store_job(target, **kernel):
+    """For a kernel whose one parameter is a buffer of one int."""
+    job = target.launch("store", {"o": {"dtype": "int32", "shape": [1], "output": True}}, ["o"])
+    return job | {"kernels": {"k": kernel}}
+
+
+def write_includer(target, path, header):
+    """A kernel that stores its header's VALUE."""
+    path = path.with_suffix(f".{target.extension}")
+    path.parent.mkdir(exist_ok=True)
+    if target.api == "cuda":
+        path.write_text(f'#include "{header}"\n__global__ void k(int *o) {{ *o = VALUE; }}')
+    else:
+        path.write_text(f"""#version 450
+            #include "{header}"
+            layout(binding = 0) buffer O {{ int o; }};
+            void main() {{ o = VALUE; }}""")
+    return str(path)
+
+
+def test_an_edit_to_a_header_is_seen(daemon, target, tmp_path):
+    job = store_job(target, file=write_includer(target, tmp_path / "k", "outer.h"))
+    (tmp_path / "outer.h").write_text('\ufeff#include "inner.h"\r\n')
+    for value in (1, 2, 1):
+        (tmp_path / "inner.h").write_text(f"\ufeff#define VALUE {value}")
+        status, result = daemon.run_file(tmp_path, job)
+        assert status == 0, result
+        assert result["buffers"]["o"]["data"] == [value]
+
+
+def test_a_header_outside_the_folder_needs_include_dirs(daemon, target, tmp_path):
+    job = store_job(target, file=write_includer(target, tmp_path / "src" / "k", "../value.h"))
+    (tmp_path / "value.h").write_text("#define VALUE 3\n")
+    status, error = daemon.run_file(tmp_path, job)
+    assert status == 3 and "include_dirs" in error["message"]
+    job["kernels"]["k"]["include_dirs"] = ["."]
+    assert daemon.run_file(tmp_path, job)[1]["buffers"]["o"]["data"] == [3]
+
+
+@needs_tool("ptxas")
+@pytest.mark.only("cuda")
+def test_a_cubin_runs_on_its_own_architecture_only(daemon, client, target, tmp_path):
+    def run(arch):
+        command = [TOOLKIT / "bin" / "ptxas", f"-arch={arch}", KERNELS / "scale.ptx"]
+        subprocess.run([*command, "-o", tmp_path / "scale.cubin"], check=True)
+        job = target.job(
+            kernels={"scale": {"file": "scale.cubin"}},
+            buffers={"x": {"dtype": "float32", "data": [1, 2], "output": True}},
+            steps=[{"kernel": "scale", "grid": [1], "block": [2], "args": ["x", {"float32": 3}]}],
+        )
+        return daemon.run_file(tmp_path, job)
+
+    own = client.call("inspect", target.kernel("crash") | {"device": target.uuid})["arch"]
+    assert run(own)[1]["buffers"]["x"]["data"] == [3, 6]
+    other = "sm_80" if own == "sm_75" else "sm_75"
+    status, error = run(other)
+    assert status == 6 and other in error["message"] and own in error["message"], error
+
+
+@pytest.mark.only("vulkan")
+def test_spirv_takes_constants_and_is_refused_when_damaged(daemon, target, tmp_path):
+    path = tmp_path / "k.spv"
+    try:
+        subprocess.run(["glslc", "-O", KERNELS / "constants.comp", "-o", path], check=True)
+    except FileNotFoundError:
+        pytest.skip("needs glslc")
+    job = store_job(target, file="k.spv", constants={"0": 2, "1": 5, "7": True})
+    job["buffers"]["o"] |= {"dtype": "float32", "shape": [2]}
+    job["steps"][0]["block"] = [2]
+    assert daemon.run_file(tmp_path, job)[1]["buffers"]["o"]["data"] == [6, 5]
+    whole = path.read_bytes()
+    for size in (20, 41, len(whole) // 8 * 4, len(whole) - 4):
+        path.write_bytes(whole[:size])
+        status, error = daemon.run_file(tmp_path, job)
+        assert status == 3 and "SPIR-V" in error["message"]

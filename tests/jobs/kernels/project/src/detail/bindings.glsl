@@ -1,0 +1,3 @@
+#include "../config.glsl"
+
+layout(binding = 0) buffer Out { int result; };
