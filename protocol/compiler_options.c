@@ -5,7 +5,7 @@
 enum { CUDA = BIT(API_CUDA), GLSL = BIT(API_VULKAN), BOTH = CUDA | GLSL };
 
 static const struct compiler_flag flags[] = {
-#define FLAG(...) {__VA_ARGS__},
+#define FLAG(apis, spellings, values, takers) {apis, takers, spellings, values},
 #include "protocol/compiler_options.def"
 #undef FLAG
 };

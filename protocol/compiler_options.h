@@ -13,10 +13,10 @@ struct compiler_option {
 
 struct compiler_flag {
 	unsigned apis; /* as BIT(enum api) */
-	const char *spellings;
-	const char
-	        *values; /* an extended fnmatch() pattern's alternatives; NULL if it takes none */
 	unsigned takers;
+	const char *spellings;
+	/* An extended fnmatch() pattern's alternatives; NULL if it takes none. */
+	const char *values;
 };
 
 const struct compiler_flag *compiler_flag_find(enum api api, const char *name);

@@ -17,8 +17,8 @@ enum format format_of_path(const char *path)
 	        [FORMAT_NPY] = ".npy.",
 	        [FORMAT_PNG] = ".png.",
 	        [FORMAT_JPEG] = ".jpg.jpeg.",
-	        [FORMAT_FOREIGN] = ".npz.csv.tsv.txt.json.pt.pth.safetensors.h5.mat.pkl.gz.zip"
-	                           ".bmp.gif.tif.tiff.webp.exr.hdr.ppm.pgm.heic.avif.",
+	        [FORMAT_FOREIGN] = (".npz.csv.tsv.txt.json.pt.pth.safetensors.h5.mat.pkl.gz.zip"
+	                            ".bmp.gif.tif.tiff.webp.exr.hdr.ppm.pgm.heic.avif."),
 	};
 	const char *extension = strrchr(basename(path), '.');
 	size_t length = extension ? strlen(extension) : 0;

@@ -182,10 +182,9 @@ bool cuda_launch(struct context *context, const struct launch *launch, struct er
 	                                          lay_out_parameters(cuda, launch), NULL);
 	if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
 		return too_many_cooperate(context, function->handle, shape, err);
-	if (result == CUDA_ERROR_INVALID_VALUE)
+	if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_CLUSTER_SIZE)
 		return error_set(err, ERR_INVALID,
 		                 "the driver refuses this launch; check the block and the cluster "
-		                 "against what the "
-		                 "kernel requires");
+		                 "against what the kernel requires");
 	return cuda_ok(result, "launch the kernel", err);
 }

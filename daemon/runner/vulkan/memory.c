@@ -81,8 +81,8 @@ static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memor
 	               "map memory", err);
 }
 
-struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
-                               struct error *err)
+static struct memory *try_allocate(struct context *context, enum memory_kind kind, uint64_t size,
+                                   struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
 	struct vulkan_memory *memory = allocate(sizeof(*memory));
@@ -92,6 +92,24 @@ struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, u
 		return &memory->base;
 	vulkan_free(context, &memory->base);
 	return NULL;
+}
+
+/* Once NVIDIA's driver has run out, it refuses that size until this process frees a block, however
+ * much others have freed. */
+struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
+                               struct error *err)
+{
+	struct memory *memory = try_allocate(context, kind, size, err);
+	struct error ignored;
+
+	if (!memory && err->kind == ERR_OUT_OF_MEMORY) {
+		struct memory *token =
+		        try_allocate(context, kind, MIN(size / 2 + 1, 16 * MIB), &ignored);
+
+		if (token)
+			vulkan_free(context, token);
+	}
+	return memory;
 }
 
 #define HOST_PAGES VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
