@@ -116,8 +116,7 @@ static struct division divide_rows(const struct reduction *reduction)
 		lanes = WARP;
 
 	uint64_t loads = howmany(n_vectors, lanes);
-	/* The one vector more that a misaligned row spans is not worth a second pass. */
-	if (loads - (!is_aligned && lanes < WARP) > MAX_LOADS)
+	if (loads > MAX_LOADS)
 		loads = howmany(loads,
 		                howmany(loads, lanes == THREADS ? MAX_LOADS / 2 : MAX_LOADS));
 	uint64_t rows = clamp(BYTES_IN_FLIGHT / (loads * width * dtype_size(reduction->dtype)), 1,
