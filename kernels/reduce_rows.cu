@@ -17,6 +17,25 @@ __device__ inline void take_each(Result &result, const Vector (&loaded)[LOADS], 
 	}
 }
 
+/* Short rows are bound by arithmetic, so masks and positions are constants until the pass ends. */
+__device__ inline void find_masked(Result &result, const Vector (&loaded)[LOADS], int first, int count)
+{
+	int found = -1;
+
+#pragma unroll
+	for (int i = 0; i < LOADS * WIDTH; i++) {
+		int step = i / WIDTH * LANES * WIDTH + i % WIDTH;
+		Value value = widen(loaded[i / WIDTH].at[i % WIDTH]);
+
+		if (step < count - first && (i >= WIDTH || step >= -first) && beats(value, result.total)) {
+			result.total = value;
+			found = step;
+		}
+	}
+	if (found >= 0)
+		result.index = first + found;
+}
+
 /* Bytes come too fast to be taken one by one: they are added four at a time, and searched for
  * their position only in the rare pass that holds a new best. */
 __device__ inline void take_whole(Result &result, const Vector (&loaded)[LOADS], unsigned first)
@@ -110,6 +129,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 			/* Only where whole warps go the same way is a second copy of the code a gain. */
 			if (LANES >= WARP && is_whole)
 				take_whole(results[r], loaded[r], first);
+			else if (FINDS)
+				find_masked(results[r], loaded[r], first, counts[r]);
 			else
 				take_each<true>(results[r], loaded[r], first, counts[r]);
 			results[r].end_pass();
