@@ -153,6 +153,7 @@ static bool start_next(struct run *run)
 	if (run->is_broken || !batch->prepare(batch, &slot->job, &err) ||
 	    !apply_options(batch->options, slot->job.file.json, &err))
 		fail(slot, &err);
+	ledger_enter_broken(&run->ledger, &slot->job.file);
 	job_file_list_paths(&slot->job.file, note_data, &slot->has_data);
 	run->data_room -= slot->has_data;
 	return true;

@@ -15,6 +15,7 @@ struct search {
 	size_t index;
 	bool is_blocked;
 	const char *stale;
+	const char *broken_texts;
 };
 
 static const struct ledger_entry *find(const struct ledger_entry *entry, const char *path)
@@ -24,13 +25,21 @@ static const struct ledger_entry *find(const struct ledger_entry *entry, const c
 	return entry;
 }
 
+static bool is_named_in(const char *text, const char *path)
+{
+	const char *kept_name = strchr(path, '"');
+
+	return text && strstr(text, kept_name ? kept_name : basename(path));
+}
+
 static void check_path(void *context, const char *path, enum path_use use)
 {
 	struct search *search = context;
 	const struct ledger_entry *entry = find(*search->entries, path);
 
 	search->is_blocked |= entry && !entry->has_failed;
-	if (entry && entry->has_failed && use == PATH_READ)
+	if (use == PATH_READ &&
+	    ((entry && entry->has_failed) || is_named_in(search->broken_texts, path)))
 		search->stale = path;
 }
 
@@ -88,12 +97,20 @@ bool ledger_blocks(const struct ledger *ledger, struct job_file *job)
 
 bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index, struct error *err)
 {
-	struct search search = {&ledger->entries, .index = index};
+	struct search search = {&ledger->entries, .index = index,
+	                        .broken_texts = ledger->broken_texts.data};
 
 	list_uses(job, check_path, &search);
 	list_uses(job, note_path, &search);
 	return !search.stale ||
-	       error_set(err, ERR_LOST, "an earlier job was to write %s, and failed", search.stale);
+	       error_set(err, ERR_LOST, "an earlier job that may write %s has failed",
+	                 search.stale);
+}
+
+void ledger_enter_broken(struct ledger *ledger, const struct job_file *job)
+{
+	if (job->broken_text)
+		bytes_append_string(&ledger->broken_texts, job->broken_text);
 }
 
 void ledger_settle(struct ledger *ledger, size_t index, bool succeeded)
@@ -116,4 +133,5 @@ void ledger_free(struct ledger *ledger)
 {
 	while (ledger->entries)
 		ledger_settle(ledger, ledger->entries->writer, true);
+	bytes_free(&ledger->broken_texts);
 }

@@ -20,7 +20,8 @@ struct data_file {
 
 struct job_file {
 	cJSON *json;
-	const char *folder; /* that its paths are relative to */
+	const char *broken_text; /* if it is not JSON */
+	const char *folder;      /* that its paths are relative to */
 	struct data_file *files;
 	struct arena arena;
 };
