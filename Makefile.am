@@ -1,6 +1,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) \
 	-DSOURCE_DIR='"$(srcdir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
-	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(IMAGE_CFLAGS) $(VULKAN_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
+	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(IMAGE_CFLAGS) $(VULKAN_CFLAGS) \
+	$(SECCOMP_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)
 AM_LDFLAGS = -Wl,--as-needed
@@ -19,6 +20,7 @@ include daemon/compiler/local.mk
 include daemon/runner/local.mk
 include daemon/local.mk
 include client/local.mk
+include systemd/local.mk
 include tests/local.mk
 
 EXTRA_DIST += README.md CHANGELOG.md bootstrap docs examples scripts

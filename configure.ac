@@ -11,7 +11,8 @@ AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
-PKG_CHECK_MODULES([DAEMON], [libuv libxxhash])
+PKG_CHECK_MODULES([DAEMON], [libsystemd libuv libxxhash])
+PKG_CHECK_MODULES([SECCOMP], [libseccomp])
 PKG_CHECK_MODULES([IMAGE], [libpng libturbojpeg])
 PKG_CHECK_MODULES([VULKAN], [vulkan])
 dnl Debian 12's shared libshaderc crashes, so link the static one with all that it needs.
