@@ -16,6 +16,7 @@ CLEANFILES =
 
 include protocol/local.mk
 include daemon/ipc/local.mk
+include daemon/confine/local.mk
 include daemon/compiler/local.mk
 include daemon/runner/local.mk
 include daemon/local.mk

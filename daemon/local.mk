@@ -44,7 +44,7 @@ gpud_SOURCES = \
 	daemon/server/server.c daemon/server/server.h \
 	daemon/server/station.c daemon/server/station.h \
 	daemon/server/users.c daemon/server/users.h
-gpud_LDADD = daemon/libpure.a $(ipc_libs) $(DAEMON_LIBS)
+gpud_LDADD = daemon/libpure.a $(confine_libs) $(ipc_libs) $(DAEMON_LIBS)
 
 builtin_sources = \
 	kernels/common.cuh shaders/common.glsl \

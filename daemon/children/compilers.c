@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "daemon/ipc/compile.h"
 #include "daemon/ipc/wire.h"
 #include "daemon/log.h"
 #include "protocol/file.h"
@@ -103,12 +104,23 @@ static void on_exited(void *owner, int status, int signal)
 
 	if (!compiler->dismissed)
 		log_event("gpud-compiler %d %s", child_pid(compiler->child), how);
-	error_format(&err, signal == SIGKILL ? ERR_INTERNAL : ERR_COMPILE,
-	             "the compiler %s while it worked on this code", how);
+	if (status == COMPILER_OUT_OF_MEMORY)
+		error_format(&err, ERR_LIMIT,
+		             "compiling needs over %" PRIu64
+		             " bytes of memory (the limit `compile_memory_bytes`)",
+		             compiler->pool->limits->compile_memory_bytes);
+	else
+		error_format(&err, signal == SIGKILL ? ERR_INTERNAL : ERR_COMPILE,
+		             "the compiler %s while it worked on this code", how);
 	free(how);
 	compiler_dismiss(compiler);
 	compiler_finish(compiler, &err, "", (struct span){0});
 	uv_close((uv_handle_t *)&compiler->timer, on_closed);
+}
+
+const char *compilers_parent_folder(void)
+{
+	return getenv("TMPDIR") ?: "/tmp";
 }
 
 static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct error *err)
@@ -116,13 +128,15 @@ static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct
 	static const struct child_events events = {on_message, on_exited};
 	struct compiler *compiler = allocate(sizeof(*compiler));
 
-	compiler->folder = string_format("%s/gpud-compiler-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	compiler->folder = string_format("%s/gpud-compiler-XXXXXX", compilers_parent_folder());
+	char *memory = string_format("%" PRIu64, pool->limits->compile_memory_bytes);
+	const char *command[] = {"gpud-compiler", compiler->folder, memory, NULL};
 	if (mkdtemp(compiler->folder))
-		compiler->child = child_spawn(pool->supervisor, "gpud-compiler", compiler->folder,
-		                              &events, compiler, err);
+		compiler->child = child_spawn(pool->supervisor, command, &events, compiler, err);
 	else
 		error_format(err, ERR_INTERNAL, "cannot make the compiler's folder %s: %m",
 		             compiler->folder);
+	free(memory);
 	if (!compiler->child) {
 		rmdir(compiler->folder);
 		on_removed(&compiler->removal, 0);
@@ -136,7 +150,6 @@ static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct
 	return compiler;
 }
 
-/* Needs a free place: an idle compiler, or room for one more. */
 static struct compiler *compiler_for(struct compilers *pool, uid_t uid, struct error *err)
 {
 	struct compiler *idle_stranger = NULL;
@@ -188,10 +201,14 @@ static void assign_tasks(struct task *assign)
 {
 	struct compilers *pool = CONTAINER_OF(assign, struct compilers, assign);
 
-	while (pool->waiting && count_busy(pool, NULL) < pool->capacity) {
+	while (pool->waiting) {
 		struct compile_task *task = next_task(pool);
 		struct error err;
 
+		/* Everybody may have one, or one user's endless compiles would shut all others out.
+		 */
+		if (count_busy(pool, NULL) >= pool->capacity && count_busy(pool, &task->uid))
+			return;
 		DL_DELETE(pool->waiting, task);
 		task->compiler = compiler_for(pool, task->uid, &err);
 		if (!task->compiler) {

@@ -1,4 +1,5 @@
-/* A pool of compiler processes, at most one a core. Each serves one user for life. */
+/* A pool of compiler processes, one a core and at least one a user. Each serves one user for life.
+ */
 #pragma once
 
 #include "daemon/children/supervisor.h"
@@ -24,6 +25,9 @@ struct compilers {
 	struct compiler *list;
 	struct compile_task *waiting;
 };
+
+/* Where each compiler gets a folder to work in. */
+const char *compilers_parent_folder(void);
 
 void compilers_init(struct compilers *compilers, struct supervisor *supervisor, struct tasks *tasks,
                     const struct limits *limits);

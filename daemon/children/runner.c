@@ -211,7 +211,8 @@ struct runner *runner_start(struct runners *pool, enum api api, struct error *er
 	struct runner *runner = allocate(sizeof(*runner));
 
 	runner->child =
-	        child_spawn(pool->supervisor, "gpud-runner", api_names[api], &events, runner, err);
+	        child_spawn(pool->supervisor, (const char *[]){"gpud-runner", api_names[api], NULL},
+	                    &events, runner, err);
 	if (!runner->child) {
 		free(runner);
 		return NULL;

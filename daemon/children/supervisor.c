@@ -11,6 +11,7 @@
 
 enum {
 	MAX_LOG_LINE = 4096,
+	MAX_LOG_LINES = 200, /* in a child's life, so that it cannot flood the log */
 	/* A child that floods its link must not keep the loop from others. */
 	MAX_MESSAGES_AT_ONCE = 64,
 };
@@ -27,6 +28,7 @@ struct child {
 	uv_pipe_t output;
 	unsigned open_handles;
 	struct lines output_lines;
+	size_t n_output_lines;
 	struct child *prev, *next;
 };
 
@@ -140,8 +142,9 @@ static void on_output(uv_stream_t *output, ssize_t size, UNUSED const uv_buf_t *
 		lines_commit(&child->output_lines, (size_t)size);
 	while ((status = lines_next(&child->output_lines, MAX_LOG_LINE, &line, &length)) !=
 	       LINE_INCOMPLETE)
-		log_event("%s %d says: %s", child->name, child_pid(child),
-		          status == LINE_READY ? line : "(a line too long to log)");
+		if (child->n_output_lines++ < MAX_LOG_LINES)
+			log_event("%s %d says: %s", child->name, child_pid(child),
+			          status == LINE_READY ? line : "(a line too long to log)");
 }
 
 static void on_handle_closed(uv_handle_t *handle)
@@ -167,7 +170,7 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal)
 	struct child *child = process->data;
 
 	child_exchange(child);
-	child->killed = true;
+	child_kill(child);
 	DL_DELETE(child->supervisor->children, child);
 	child->events->exited(child->owner, (int)status, signal);
 	child_close(child);
@@ -186,7 +189,7 @@ char *supervisor_program_path(const char *name)
 	return string_format("%s/%s", PKGLIBEXECDIR, name);
 }
 
-static bool child_exec(struct child *child, const char *argument, int socket, int memory,
+static bool child_exec(struct child *child, const char *const *command, int socket, int memory,
                        struct error *err)
 {
 	char *path = supervisor_program_path(child->name);
@@ -200,7 +203,7 @@ static bool child_exec(struct child *child, const char *argument, int socket, in
 	};
 	uv_process_options_t options = {
 	        .file = path,
-	        .args = (char *[]){path, (char *)argument, NULL},
+	        .args = (char **)command,
 	        .stdio = stdio,
 	        .stdio_count = ARRAY_LENGTH(stdio),
 	        .exit_cb = on_process_exit,
@@ -220,7 +223,7 @@ static bool child_exec(struct child *child, const char *argument, int socket, in
 	return !status;
 }
 
-struct child *child_spawn(struct supervisor *supervisor, const char *name, const char *argument,
+struct child *child_spawn(struct supervisor *supervisor, const char *const *command,
                           const struct child_events *events, void *owner, struct error *err)
 {
 	int socket;
@@ -230,10 +233,10 @@ struct child *child_spawn(struct supervisor *supervisor, const char *name, const
 	if (!link)
 		return NULL;
 	struct child *child = allocate(sizeof(*child));
-	*child = (struct child){supervisor, name, events, owner, link, .open_handles = 3};
+	*child = (struct child){supervisor, command[0], events, owner, link, .open_handles = 3};
 	uv_poll_init(supervisor->loop, &child->socket, link_socket(link));
 	uv_pipe_init(supervisor->loop, &child->output, false);
-	bool started = child_exec(child, argument, socket, memory, err);
+	bool started = child_exec(child, command, socket, memory, err);
 	child->process.data = child->socket.data = child->output.data = child;
 	close(socket);
 	close(memory);

@@ -30,8 +30,9 @@ void supervisor_stay_awake(struct supervisor *supervisor);
 /* Where a child's program is, for free(). */
 char *supervisor_program_path(const char *name);
 
-/* `argument` may be NULL. The child is freed after its `exited` event. */
-struct child *child_spawn(struct supervisor *supervisor, const char *name, const char *argument,
+/* `command` is the program's name, its arguments and NULL. The child is freed after its `exited`
+ * event. */
+struct child *child_spawn(struct supervisor *supervisor, const char *const *command,
                           const struct child_events *events, void *owner, struct error *err);
 void child_post(struct child *child, enum message_type type, const uint64_t *number,
                 struct span body);

@@ -32,5 +32,7 @@ $(daemon_compiler_libcompiler_a_OBJECTS): $(filter %.cuh,$(daemon_compiler_libco
 compiler_libs = daemon/compiler/libcompiler.a $(ipc_libs) $(SHADER_LIBS) -lstdc++ -lm
 
 pkglibexec_PROGRAMS += gpud-compiler
-gpud_compiler_SOURCES = daemon/compiler/main.c
-gpud_compiler_LDADD = $(compiler_libs)
+gpud_compiler_SOURCES = \
+	daemon/compiler/main.c \
+	daemon/compiler/memory_limit.c daemon/compiler/memory_limit.h
+gpud_compiler_LDADD = $(confine_libs) $(compiler_libs)

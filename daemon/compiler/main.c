@@ -1,7 +1,11 @@
 /* gpud-compiler: turns code into a binary and its signatures. It needs no GPU. */
+#include <err.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "daemon/compiler/compilation.h"
+#include "daemon/compiler/memory_limit.h"
+#include "daemon/confine/confine.h"
 #include "daemon/ipc/child.h"
 #include "daemon/ipc/wire.h"
 
@@ -14,6 +18,8 @@ static void serve(struct link *link, const char *folder, struct span request)
 		abort();
 	bool ok = compilation_run(&compilation);
 
+	if (!ok && memory_limit_shows_in(compilation.program.log))
+		_Exit(COMPILER_OUT_OF_MEMORY);
 	wire_put_error(&reply, ok ? NULL : &compilation.err);
 	wire_put_string(&reply, compilation.program.log);
 	size_t program = wire_begin_span(&reply);
@@ -25,16 +31,27 @@ static void serve(struct link *link, const char *folder, struct span request)
 	compilation_free(&compilation);
 }
 
-/* The argument is an empty folder, which the daemon removes afterwards. */
+/* The daemon has died, and nvcc's processes must not outlive it either. */
+static void end_process_group(UNUSED int signal)
+{
+	kill(0, SIGKILL);
+}
+
+/* The arguments are an empty folder, which the daemon removes afterwards, and a limit on memory. */
 int main(int argc, char **argv)
 {
-	struct link *link = child_start();
+	struct link *link = child_start(SIGHUP);
 	struct message message;
+	struct error err;
 
-	if (argc != 2 || setenv("TMPDIR", argv[1], true))
+	if (argc != 3 || setenv("TMPDIR", argv[1], true))
 		return EXIT_FAILURE;
+	signal(SIGHUP, end_process_group);
+	memory_limit_impose(strtoull(argv[2], NULL, 10));
+	if (!confine_self(ROLE_COMPILER, argv[1], &err))
+		errx(EXIT_FAILURE, "%s", err.message);
 	while (child_receive(link, -1, &message) == CHILD_MESSAGE)
 		serve(link, argv[1], message.body);
-	link_destroy(link);
-	return EXIT_SUCCESS;
+	/* The daemon has gone, and a leak checker could not work in here. */
+	_Exit(EXIT_SUCCESS);
 }

@@ -3,18 +3,14 @@
 #include <err.h>
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
-struct link *child_start(void)
+struct link *child_start(int death_signal)
 {
 	struct error error;
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	/* Users' kernels crash children as a matter of course. */
-	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+	prctl(PR_SET_PDEATHSIG, death_signal);
 
 	struct link *link = link_join(LINK_SOCKET_FD, LINK_MEMORY_FD, &error);
 	if (!link)

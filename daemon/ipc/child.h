@@ -4,8 +4,8 @@
 
 #include "daemon/ipc/link.h"
 
-/* Ties the process's life to the daemon's, and opens the link. Exits if no daemon started it. */
-struct link *child_start(void);
+/* Opens the link, and asks for a signal when the daemon dies. Exits if no daemon started it. */
+struct link *child_start(int death_signal);
 
 enum child_event { CHILD_MESSAGE, CHILD_TIMED_OUT, CHILD_DISMISSED };
 

@@ -14,6 +14,9 @@ struct compile_request {
 	bool inspects;    /* the program is to have its PTX and its kernels' resources */
 };
 
+/* The exit status of a compiler that has run into its limit on memory. */
+enum { COMPILER_OUT_OF_MEMORY = 12 };
+
 bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b);
 /* Whether two kernels belong in one request. */
 bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b);

@@ -31,4 +31,4 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/kernels.c \
 	daemon/runner/cuda/printed.c
 endif
-gpud_runner_LDADD = $(ipc_libs) $(VULKAN_LIBS)
+gpud_runner_LDADD = $(confine_libs) $(ipc_libs) $(VULKAN_LIBS)

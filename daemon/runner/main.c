@@ -2,7 +2,10 @@
  * for one user, and is killed when a kernel faults or hangs. */
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "daemon/confine/confine.h"
 #include "daemon/ipc/child.h"
 #include "daemon/ipc/window.h"
 #include "daemon/ipc/wire.h"
@@ -31,10 +34,33 @@ static void send_reply(struct session *session, enum message_type type)
 	bytes_clear(&session->reply);
 }
 
+/* After a boot, NVIDIA's driver makes its device nodes on first use, through a setuid program that
+ * a confined process cannot run. So a copy of this one, which never sees a job, uses it first. */
+static void make_device_nodes(struct session *session)
+{
+	if (access("/proc/driver/nvidia", F_OK) || !access("/dev/nvidia-uvm", F_OK))
+		return;
+
+	pid_t copy = fork();
+	if (copy == 0)
+		_Exit(!session->backend->discover(&session->devices, &session->failure));
+	waitpid(copy, NULL, 0);
+}
+
+static bool discover(struct session *session)
+{
+	/* The drivers' own caches would be shared by all users. */
+	setenv("CUDA_CACHE_DISABLE", "1", true);
+	setenv("MESA_SHADER_CACHE_DISABLE", "true", true);
+	setenv("__GL_SHADER_DISK_CACHE", "0", true);
+	make_device_nodes(session);
+	return confine_self(ROLE_RUNNER, NULL, &session->failure) &&
+	       session->backend->discover(&session->devices, &session->failure);
+}
+
 static void list_devices(struct session *session)
 {
-	bool ok = !session->backend ||
-	          session->backend->discover(&session->devices, &session->failure);
+	bool ok = !session->backend || discover(session);
 
 	wire_put_error(&session->reply, ok ? NULL : &session->failure);
 	wire_put_span(&session->reply, bytes_span(&session->devices));
@@ -130,7 +156,7 @@ static void serve(struct session *session)
 
 int main(int argc, char **argv)
 {
-	struct session session = {.link = child_start()};
+	struct session session = {.link = child_start(SIGKILL)};
 
 	signal(SIGXFSZ, SIG_IGN); /* an output past the size limit is an error, not a crash */
 	for (enum api api = 0; api < API_COUNT; api++)

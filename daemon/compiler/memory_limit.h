@@ -1,0 +1,11 @@
+/* The limit on a compile's memory. No compiler reports plainly that it has run into one: they
+ * abort, crash, or say so in words of their own. */
+#pragma once
+
+#include "protocol/base.h"
+
+/* Also holds for each tool that the process starts, and for each file that they write.
+ * A crash for lack of memory then becomes an exit with COMPILER_OUT_OF_MEMORY. */
+void memory_limit_impose(uint64_t bytes);
+/* Whether a failed compile's log blames a lack of memory. */
+bool memory_limit_shows_in(const char *log);
