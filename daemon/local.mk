@@ -17,9 +17,11 @@ daemon_libpure_a_SOURCES = \
 
 bin_PROGRAMS += gpud
 gpud_SOURCES = \
+	daemon/lane.c daemon/lane.h \
 	daemon/log.c daemon/log.h \
 	daemon/main.c \
 	daemon/options.c daemon/options.h \
+	daemon/service.c daemon/service.h \
 	daemon/tasks.c daemon/tasks.h \
 	daemon/children/compilers.c daemon/children/compilers.h \
 	daemon/children/disk_cache.c daemon/children/disk_cache.h \
@@ -32,12 +34,15 @@ gpud_SOURCES = \
 	daemon/server/discovery.c daemon/server/discovery.h \
 	daemon/server/inspect.c daemon/server/inspect.h \
 	daemon/server/job.c daemon/server/job.h \
+	daemon/server/job_build.c daemon/server/job_build.h \
 	daemon/server/job_data.c daemon/server/job_data.h \
+	daemon/server/job_list.c daemon/server/job_list.h \
 	daemon/server/json_arena.c daemon/server/json_arena.h \
 	daemon/server/kept.c daemon/server/kept.h \
 	daemon/server/listener.c daemon/server/listener.h \
 	daemon/server/methods.c daemon/server/methods.h \
 	daemon/server/order.c daemon/server/order.h \
+	daemon/server/outbox.c daemon/server/outbox.h \
 	daemon/server/regions.c daemon/server/regions.h \
 	daemon/server/reply.c daemon/server/reply.h \
 	daemon/server/report.c daemon/server/report.h \

@@ -11,6 +11,7 @@ int main(int argc, char **argv)
 
 	options_parse(&options, argc, argv);
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	if (options.is_private)
 		log_silence();
 

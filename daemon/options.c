@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <getopt.h>
+#include <grp.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 
 #include "protocol/socket.h"
 
-enum { SOCKET = 256, DEVICE, CACHE_DIR, PRIVATE, HELP, VERSION_, FIRST_LIMIT };
+enum { SOCKET = 256, GROUP, DEVICE, CACHE_DIR, PRIVATE, HELP, VERSION_, FIRST_LIMIT };
 
 enum {
 #define LIMIT(field, ...) LIMIT_##field,
@@ -19,6 +20,7 @@ enum {
 
 static const struct option flags[] = {
         {"socket", required_argument, NULL, SOCKET},
+        {"group", required_argument, NULL, GROUP},
         {"device", required_argument, NULL, DEVICE},
         {"cache-dir", required_argument, NULL, CACHE_DIR},
         {"private", no_argument, NULL, PRIVATE},
@@ -35,6 +37,7 @@ static void print_help(void)
 	printf("Usage: gpud [OPTION]...\n"
 	       "Runs jobs on this machine's GPUs, in the foreground.\n\n"
 	       "  --socket PATH     listen here (default: $GPUD_SOCKET or /run/gpud/gpud.sock)\n"
+	       "  --group NAME      let this group's members use the socket too\n"
 	       "  --device PREFIX   serve only the device with this UUID prefix; may be repeated\n"
 	       "  --cache-dir DIR   keep compiled kernels here (default: ~/.cache/gpud)\n"
 	       "  --private         serve descriptor %d alone, and exit when it closes\n"
@@ -45,7 +48,9 @@ static void print_help(void)
 	printf("  --%-26s %s (%" PRIu64 ")\n", flag, meaning, default_limits.field);
 #include "protocol/limits.def"
 #undef LIMIT
-	printf("\nExample:\n  gpud --socket /tmp/gpud.sock --device GPU-01f5\n");
+	printf("\nExamples:\n"
+	       "  gpud --socket ~/.cache/gpud.sock --device GPU-01f5\n"
+	       "  gpud --group gpud --max-timeout-seconds 600 --max-kept-bytes 16G\n");
 }
 
 static uint64_t parse_amount(const char *flag, const char *text)
@@ -61,6 +66,15 @@ static uint64_t parse_amount(const char *flag, const char *text)
 		     "--%s takes a whole number above 0, such as 100 or 64M, not \"%s\"", flag,
 		     text);
 	return amount << shift;
+}
+
+static gid_t parse_group(const char *name)
+{
+	const struct group *group = getgrnam(name);
+
+	if (!group)
+		errx(error_exit_status(ERR_INVALID), "--group: there is no group \"%s\"", name);
+	return group->gr_gid;
 }
 
 static void set_limit(struct limits *limits, int limit, const char *text)
@@ -94,12 +108,16 @@ void options_parse(struct options *options, int argc, char **argv)
 
 	*options = (struct options){
 	        .devices = allocate(argc * sizeof(char *)),
+	        .group = NO_GROUP,
 	        .limits = default_limits,
 	};
 	for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
 		switch (flag) {
 		case SOCKET:
 			options->socket = optarg;
+			break;
+		case GROUP:
+			options->group = parse_group(optarg);
 			break;
 		case DEVICE:
 			options->devices[options->n_devices++] = optarg;

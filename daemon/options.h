@@ -1,10 +1,15 @@
 /* gpud's command line. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "protocol/limits.h"
+
+#define NO_GROUP ((gid_t)-1)
 
 struct options {
 	const char *socket;
+	gid_t group;    /* that may use the socket too */
 	char **devices; /* UUID prefixes */
 	size_t n_devices;
 	char *cache_dir;

@@ -1,9 +1,17 @@
 #include "daemon/tasks.h"
 
-#include <stdlib.h>
 #include <utlist.h>
 
 #include "protocol/base.h"
+
+static void enlist(struct task **list, struct task *task)
+{
+	if (task->list == list)
+		return;
+	task_cancel(task);
+	DL_APPEND(*list, task);
+	task->list = list;
+}
 
 static void run_pending(uv_prepare_t *before_wait)
 {
@@ -12,14 +20,20 @@ static void run_pending(uv_prepare_t *before_wait)
 	while (tasks->pending) {
 		struct task *task = tasks->pending;
 
-		task_cancel(tasks, task);
+		task_cancel(task);
 		task->run(task);
 	}
+	tasks->round++;
+	while (tasks->deferred)
+		enlist(&tasks->pending, tasks->deferred);
+	if (!tasks->pending)
+		uv_idle_stop(&tasks->no_wait);
 }
 
 void tasks_init(struct tasks *tasks, uv_loop_t *loop)
 {
-	tasks->pending = NULL;
+	*tasks = (struct tasks){0};
+	uv_idle_init(loop, &tasks->no_wait);
 	uv_prepare_init(loop, &tasks->before_wait);
 	tasks->before_wait.data = tasks;
 	uv_prepare_start(&tasks->before_wait, run_pending);
@@ -28,30 +42,27 @@ void tasks_init(struct tasks *tasks, uv_loop_t *loop)
 void tasks_close(struct tasks *tasks)
 {
 	uv_close((uv_handle_t *)&tasks->before_wait, NULL);
+	uv_close((uv_handle_t *)&tasks->no_wait, NULL);
 }
 
 void task_schedule(struct tasks *tasks, struct task *task)
 {
-	if (!task->pending)
-		DL_APPEND(tasks->pending, task);
-	task->pending = true;
+	enlist(&tasks->pending, task);
 }
 
-void task_cancel(struct tasks *tasks, struct task *task)
+void task_cancel(struct task *task)
 {
-	if (task->pending)
-		DL_DELETE(tasks->pending, task);
-	task->pending = false;
+	if (task->list)
+		DL_DELETE(*task->list, task);
+	task->list = NULL;
 }
 
-static void on_closed(uv_fs_t *request)
+static void keep_turning(UNUSED uv_idle_t *no_wait)
 {
-	uv_fs_req_cleanup(request);
-	free(request);
 }
 
-void close_off_loop(uv_loop_t *loop, int fd)
+void task_defer(struct tasks *tasks, struct task *task)
 {
-	if (fd >= 0)
-		uv_fs_close(loop, allocate(sizeof(uv_fs_t)), fd, on_closed);
+	enlist(&tasks->deferred, task);
+	uv_idle_start(&tasks->no_wait, keep_turning);
 }

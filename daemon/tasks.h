@@ -7,21 +7,23 @@
 
 struct task {
 	void (*run)(struct task *task);
-	bool pending;
+	struct task **list; /* the one that it waits in, or NULL */
 	struct task *prev, *next;
 };
 
 struct tasks {
 	uv_prepare_t before_wait;
+	uv_idle_t no_wait; /* active while some are deferred */
+	uint64_t round;    /* of the loop */
 	struct task *pending;
+	struct task *deferred;
 };
 
 void tasks_init(struct tasks *tasks, uv_loop_t *loop);
 void tasks_close(struct tasks *tasks);
 
-/* The last close of a large memfd takes tens of milliseconds. Takes -1 too. */
-void close_off_loop(uv_loop_t *loop, int fd);
-
 /* Both do nothing if there is nothing to do. */
 void task_schedule(struct tasks *tasks, struct task *task);
-void task_cancel(struct tasks *tasks, struct task *task);
+void task_cancel(struct task *task);
+/* For the next round, so that the loop first looks at its sockets and timers. */
+void task_defer(struct tasks *tasks, struct task *task);

@@ -53,15 +53,15 @@ ssize_t socket_send(int socket, struct span data, int fd)
 	return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-ssize_t socket_receive(int socket, void *data, size_t size, struct passed *passed)
+static ssize_t receive(int socket, void *data, size_t size, size_t n_kept, struct passed *passed)
 {
 	union control control;
 	struct msghdr message = {
 	        .msg_iov = &(struct iovec){data, size},
 	        .msg_iovlen = 1,
 	        .msg_control = &control,
-	        .msg_controllen =
-	                CMSG_LEN(sizeof(int)), /* with the padding, a second one would fit */
+	        /* With the padding, one more would fit. */
+	        .msg_controllen = CMSG_LEN(n_kept * sizeof(int)),
 	};
 	ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
 
@@ -72,4 +72,14 @@ ssize_t socket_receive(int socket, void *data, size_t size, struct passed *passe
 		memcpy(&passed->fd, CMSG_DATA(&control.header), sizeof(int));
 	passed->count = (passed->fd >= 0) + !!(message.msg_flags & MSG_CTRUNC);
 	return received;
+}
+
+ssize_t socket_receive(int socket, void *data, size_t size, struct passed *passed)
+{
+	return receive(socket, data, size, 1, passed);
+}
+
+ssize_t socket_receive_refusing(int socket, void *data, size_t size, struct passed *passed)
+{
+	return receive(socket, data, size, 0, passed);
 }

@@ -36,3 +36,5 @@ struct passed {
 /* Like send() and recv(). Sending never blocks, and with an `fd` of -1 passes nothing. */
 ssize_t socket_send(int socket, struct span data, int fd);
 ssize_t socket_receive(int socket, void *data, size_t size, struct passed *passed);
+/* Counts the descriptors that come, but keeps none. */
+ssize_t socket_receive_refusing(int socket, void *data, size_t size, struct passed *passed);

@@ -1,6 +1,7 @@
 """A real daemon, and a client that speaks the socket's protocol with nothing in between."""
 
 import base64
+import contextlib
 import fcntl
 import json
 import os
@@ -21,11 +22,29 @@ BIN = Path(os.environ.get("GPUD_BIN", TESTS.parent / "bin")).resolve()
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 PATIENCE = 60  # seconds; only a guard against hangs
 SUMS = [11, 22, 33, 44, 55]
+USERS = (61001, 61002, 61003)  # uids, which need no accounts
 
 
 def needs_tool(name):
     missing = not (TOOLKIT / "bin" / name).exists()
     return pytest.mark.skipif(missing, reason=f"needs the CUDA toolkit's {name}")
+
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as other users")
+
+
+@contextlib.contextmanager
+def acting_as(uid):
+    """The daemon knows a client by the effective uid that it had when it connected."""
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+
+
+def is_sanitized():
+    return b"__asan_init" in (BIN / "gpud").read_bytes()
 
 
 def wait_until(condition):
@@ -84,6 +103,13 @@ class Target:
 
     def crash(self, **keys):
         return self.launch("crash", {"o": {"dtype": "int32", "shape": [1]}}, ["o"], **keys)
+
+    def endless_compile(self, variant=0):
+        """Its macros expand to 2^40 tokens, all of them empty, so it needs no memory."""
+        job = self.add()
+        macros = "#define M0\n" + "".join(f"#define M{i + 1} M{i} M{i}\n" for i in range(40))
+        job["kernels"]["add"]["source"] += f"{macros}M40 // {variant}\n"
+        return job
 
     def spin(self, seconds=10, **keys):
         """One launch that ends by itself, after very roughly this long."""
@@ -185,6 +211,10 @@ class Client:
     def fail(self, job):
         return self.error(self.submit(job))
 
+    def usage(self, uid=None):
+        users = self.call("status")["users"]
+        return next(user for user in users if user["uid"] == (uid or os.geteuid()))
+
     def wait_for_states(self, *states):
         def listed():
             jobs = self.call("jobs")
@@ -194,22 +224,28 @@ class Client:
 
 
 class Daemon:
-    def __init__(self, folder, *flags, env=None):
+    def __init__(self, folder, *flags, env=None, **options):
         self.folder = Path(folder)
         self.path = self.folder / "socket"
         self.cache = self.folder / "cache"
         self.clients = []
+        self.expects_output = False
         command = [BIN / "gpud", "--socket", self.path, "--cache-dir", self.cache, *map(str, flags)]
         with open(self.folder / "log", "w") as log:
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
+            environment = os.environ | (env or {})
+            self.process = subprocess.Popen(command, stderr=log, env=environment, **options)
         wait_until(lambda: "listens" in self.log or self.process.poll() is not None)
 
     @property
     def log(self):
         return (self.folder / "log").read_text()
 
-    def connect(self):
-        self.clients.append(Client(self.path))
+    def connect(self, uid=None):
+        if uid:
+            self.folder.chmod(0o755)
+            self.path.chmod(0o666)
+        with acting_as(uid) if uid else contextlib.nullcontext():
+            self.clients.append(Client(self.path))
         return self.clients[-1]
 
     def gpuctl(self, *arguments, **options):
@@ -233,6 +269,13 @@ class Daemon:
                 continue
         return found
 
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def memory(self, key="RssAnon"):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{key}:")[2].split()[0]) * 1024
+
     def stop(self):
         for client in self.clients:
             client.close()
@@ -240,7 +283,7 @@ class Daemon:
             self.process.send_signal(signal.SIGTERM)
             assert self.process.wait(PATIENCE) == 0, self.log
         # This is where the validation layer and the children's sanitizers speak.
-        assert " says: " not in self.log, self.log
+        assert self.expects_output or " says: " not in self.log, self.log
 
     def __enter__(self):
         return self

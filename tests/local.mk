@@ -19,11 +19,18 @@ test_replay_SOURCES = \
 	tests/replay/replay.h
 test_replay_LDADD = daemon/libpure.a $(client_libs) $(compiler_libs)
 
+# Without $(CFLAGS), since a sanitized library could not be loaded into Python.
+check_PROGRAMS += test-probe.so
+test_probe_so_SOURCES =
+test_probe_so_DEPENDENCIES = tests/probe/probe.c
+test_probe_so_LINK = $(CC) -D_GNU_SOURCE $(AM_CFLAGS) -shared -fPIC -o $@ '$<'
+EXTRA_DIST += tests/probe/probe.c
+
 check_PROGRAMS += bench-round-trip
 bench_round_trip_SOURCES = tests/bench/round_trip.c
 bench_round_trip_LDADD = $(client_libs)
 
-test_files = tests/run tests/pytest.ini tests/conftest.py tests/harness.py \
+test_files = tests/run tests/chaos.py tests/overload.py tests/pytest.ini tests/conftest.py tests/harness.py \
 	tests/jobs tests/daemon tests/bench
 EXTRA_DIST += $(test_files)
 

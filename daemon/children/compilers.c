@@ -43,8 +43,10 @@ static void compiler_finish(struct compiler *compiler, const struct error *err, 
 	struct compile_task *task = compiler->task;
 
 	compiler->task = NULL;
-	if (task)
-		task->done(task, err, log, program);
+	if (!task)
+		return;
+	child_recall(compiler->child, task->request);
+	task->done(task, err, log, program);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -218,7 +220,7 @@ static void assign_tasks(struct task *assign)
 		task->compiler->task = task;
 		uv_timer_start(&task->compiler->timer, on_timer,
 		               pool->limits->compile_seconds * 1000, 0);
-		child_post(task->compiler->child, MESSAGE_COMPILE, NULL, task->request);
+		child_lend(task->compiler->child, MESSAGE_COMPILE, NULL, task->request);
 	}
 }
 

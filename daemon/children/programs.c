@@ -139,42 +139,45 @@ static void on_read(uv_work_t *disk, UNUSED int status)
 	program_unref(program);
 }
 
-/* Takes the request out of the scratch space. */
-static struct cached_program *program_fetch(struct programs *cache, const struct program_key *key,
-                                            size_t n_entries)
+static struct cached_program *program_fetch(struct programs *cache, struct program_order *order)
 {
 	struct cached_program *program = allocate(sizeof(*program));
 
 	*program = (struct cached_program){
-	        .key = *key,
+	        .key = order->key,
 	        .id = ++cache->last_id,
 	        .state = PROGRAM_READING,
 	        .cache = cache,
 	        .holders = 1, /* the read */
-	        .request = cache->scratch,
-	        .n_entries = n_entries,
+	        .request = order->request,
+	        .n_entries = order->n_entries,
 	        .disk.data = program,
 	};
-	cache->scratch = (struct bytes){0};
-	HASH_ADD(hh, cache->table, key, sizeof(*key), program);
+	order->request = (struct bytes){0};
+	HASH_ADD(hh, cache->table, key, sizeof(program->key), program);
 	uv_queue_work(cache->loop, &program->disk, read_from_disk, on_read);
 	return program;
 }
 
-bool programs_acquire(struct programs *programs, uid_t uid, const struct compile_request *request,
+void program_order_write(struct program_order *order, uid_t uid,
+                         const struct compile_request *request)
+{
+	*order = (struct program_order){.key.uid = uid, .n_entries = request->n_entries};
+	compile_request_encode(&order->request, request);
+	order->key.request = XXH3_128bits(order->request.data, order->request.size);
+}
+
+bool programs_acquire(struct programs *programs, struct program_order *order,
                       struct program_hold *hold)
 {
 	struct cached_program *program;
 
-	compile_request_encode(&programs->scratch, request);
-	struct program_key key = {XXH3_128bits(programs->scratch.data, programs->scratch.size),
-	                          uid};
-	HASH_FIND(hh, programs->table, &key, sizeof(key), program);
+	HASH_FIND(hh, programs->table, &order->key, sizeof(order->key), program);
 	if (program)
 		programs->counters.memory_hits++;
 	else
-		program = program_fetch(programs, &key, request->n_entries);
-	bytes_clear(&programs->scratch);
+		program = program_fetch(programs, order);
+	bytes_free(&order->request);
 
 	if (!program->holders++)
 		take_from_unused(program);
@@ -205,5 +208,4 @@ void programs_free(struct programs *programs)
 {
 	while (programs->table)
 		program_free(programs->table);
-	bytes_free(&programs->scratch);
 }

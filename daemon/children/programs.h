@@ -28,6 +28,13 @@ struct cached_program {
 	struct cached_program *prev, *next; /* among the unused, while it has no holder */
 };
 
+/* What a program is asked for with. */
+struct program_order {
+	struct program_key key;
+	struct bytes request;
+	size_t n_entries;
+};
+
 /* One job's claim on a program. A zeroed one holds nothing. */
 struct program_hold {
 	struct cached_program *program;
@@ -51,7 +58,6 @@ struct programs {
 	struct cached_program *unused; /* least recently used first */
 	size_t unused_bytes;
 	uint64_t last_id;
-	struct bytes scratch;
 	struct program_counters counters;
 };
 
@@ -60,8 +66,11 @@ void programs_init(struct programs *programs, uv_loop_t *loop, struct compilers 
 /* Call once the loop has ended. */
 void programs_free(struct programs *programs);
 
-/* Returns whether the program is ready now. */
-bool programs_acquire(struct programs *programs, uid_t uid, const struct compile_request *request,
+/* Takes as long as the code is, and may run on any thread. */
+void program_order_write(struct program_order *order, uid_t uid,
+                         const struct compile_request *request);
+/* Uses up the order. Returns whether the program is ready now. */
+bool programs_acquire(struct programs *programs, struct program_order *order,
                       struct program_hold *hold);
 /* A compile that nobody waits for any more is stopped. */
 void program_release(struct program_hold *hold);

@@ -333,7 +333,7 @@ uint64_t runner_offer(struct runner *runner, struct span plan)
 
 	runner->busy_slots |= BIT(slot);
 	window_offer(link_window(child_link(runner->child)), ticket);
-	child_post(runner->child, MESSAGE_RUN, &ticket, plan);
+	child_lend(runner->child, MESSAGE_RUN, &ticket, plan);
 	while (HASH_COUNT(runner->programs) > MAX_LOADED_PROGRAMS) {
 		post_forget(runner, MESSAGE_FORGET_PROGRAM, runner->programs_by_use->id);
 		forget_oldest(runner);

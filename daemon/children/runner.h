@@ -73,7 +73,8 @@ bool runner_provide_region(struct runner *runner, uint64_t id, int fd, bool can_
                            struct error *err);
 void runner_forget_region(struct runner *runner, uint64_t id);
 void runner_forget_kept(struct runner *runner, uint64_t id);
-/* Returns the plan's ticket, which ends with an outcome or a withdrawal. */
+/* Returns the plan's ticket, which ends with an outcome or a withdrawal. The plan is only lent;
+ * see child_lend(). */
 uint64_t runner_offer(struct runner *runner, struct span plan);
 /* Returns false if the plan has started. */
 bool runner_withdraw(struct runner *runner, uint64_t ticket);

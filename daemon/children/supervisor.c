@@ -1,6 +1,7 @@
 #include "daemon/children/supervisor.h"
 
 #include <libgen.h>
+#include <malloc.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@ enum {
 	MAX_LOG_LINES = 200, /* in a child's life, so that it cannot flood the log */
 	/* A child that floods its link must not keep the loop from others. */
 	MAX_MESSAGES_AT_ONCE = 64,
+	REST_MS = 1000,
 };
 
 struct child {
@@ -74,6 +76,19 @@ static bool all_can_sleep(const struct supervisor *supervisor)
 	return true;
 }
 
+/* A burst of jobs leaves holes in the heap, which the C library does not give back by itself. */
+static void on_rest(uv_timer_t *rest)
+{
+	if (!uv_is_active((uv_handle_t *)&CONTAINER_OF(rest, struct supervisor, rest)->poller))
+		malloc_trim(0);
+}
+
+static void fall_asleep(struct supervisor *supervisor)
+{
+	uv_idle_stop(&supervisor->poller);
+	uv_timer_start(&supervisor->rest, on_rest, REST_MS, 0);
+}
+
 static void on_idle(uv_idle_t *poller)
 {
 	struct supervisor *supervisor = poller->data;
@@ -86,7 +101,7 @@ static void on_idle(uv_idle_t *poller)
 	if (moved)
 		supervisor->active_at = now;
 	else if (now - supervisor->active_at > LINK_POLL_NS && all_can_sleep(supervisor))
-		uv_idle_stop(poller);
+		fall_asleep(supervisor);
 	else if (now - supervisor->active_at > NS_PER_US)
 		sched_yield(); /* on a busy machine, whoever we wait for needs this core */
 }
@@ -102,12 +117,14 @@ void supervisor_init(struct supervisor *supervisor, uv_loop_t *loop, size_t max_
 {
 	*supervisor = (struct supervisor){.loop = loop, .max_message_bytes = max_message_bytes};
 	uv_idle_init(loop, &supervisor->poller);
+	uv_timer_init(loop, &supervisor->rest);
 	supervisor->poller.data = supervisor;
 }
 
 void supervisor_close(struct supervisor *supervisor)
 {
 	uv_close((uv_handle_t *)&supervisor->poller, NULL);
+	uv_close((uv_handle_t *)&supervisor->rest, NULL);
 }
 
 static void on_socket(uv_poll_t *socket, int status, UNUSED int events)
@@ -256,6 +273,20 @@ void child_post(struct child *child, enum message_type type, const uint64_t *num
 {
 	link_send(child->link, type, number, body);
 	supervisor_stay_awake(child->supervisor);
+}
+
+void child_lend(struct child *child, enum message_type type, const uint64_t *number,
+                struct span body)
+{
+	link_lend(child->link, type, number, body);
+	supervisor_stay_awake(child->supervisor);
+}
+
+void child_recall(struct child *child, struct span body)
+{
+	/* Nothing more is sent to one that was killed. */
+	if (!child->killed)
+		link_recall(child->link, body);
 }
 
 void child_kill(struct child *child)

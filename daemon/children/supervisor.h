@@ -9,6 +9,7 @@
 struct supervisor {
 	uv_loop_t *loop;
 	uv_idle_t poller;
+	uv_timer_t rest; /* starts when the poller stops */
 	uint64_t active_at;
 	size_t max_message_bytes;
 	struct child *children;
@@ -36,6 +37,10 @@ struct child *child_spawn(struct supervisor *supervisor, const char *const *comm
                           const struct child_events *events, void *owner, struct error *err);
 void child_post(struct child *child, enum message_type type, const uint64_t *number,
                 struct span body);
+/* For a body that may be large. Call child_recall() before it is freed. */
+void child_lend(struct child *child, enum message_type type, const uint64_t *number,
+                struct span body);
+void child_recall(struct child *child, struct span body);
 /* Delivers the messages that have come, without waiting for the loop to notice them. */
 void child_poll(struct child *child);
 /* No more messages are delivered. */

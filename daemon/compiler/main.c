@@ -1,5 +1,6 @@
 /* gpud-compiler: turns code into a binary and its signatures. It needs no GPU. */
 #include <err.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -16,9 +17,10 @@ static void serve(struct link *link, const char *folder, struct span request)
 
 	if (!compile_request_decode(request, &compilation.arena, &compilation.request))
 		abort();
+	errno = 0;
 	bool ok = compilation_run(&compilation);
 
-	if (!ok && memory_limit_shows_in(compilation.program.log))
+	if (!ok && memory_limit_was_reached(compilation.program.log))
 		_Exit(COMPILER_OUT_OF_MEMORY);
 	wire_put_error(&reply, ok ? NULL : &compilation.err);
 	wire_put_string(&reply, compilation.program.log);

@@ -40,7 +40,7 @@ void memory_limit_impose(uint64_t bytes)
 	sigaction(SIGSEGV, &once, NULL);
 }
 
-bool memory_limit_shows_in(const char *log)
+bool memory_limit_was_reached(const char *log)
 {
 	static const char *const complaints[] = {
 	        "Catastrophic error: out of memory", /* NVRTC and cicc */
@@ -53,5 +53,5 @@ bool memory_limit_shows_in(const char *log)
 	for (size_t i = 0; i < ARRAY_LENGTH(complaints); i++)
 		if (strstr(log, complaints[i]))
 			return true;
-	return false;
+	return errno == ENOMEM;
 }

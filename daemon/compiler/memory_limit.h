@@ -7,5 +7,5 @@
 /* Also holds for each tool that the process starts, and for each file that they write.
  * A crash for lack of memory then becomes an exit with COMPILER_OUT_OF_MEMORY. */
 void memory_limit_impose(uint64_t bytes);
-/* Whether a failed compile's log blames a lack of memory. */
-bool memory_limit_shows_in(const char *log);
+/* Whether a compile has failed for lack of memory. Clear errno before it starts. */
+bool memory_limit_was_reached(const char *log);

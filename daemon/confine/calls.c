@@ -27,11 +27,11 @@ static const char harmless[] =
         "rt_sigtimedwait sched_get_priority_max sched_get_priority_min sched_getaffinity "
         "sched_getparam sched_getscheduler sched_yield select sendmsg sendto set_mempolicy "
         "set_robust_list set_tid_address sigaltstack stat statfs statx sysinfo time times umask "
-        "uname write writev";
+        "uname unlink write writev";
 
 static const char *const by_role[N_ROLES] = {
         /* nvcc starts a shell and a chain of tools. */
-        [ROLE_COMPILER] = "clone execve fork mkdir mkdirat rename renameat rmdir unlink unlinkat "
+        [ROLE_COMPILER] = "clone execve fork mkdir mkdirat rename renameat rmdir unlinkat "
                           "vfork wait4 waitid",
         /* CUDA does not start without a socket of its own, which nobody need connect to. */
         [ROLE_RUNNER] = "bind getsockopt listen setsockopt",
@@ -103,14 +103,16 @@ static bool allow_on_self(scmp_filter_ctx filter)
 	return add_patterns(filter, SCMP_ACT_ALLOW, on_self, ARRAY_LENGTH(on_self));
 }
 
-/* Not for datagrams, which need no connect() to reach an address. */
+/* Not for datagrams, which need no connect() to reach an address. CUDA looks for a server of its
+ * own, and goes on only if it hears that there is none. */
 static bool allow_unix_sockets(scmp_filter_ctx filter)
 {
 	enum { TYPE_MASK = 0xf };
 
 	return !seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
 	                         SCMP_A0(SCMP_CMP_EQ, AF_UNIX),
-	                         SCMP_A1(SCMP_CMP_MASKED_EQ, TYPE_MASK, SOCK_SEQPACKET));
+	                         SCMP_A1(SCMP_CMP_MASKED_EQ, TYPE_MASK, SOCK_SEQPACKET)) &&
+	       !seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOENT), SCMP_SYS(connect), 0);
 }
 
 bool confine_calls(enum role role, struct error *err)

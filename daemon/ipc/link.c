@@ -44,6 +44,9 @@ struct link {
 	uint64_t read;
 	struct bytes backlog;
 	size_t backlog_sent;
+	struct span
+	        loan; /* what is left of a lent body, which goes out at `loan_at` in the backlog */
+	size_t loan_at;
 	struct bytes arriving; /* a header, then its body */
 	bool delivered;
 	bool is_daemon;
@@ -159,42 +162,102 @@ static void publish(struct link *link)
 	wake_if(link, &link->out->reader_sleeps);
 }
 
-static void send_part(struct link *link, const char *data, size_t size)
+/* Returns the rest, which has to wait. */
+static struct span send_at_once(struct link *link, struct span part)
 {
-	size_t sent = !size || link_has_backlog(link) ? 0 : ring_write(link, data, size);
+	size_t sent =
+	        !part.size || link_has_backlog(link) ? 0 : ring_write(link, part.data, part.size);
 
-	if (sent < size)
-		bytes_append(&link->backlog, data + sent, size - sent);
+	return sent ? (struct span){(const char *)part.data + sent, part.size - sent} : part;
+}
+
+static void send_part(struct link *link, struct span part)
+{
+	struct span rest = send_at_once(link, part);
+
+	if (rest.size)
+		bytes_append(&link->backlog, rest.data, rest.size);
+}
+
+static void send_head(struct link *link, enum message_type type, const uint64_t *number,
+                      size_t body_size)
+{
+	size_t number_size = number ? sizeof(*number) : 0;
+	struct header header = {type, number_size + body_size};
+
+	send_part(link, (struct span){&header, sizeof(header)});
+	send_part(link, (struct span){number, number_size});
 }
 
 void link_send(struct link *link, enum message_type type, const uint64_t *number, struct span body)
 {
-	size_t number_size = number ? sizeof(*number) : 0;
-	struct header header = {type, number_size + body.size};
-
-	send_part(link, (const char *)&header, sizeof(header));
-	send_part(link, (const char *)number, number_size);
-	send_part(link, body.data, body.size);
+	send_head(link, type, number, body.size);
+	send_part(link, body);
 	publish(link);
+}
+
+void link_lend(struct link *link, enum message_type type, const uint64_t *number, struct span body)
+{
+	send_head(link, type, number, body.size);
+	if (link->loan.size) {
+		send_part(link, body);
+	} else {
+		link->loan = send_at_once(link, body);
+		link->loan_at = link->backlog.size;
+	}
+	publish(link);
+}
+
+void link_recall(struct link *link, struct span body)
+{
+	struct bytes *backlog = &link->backlog;
+	struct span loan = link->loan;
+
+	if (!loan.size ||
+	    (const char *)loan.data + loan.size != (const char *)body.data + body.size)
+		return;
+	bytes_reserve(backlog, loan.size);
+	char *gap = backlog->data + link->loan_at;
+	memmove(gap + loan.size, gap, backlog->size - link->loan_at);
+	memcpy(gap, loan.data, loan.size);
+	bytes_commit(backlog, loan.size);
+	link->loan.size = 0;
 }
 
 bool link_has_backlog(const struct link *link)
 {
-	return link->backlog.size > 0;
+	return link->backlog.size || link->loan.size;
 }
 
 bool link_flush(struct link *link)
 {
+	size_t end = link->loan.size ? link->loan_at : link->backlog.size;
+
 	if (!link_has_backlog(link) || !room(link))
 		return false;
-	link->backlog_sent += ring_write(link, link->backlog.data + link->backlog_sent,
-	                                 link->backlog.size - link->backlog_sent);
+	if (link->backlog_sent < end) {
+		link->backlog_sent += ring_write(link, link->backlog.data + link->backlog_sent,
+		                                 end - link->backlog_sent);
+	} else {
+		size_t sent = ring_write(link, link->loan.data, link->loan.size);
+
+		link->loan =
+		        (struct span){(const char *)link->loan.data + sent, link->loan.size - sent};
+	}
 	publish(link);
-	if (link->backlog_sent == link->backlog.size) {
+	if (link->backlog_sent == link->backlog.size && !link->loan.size) {
 		bytes_clear(&link->backlog);
 		link->backlog_sent = 0;
 	}
 	return true;
+}
+
+struct bytes link_keep_message(struct link *link)
+{
+	struct bytes message = link->arriving;
+
+	link->arriving = (struct bytes){0};
+	return message;
 }
 
 /* Reads until `total` bytes have arrived or `end` is reached. Returns whether they have. */

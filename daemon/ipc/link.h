@@ -29,6 +29,10 @@ struct window *link_window(const struct link *link);
 
 /* Sends `body`, after `number` if that is not NULL. What does not fit waits for link_flush(). */
 void link_send(struct link *link, enum message_type type, const uint64_t *number, struct span body);
+/* The same without a copy of what has to wait, if nothing else is lent. `body` must last until the
+ * backlog is gone, or until link_recall() has made that copy after all. */
+void link_lend(struct link *link, enum message_type type, const uint64_t *number, struct span body);
+void link_recall(struct link *link, struct span body);
 /* Passes a descriptor to the child, ahead of the message that explains it. Sets errno. */
 bool link_send_descriptor(struct link *link, int fd);
 /* The oldest descriptor that the daemon has passed, or -1. */
@@ -46,6 +50,8 @@ enum link_status {
 
 /* A message is a private copy, and lasts until the next call. */
 enum link_status link_receive(struct link *link, size_t max_size, struct message *message);
+/* Hands over the memory of the message just received, which so lasts until bytes_free(). */
+struct bytes link_keep_message(struct link *link);
 
 /* These ask to be woken through the socket, for any work or only for room to flush.
  * They return false if there is no need to wait. */

@@ -3,7 +3,7 @@
 #include "daemon/plan/builtin.h"
 
 enum {
-	MAX_RUNS = 16384, /* in a job, since planning them holds up the loop */
+	MAX_RUNS = 16384, /* in a job, whose plan grows with them */
 	/* About one for each multiprocessor of a large device. */
 	WANTED_BLOCKS = 128,
 	/* A long K is cut into slices, whose products are summed. The longest suits lavapipe's

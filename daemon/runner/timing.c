@@ -10,6 +10,7 @@ enum { RUNS_AT_ONCE = N_MARKS / 2 };
 struct snapshot {
 	struct slice live;
 	struct slice saved;
+	bool is_variable;
 	bool is_restored;
 };
 
@@ -30,7 +31,7 @@ static struct snapshot *snapshots_of(const struct stopwatch *watch, size_t *coun
 	return (struct snapshot *)watch->snapshots.data;
 }
 
-static bool save(struct stopwatch *watch, struct slice live, bool is_restored)
+static bool save(struct stopwatch *watch, struct slice live, bool is_variable)
 {
 	size_t count;
 	const struct snapshot *known = snapshots_of(watch, &count);
@@ -44,7 +45,8 @@ static bool save(struct stopwatch *watch, struct slice live, bool is_restored)
 	struct snapshot snapshot = {
 	        live,
 	        {pool_take(&watch->executor->buffers.pool, live.size, watch->err), 0, live.size},
-	        is_restored};
+	        is_variable,
+	        .is_restored = is_variable};
 	if (!snapshot.saved.memory)
 		return error_prefix(watch->err, "timing needs a copy of what the step writes: ");
 	bytes_append(&watch->snapshots, &snapshot, sizeof(snapshot));
@@ -101,6 +103,40 @@ static bool save_state(struct stopwatch *watch)
 	return save_buffers(watch, command) && save_reachable(watch);
 }
 
+static bool launch_differs(const struct stopwatch *watch, const struct snapshot *snapshot,
+                           bool mends)
+{
+	enum { N_BLOCKS = 4096, LIVE = 1, N_POINTERS = 3 };
+	uint32_t n_blocks = MIN(howmany(snapshot->live.size, 4 * DIFFERS_THREADS), N_BLOCKS);
+	struct slice flag = {watch->flag, 0, sizeof(uint32_t)};
+	struct plan_binding bindings[N_POINTERS];
+
+	for (uint32_t i = 0; i < N_POINTERS; i++)
+		bindings[i] = (struct plan_binding){i, .address = i * sizeof(uint64_t)};
+	bindings[LIVE].is_written = mends;
+	struct launch launch = {
+	        .module = watch->executor->kernels[watch->command->time.differs_kernel]->module,
+	        .shape = &(struct plan_launch){.grid = {n_blocks, 1, 1},
+	                                       .block = {DIFFERS_THREADS, 1, 1}},
+	        .values = (uint64_t[]){[N_POINTERS] = snapshot->live.size, mends},
+	        .bindings = bindings,
+	        .n_bindings = N_POINTERS,
+	        .slices = (struct slice[]){flag, snapshot->live, snapshot->saved},
+	};
+	return watch->context->backend->launch(watch->context, &launch, watch->err);
+}
+
+/* The next run pays for the writes that are left in the cache. A plain copy leaves more of them
+ * than the step's own last run would, so buffers are read back, and mended where they differ. */
+static bool restore(const struct stopwatch *watch, const struct snapshot *snapshot)
+{
+	struct context *context = watch->context;
+
+	return snapshot->is_variable ? context->backend->copy(context, snapshot->live,
+	                                                      snapshot->saved, watch->err)
+	                             : launch_differs(watch, snapshot, true);
+}
+
 static bool prepare_run(const struct stopwatch *watch)
 {
 	struct context *context = watch->context;
@@ -108,9 +144,7 @@ static bool prepare_run(const struct stopwatch *watch)
 	const struct snapshot *snapshots = snapshots_of(watch, &count);
 
 	for (size_t i = 0; i < count; i++)
-		if (snapshots[i].is_restored &&
-		    !context->backend->copy(context, snapshots[i].live, snapshots[i].saved,
-		                            watch->err))
+		if (snapshots[i].is_restored && !restore(watch, &snapshots[i]))
 			return false;
 	return !watch->flush ||
 	       context->backend->fill(context, (struct slice){watch->flush, 0, watch->flush->size},
@@ -141,32 +175,14 @@ static bool time_runs(const struct stopwatch *watch, uint64_t *times, unsigned c
 
 static bool differs(const struct stopwatch *watch, const struct snapshot *snapshot, bool *result)
 {
-	enum { N_BLOCKS = 4096, N_POINTERS = 3 };
-	struct executor *executor = watch->executor;
 	struct context *context = watch->context;
 	struct slice flag = {watch->flag, 0, sizeof(uint32_t)};
-	uint32_t kernel = watch->command->time.differs_kernel;
-	struct plan_binding bindings[N_POINTERS];
 	uint32_t found = 0;
-
-	for (uint32_t i = 0; i < N_POINTERS; i++)
-		bindings[i] = (struct plan_binding){i, .address = i * sizeof(uint64_t)};
-	struct launch launch = {
-	        .module = executor->kernels[kernel]->module,
-	        .shape = &(struct plan_launch){.grid = {MIN(howmany(snapshot->live.size,
-	                                                            4 * DIFFERS_THREADS),
-	                                                    N_BLOCKS),
-	                                                1, 1},
-	                                       .block = {DIFFERS_THREADS, 1, 1}},
-	        .values = (uint64_t[]){[N_POINTERS] = snapshot->live.size},
-	        .bindings = bindings,
-	        .n_bindings = N_POINTERS,
-	        .slices = (struct slice[]){flag, snapshot->live, snapshot->saved},
-	};
 	bool ok = context->backend->fill(context, flag, 0, watch->err) &&
-	          context->backend->launch(context, &launch, watch->err) &&
-	          transfer_stream(&executor->buffers.transfer, FROM_DEVICE, flag,
+	          launch_differs(watch, snapshot, false) &&
+	          transfer_stream(&watch->executor->buffers.transfer, FROM_DEVICE, flag,
 	                          (struct host_place){(char *)&found, -1, 0}, watch->err);
+
 	*result = found;
 	return ok;
 }

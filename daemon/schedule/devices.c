@@ -37,6 +37,12 @@ static int compare_devices(const struct device *a, const struct device *b)
 	return is_cpu(a) != is_cpu(b) ? is_cpu(a) - is_cpu(b) : strcmp(a->uuid, b->uuid);
 }
 
+void device_set_failure(struct device *device, const struct error *err)
+{
+	free(device->failure);
+	device->failure = err ? string_copy(err->message) : NULL;
+}
+
 void devices_add(struct devices *devices, enum api api, const struct device_info *info)
 {
 	struct device *device = devices->list;

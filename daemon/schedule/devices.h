@@ -28,6 +28,9 @@ struct devices {
 /* The view of the first API that has one. */
 const struct device_info *device_info(const struct device *device);
 
+/* With no `err`, the device is available again. */
+void device_set_failure(struct device *device, const struct error *err);
+
 void devices_add(struct devices *devices, enum api api, const struct device_info *info);
 /* Drops the NVIDIA cards that CUDA does not show, which is how CUDA_VISIBLE_DEVICES hides them. */
 void devices_hide_cards_without_cuda(struct devices *devices);

@@ -1,9 +1,7 @@
 #include "daemon/server/call.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "daemon/server/json_arena.h"
 #include "daemon/server/methods.h"
@@ -11,12 +9,12 @@
 
 /* About a millisecond of parsing. */
 #define HEAVY_REQUEST_BYTES (32 * KIB)
+/* What even the shortest request takes up. */
+#define CALL_BYTES (8 * KIB)
 
 /* What `params` points to until the request has been parsed. */
 struct request {
 	char *line;
-	size_t length;
-	bool is_heavy;
 	bool is_valid;
 	enum rpc_code code;
 	void *params;
@@ -44,7 +42,7 @@ static void end_reply(struct call *call, const char *ending)
 
 	send_reply(call, ending);
 	turn_end(&connection->resources, &call->turn, &call->server->tasks);
-	close_off_loop(&call->server->loop, call->passed.fd);
+	user_close_passed(connection->user, call->passed.fd);
 	connection->call_bytes -= call->held_bytes;
 	connection_end_call(connection, call);
 	bytes_free(&call->reply);
@@ -118,20 +116,25 @@ void call_cast_doubt(struct call *call)
 	}
 }
 
+bool call_is_heavy(const struct call *call)
+{
+	return call->length > HEAVY_REQUEST_BYTES;
+}
+
 void call_hold_bytes(struct call *call, uint64_t size)
 {
 	call->held_bytes += size;
 	call->connection->call_bytes += size;
 }
 
-static void run_off_loop(uv_work_t *work)
+static void run_off_loop(struct work *work)
 {
 	struct call *call = CONTAINER_OF(work, struct call, work);
 
 	call->off_loop(call);
 }
 
-static void run_on_loop(uv_work_t *work, UNUSED int status)
+static void run_on_loop(struct work *work)
 {
 	struct call *call = CONTAINER_OF(work, struct call, work);
 
@@ -144,7 +147,8 @@ void call_work(struct call *call, bool heavy, void (*work)(struct call *call),
 	if (heavy) {
 		call->off_loop = work;
 		call->on_loop = then;
-		uv_queue_work(&call->server->loop, &call->work, run_off_loop, run_on_loop);
+		call->work = (struct work){.run = run_off_loop, .done = run_on_loop};
+		lane_submit(&call->connection->user->lane, &call->work);
 	} else {
 		work(call);
 		then(call);
@@ -241,27 +245,28 @@ static bool parse_envelope(struct call *call, struct request *request, const cJS
 	return request->params;
 }
 
+static void refuse_unread(struct call *call)
+{
+	struct request *request = call->params;
+
+	request->code = RPC_SERVER_ERROR;
+	salvage_id(call, request->line);
+}
+
 static void parse_request(struct call *call)
 {
 	const struct limits *limits = &call->server->options->limits;
 	struct request *request = call->params;
 	struct arena tree = {0};
-	const cJSON *json = NULL;
-
-	if (request->length > limits->request_bytes)
-		error_format(&request->err, ERR_LIMIT,
-		             "the request is over %" PRIu64 " bytes (the limit `request_bytes`)",
-		             limits->request_bytes);
-	else
-		json = json_parse_in(&tree, request->line, request->length, limits, &request->err);
+	const cJSON *json =
+	        json_parse_in(&tree, request->line, call->length, limits, &request->err);
 
 	if (json) {
 		request->is_valid = parse_envelope(call, request, json);
 	} else if (request->err.kind == ERR_INVALID) {
 		request->code = RPC_PARSE_ERROR;
 	} else {
-		request->code = RPC_SERVER_ERROR;
-		salvage_id(call, request->line);
+		refuse_unread(call);
 	}
 	arena_free(&tree);
 }
@@ -272,7 +277,7 @@ static void on_parsed(struct call *call)
 	struct request *request = call->params;
 
 	connection->is_parsing = false;
-	if (request->is_heavy)
+	if (call_is_heavy(call))
 		connection_resume(connection);
 	bool takes_descriptor = call->method && method_takes_descriptor(call->method);
 	call->passed = connection_take_passed(connection, takes_descriptor);
@@ -283,9 +288,8 @@ static void on_parsed(struct call *call)
 		request->code = RPC_INVALID_PARAMS;
 		request->is_valid = false;
 	}
-	if (connection->user->uid != geteuid()) {
-		error_format(&request->err, ERR_DENIED, "this daemon serves only its own user");
-		call_fail(call, &request->err);
+	if (connection->refusal) {
+		call_fail(call, connection->refusal);
 	} else if (!request->is_valid || connection->fd < 0) {
 		if (!call->method || method_replaces_data(call->method))
 			call_cast_doubt(call);
@@ -297,7 +301,8 @@ static void on_parsed(struct call *call)
 	}
 }
 
-void call_start(struct connection *connection, char *line, size_t length, uint64_t offset)
+void call_start(struct connection *connection, char *line, size_t length, uint64_t offset,
+                const struct error *refusal)
 {
 	struct call *call = allocate(sizeof(*call));
 	struct request *request = ARENA_NEW(&call->arena, struct request, 1);
@@ -306,13 +311,15 @@ void call_start(struct connection *connection, char *line, size_t length, uint64
 	call->server = connection->server;
 	call->id = "null";
 	call->offset = offset;
+	call->length = length;
 	call->passed.fd = -1;
 	call->params = request;
 	request->line = line;
-	request->length = length;
 	connection_begin_call(connection, call);
-	call_hold_bytes(call, length);
+	call_hold_bytes(call, CALL_BYTES + length);
 	connection->is_parsing = true;
-	request->is_heavy = length > HEAVY_REQUEST_BYTES;
-	call_work(call, request->is_heavy, parse_request, on_parsed);
+	if (refusal)
+		request->err = *refusal;
+	call_work(call, !refusal && call_is_heavy(call), refusal ? refuse_unread : parse_request,
+	          on_parsed);
 }

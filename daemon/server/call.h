@@ -13,12 +13,14 @@ struct call {
 	const struct method *method;
 	void *params;    /* whatever the method's parser made */
 	uint64_t offset; /* of its line, in the connection's stream */
+	size_t length;
 	struct passed passed;
 	struct turn turn;
+	struct job *job; /* while one that it submitted is unfinished */
 	struct bytes reply;
 	uint64_t held_bytes;
 
-	uv_work_t work;
+	struct work work;
 	void (*off_loop)(struct call *call);
 	void (*on_loop)(struct call *call);
 	void (*abandon)(struct call *call); /* if set, ends the call when its client has gone */
@@ -26,8 +28,10 @@ struct call {
 	struct call *next_deferred;
 };
 
-/* The line must stay in place while the connection `is_parsing`. */
-void call_start(struct connection *connection, char *line, size_t length, uint64_t offset);
+/* The line must stay in place while the connection `is_parsing`. With a `refusal` it is not
+ * parsed, and may be cut short. */
+void call_start(struct connection *connection, char *line, size_t length, uint64_t offset,
+                const struct error *refusal);
 
 /* For a method whose only parameter, `key`, names what it claims. */
 bool call_claim_named(struct call *call, const struct reader *in, const char *key,
@@ -35,6 +39,8 @@ bool call_claim_named(struct call *call, const struct reader *in, const char *ke
 /* Runs `go` once the call's claims are granted, at once if it can. */
 bool call_await_turn(struct call *call, void (*go)(struct call *call), struct error *err);
 
+/* Whether the request is so long that work on it would hold up other clients. */
+bool call_is_heavy(const struct call *call);
 /* Counts memory against the connection's budget until the call ends. */
 void call_hold_bytes(struct call *call, uint64_t size);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -19,6 +20,11 @@
 
 /* Small enough that one client's burst does not hold up the loop. */
 #define READ_SIZE (32 * KIB)
+/* What one user's requests may take of a round of the loop, over all their connections. */
+#define SLICE_NS NS_PER_MS
+
+/* So many connections past a user's limit are told so in the reply to their first request. */
+enum { MAX_SURPLUS = 64 };
 
 /* A client that sends several requests before it reads must get the rest in ahead of an error,
  * or they would pass for sent in knowledge of it. */
@@ -39,10 +45,11 @@ static void connection_release(struct connection *connection)
 	resources_free(&connection->resources);
 	for (size_t i = 0; i < ARRAY_LENGTH(connection->arrivals); i++)
 		if (connection->arrivals[i].passed.count)
-			close_off_loop(&connection->server->loop,
-			               connection->arrivals[i].passed.fd);
+			user_close_passed(connection->user, connection->arrivals[i].passed.fd);
 	lines_free(&connection->input);
-	bytes_free(&connection->output);
+	outbox_free(&connection->output);
+	user_give_back(connection->user, HOLDING_PENDING_BYTES, connection->pending_bytes);
+	free(connection->refusal);
 	free(connection);
 }
 
@@ -62,10 +69,10 @@ void connection_close(struct connection *connection)
 	uv_close((uv_handle_t *)&connection->poll, on_closed);
 	close(connection->fd);
 	connection->fd = -1;
-	task_cancel(&server->tasks, &connection->service);
+	task_cancel(&connection->service);
 	DL_DELETE(server->connections, connection);
-	if (connection->n_calls)
-		jobs_cancel_all(server, connection, "its client has gone");
+	user_give_back(connection->user, HOLDING_CONNECTIONS, 1);
+	jobs_cancel_all(connection, "its client has gone");
 	DL_FOREACH_SAFE (connection->calls, call, next)
 		if (call->abandon)
 			call->abandon(call);
@@ -77,8 +84,23 @@ bool connection_is_quiet(const struct connection *connection)
 	return !connection->n_calls && !connection->output.size;
 }
 
+static void charge_user(struct connection *connection)
+{
+	uint64_t bytes =
+	        connection->call_bytes + connection->output.size + connection->input.received.size;
+
+	connection->user->holdings[HOLDING_PENDING_BYTES] += bytes - connection->pending_bytes;
+	connection->pending_bytes = bytes;
+}
+
+/* From half of the user's limit on, a connection has one request at a time. That slows clients
+ * that pipeline, well before anybody is refused. */
 static bool takes_requests(const struct connection *connection)
 {
+	const struct user *user = connection->user;
+
+	if (user->holdings[HOLDING_PENDING_BYTES] > user->limits->pending_bytes / 2)
+		return connection_is_quiet(connection);
 	return !connection->is_parsing && connection->n_calls < MAX_CALLS &&
 	       connection->call_bytes + connection->output.size < MAX_HELD_BYTES;
 }
@@ -90,7 +112,7 @@ static void merge_passed(struct connection *connection, struct passed *kept, str
 		return;
 	}
 	kept->count += extra.count;
-	close_off_loop(&connection->server->loop, extra.fd);
+	user_close_passed(connection->user, extra.fd);
 }
 
 /* A read that brings descriptors ends within the bytes that they were sent with, but it may start
@@ -109,25 +131,52 @@ struct passed connection_take_passed(struct connection *connection, bool wants_o
 	return passed;
 }
 
+/* Returns false if there is no whole line. A long one is dropped as soon as it is too long. */
+static bool take_request(struct connection *connection)
+{
+	const struct limits *limits = connection->user->limits;
+	const struct bytes *received = &connection->input.received;
+	struct error refusal;
+	bool has_room = user_has_room(connection->user, HOLDING_PENDING_BYTES, 1, &refusal);
+	uint64_t max_length =
+	        has_room ? limits->request_bytes : MIN(limits->request_bytes, READ_SIZE);
+	char *line;
+	size_t length;
+	enum line_status status = lines_next(&connection->input, max_length, &line, &length);
+
+	if (status == LINE_INCOMPLETE)
+		return false;
+	if (length > limits->request_bytes)
+		error_format(&refusal, ERR_LIMIT,
+		             "the request is over %" PRIu64 " bytes (the limit `request_bytes`)",
+		             limits->request_bytes);
+
+	uint64_t offset =
+	        connection->n_received - (uint64_t)(received->data + received->size - line);
+	connection->n_taken = offset + length + 1;
+	call_start(connection, line, length, offset, status == LINE_TOO_LONG ? &refusal : NULL);
+	return true;
+}
+
 /* Returns whether every whole line has been taken. */
 static bool take_requests(struct connection *connection)
 {
-	uint64_t max_length = connection->server->options->limits.request_bytes;
+	struct tasks *tasks = &connection->server->tasks;
+	struct user *user = connection->user;
 
-	while (takes_requests(connection)) {
-		char *line;
-		size_t length;
-		enum line_status status =
-		        lines_next(&connection->input, max_length, &line, &length);
+	if (user->round != tasks->round)
+		user->spent_ns = 0;
+	user->round = tasks->round;
+	for (charge_user(connection); takes_requests(connection); charge_user(connection)) {
+		uint64_t started_at = monotonic_ns();
 
-		if (status == LINE_INCOMPLETE)
+		if (user->spent_ns > SLICE_NS) {
+			task_defer(tasks, &connection->service);
+			break;
+		}
+		if (!take_request(connection))
 			return true;
-
-		const struct bytes *received = &connection->input.received;
-		uint64_t offset =
-		        connection->n_received - (uint64_t)(received->data + received->size - line);
-		connection->n_taken = offset + length + 1;
-		call_start(connection, line, length, offset);
+		user->spent_ns += monotonic_ns() - started_at;
 	}
 	return false;
 }
@@ -180,24 +229,17 @@ static bool has_replies(const struct connection *connection)
 
 static bool send_replies(struct connection *connection)
 {
-	struct bytes *output = &connection->output;
-
 	if (!has_replies(connection))
 		return true;
 	if (connection->awaits_reader)
 		watch_reader(connection);
-	ssize_t sent = send(connection->fd, output->data + connection->output_sent,
-	                    output->size - connection->output_sent, MSG_NOSIGNAL);
-	if (sent < 0)
-		return errno == EAGAIN || errno == EINTR;
-	connection->output_sent += (size_t)sent;
-	/* Moving the rest only when it is the smaller half keeps the cost linear. */
-	if (connection->output_sent >= output->size - connection->output_sent) {
-		bytes_drop_front(output, connection->output_sent);
-		connection->output_sent = 0;
-	}
 	server_note_progress(connection->server);
-	return true;
+	return outbox_send(&connection->output, connection->fd);
+}
+
+static bool expects_no_more(const struct connection *connection)
+{
+	return connection->input_ended || (connection->refusal && connection->n_taken);
 }
 
 static void on_socket(uv_poll_t *poll, int status, int events);
@@ -211,7 +253,8 @@ static void service(struct task *task)
 		return;
 	}
 	bool wants_input = take_requests(connection);
-	if (wants_input && connection->input_ended && connection_is_quiet(connection)) {
+	charge_user(connection);
+	if (wants_input && expects_no_more(connection) && connection_is_quiet(connection)) {
 		connection_close(connection);
 		return;
 	}
@@ -219,7 +262,7 @@ static void service(struct task *task)
 	/* Watched alone, UV_PRIORITIZED tells a client that has gone from one that only stopped
 	 * sending. If the task is due again, it will send what there is without being woken. */
 	int events = UV_PRIORITIZED | (wants_input && !connection->input_ended ? UV_READABLE : 0) |
-	             (has_replies(connection) && !task->pending ? UV_WRITABLE : 0);
+	             (has_replies(connection) && !task->list ? UV_WRITABLE : 0);
 	if (events != connection->watched)
 		uv_poll_start(&connection->poll, events, on_socket);
 	connection->watched = events;
@@ -239,14 +282,18 @@ static void note_arrival(struct connection *connection, struct passed passed)
 
 static bool receive(struct connection *connection)
 {
+	struct user *user = connection->user;
+	char *room = lines_reserve(&connection->input, READ_SIZE);
 	struct passed passed;
 
 	if (connection->awaits_reader)
 		watch_reader(connection);
-	ssize_t size = socket_receive(connection->fd, lines_reserve(&connection->input, READ_SIZE),
-	                              READ_SIZE, &passed);
+	ssize_t size = user->n_passed < user->limits->descriptors + MAX_CALLS
+	                       ? socket_receive(connection->fd, room, READ_SIZE, &passed)
+	                       : socket_receive_refusing(connection->fd, room, READ_SIZE, &passed);
 	if (size < 0)
 		return errno == EAGAIN || errno == EINTR;
+	user->n_passed += passed.fd >= 0;
 	lines_commit(&connection->input, (size_t)size);
 	connection->n_received += (size_t)size;
 	if (passed.count)
@@ -277,8 +324,18 @@ void connection_resume(struct connection *connection)
 		task_schedule(&connection->server->tasks, &connection->service);
 }
 
+static bool is_welcome(const struct server *server, const struct user *user, struct error *refusal)
+{
+	if (user->uid != geteuid() && !server->is_confined)
+		return error_set(refusal, ERR_DENIED,
+		                 "this daemon serves only its own user, since %s",
+		                 server->why_unconfined.message);
+	return user_has_room(user, HOLDING_CONNECTIONS, 1, refusal);
+}
+
 bool connection_open(struct server *server, int fd)
 {
+	struct error refusal;
 	struct ucred peer;
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)})) {
@@ -287,19 +344,28 @@ bool connection_open(struct server *server, int fd)
 	}
 	fcntl(fd, F_SETFD, FD_CLOEXEC);
 
+	struct user *user =
+	        users_get(&server->users, peer.uid, &server->options->limits, &server->loop);
 	struct connection *connection = allocate(sizeof(*connection));
 	*connection = (struct connection){
 	        .server = server,
 	        .fd = fd,
 	        .id = ++server->last_id,
-	        .user = users_get(&server->users, peer.uid, &server->options->limits),
+	        .user = user,
 	        .service.run = service,
 	        .holders = 1,
 	};
+	if (!is_welcome(server, user, &refusal))
+		connection->refusal = memcpy(allocate(sizeof(refusal)), &refusal, sizeof(refusal));
 	uv_poll_init(&server->loop, &connection->poll, fd);
 	connection->poll.data = connection;
 	DL_APPEND(server->connections, connection);
 	connection_resume(connection);
+	if (++user->holdings[HOLDING_CONNECTIONS] > user->limits->connections + MAX_SURPLUS) {
+		call_start(connection, (char[]){""}, 0, 0, &refusal);
+		send_replies(connection);
+		connection_close(connection);
+	}
 	return true;
 }
 
@@ -312,14 +378,8 @@ void connection_begin_call(struct connection *connection, struct call *call)
 
 void connection_reply(struct connection *connection, struct bytes *reply)
 {
-	if (reply->size > MAX(connection->output.capacity, READ_SIZE) && !connection->output.size) {
-		struct bytes spare = connection->output;
-
-		connection->output = *reply;
-		*reply = spare;
-	} else if (connection->fd >= 0) {
-		bytes_append(&connection->output, reply->data, reply->size);
-	}
+	if (connection->fd >= 0)
+		outbox_add(&connection->output, reply);
 	bytes_clear(reply);
 	connection_resume(connection);
 }
@@ -328,6 +388,7 @@ void connection_end_call(struct connection *connection, struct call *call)
 {
 	DL_DELETE(connection->calls, call);
 	connection->n_calls--;
+	charge_user(connection);
 	connection_resume(connection);
 	connection_release(connection);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/server/order.h"
+#include "daemon/server/outbox.h"
 #include "daemon/server/users.h"
 #include "protocol/lines.h"
 #include "protocol/socket.h"
@@ -19,6 +20,7 @@ struct connection {
 	int fd; /* -1 once closed */
 	uint64_t id;
 	struct user *user;
+	struct error *refusal; /* if set, the answer to every request */
 	uv_poll_t poll;
 	int watched; /* the events that `poll` waits for */
 	struct task service;
@@ -29,8 +31,8 @@ struct connection {
 	struct arrival arrivals[2]; /* for the line that is incomplete, and for a later one */
 	bool input_ended;
 	bool is_parsing; /* a thread reads from `input`, which must not move meanwhile */
-	struct bytes output;
-	size_t output_sent;
+	struct outbox output;
+	uint64_t pending_bytes; /* as its user was last charged */
 
 	struct resources resources;
 	bool awaits_reader;  /* see connection_await_reader() */
@@ -44,7 +46,7 @@ struct connection {
 	struct connection *prev, *next;
 };
 
-/* Takes over the descriptor. Returns false if it is no Unix socket. */
+/* Takes over the descriptor, and may close it at once. Returns false if it is no Unix socket. */
 bool connection_open(struct server *server, int fd);
 /* Cancels the client's jobs, and drops its replies. */
 void connection_close(struct connection *connection);

@@ -7,6 +7,7 @@
 #include "daemon/server/job.h"
 #include "daemon/server/methods.h"
 #include "daemon/server/server.h"
+#include "daemon/service.h"
 
 #define RETRY_INTERVAL_NS (10 * NS_PER_S)
 
@@ -40,6 +41,8 @@ static void complete(struct server *server)
 	}
 	server->discovery.is_complete = true;
 	log_devices(&server->devices);
+	if (!options->is_private)
+		service_report_ready();
 }
 
 static void record_answer(struct server *server, enum api api, const struct error *err)

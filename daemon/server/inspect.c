@@ -8,6 +8,7 @@ enum { VULKAN_1_3 = 13 };
 struct inspect_call {
 	struct call *call;
 	struct inspection inspection;
+	struct program_order order;
 	struct program_hold hold;
 };
 
@@ -143,6 +144,29 @@ static bool choose_target(struct server *server, struct inspection *inspection, 
 	                    "give an architecture to compile for, such as --arch sm_90, since ");
 }
 
+static void write_order(struct call *call)
+{
+	struct inspect_call *inspect = call->params;
+	struct inspection *inspection = &inspect->inspection;
+	struct compile_request request = {inspection->target, inspection->kernel,
+	                                  &inspection->kernel.entry,
+	                                  *inspection->kernel.entry != '\0', .inspects = true};
+
+	program_order_write(&inspect->order, call->connection->user->uid, &request);
+}
+
+static void acquire_program(struct call *call)
+{
+	struct inspect_call *inspect = call->params;
+
+	inspect->hold.settled = on_settled;
+	call->abandon = abandon;
+	if (programs_acquire(&call->server->programs, &inspect->order, &inspect->hold))
+		on_settled(&inspect->hold, NULL, "");
+	else if (call->connection->fd < 0)
+		abandon(call);
+}
+
 void inspect_run(struct call *call)
 {
 	struct inspect_call *inspect = call->params;
@@ -158,13 +182,5 @@ void inspect_run(struct call *call)
 		call_fail(call, &err);
 		return;
 	}
-
-	struct compile_request request = {inspection->target, inspection->kernel,
-	                                  &inspection->kernel.entry,
-	                                  *inspection->kernel.entry != '\0', .inspects = true};
-	inspect->hold.settled = on_settled;
-	call->abandon = abandon;
-	if (programs_acquire(&server->programs, call->connection->user->uid, &request,
-	                     &inspect->hold))
-		on_settled(&inspect->hold, NULL, "");
+	call_work(call, call_is_heavy(call), write_order, acquire_program);
 }

@@ -4,19 +4,19 @@
 #include <inttypes.h>
 #include <utlist.h>
 
-#include "daemon/plan/planner.h"
+#include "daemon/server/job_build.h"
 #include "daemon/server/job_data.h"
 #include "daemon/server/reply.h"
 #include "daemon/server/server.h"
 #include "daemon/server/station.h"
 
-/* Above these, binding or printing takes long enough to hold up other clients. */
-#define HEAVY_JOB_BYTES (256 * KIB)
+/* Above this, printing takes long enough to hold up other clients. */
 #define HEAVY_OUTPUT_BYTES (8 * KIB)
 
 static const unsigned job_next[JOB_N_STATES] = {
         [JOB_WAITING] = BIT(JOB_PLACING) | BIT(JOB_ENDED),
-        [JOB_PLACING] = BIT(JOB_COMPILING) | BIT(JOB_ENDED),
+        [JOB_PLACING] = BIT(JOB_PLANNING) | BIT(JOB_ENDED),
+        [JOB_PLANNING] = BIT(JOB_COMPILING) | BIT(JOB_ENDED),
         [JOB_COMPILING] = BIT(JOB_BINDING) | BIT(JOB_ENDED),
         [JOB_BINDING] = BIT(JOB_QUEUED) | BIT(JOB_ENDED),
         [JOB_QUEUED] = BIT(JOB_OFFERED) | BIT(JOB_ENDED),
@@ -30,18 +30,14 @@ void job_move(struct job *job, enum job_state state)
 	job->state = state;
 }
 
-static void release_programs(struct job *job)
-{
-	for (size_t i = 0; i < job->n_programs; i++)
-		program_release(&job->programs[i].hold);
-}
-
 static void job_end(struct job *job, const struct error *err)
 {
 	struct server *server = job->call->server;
 
 	job_move(job, JOB_ENDED);
 	DL_DELETE(server->jobs, job);
+	job->call->job = NULL;
+	user_give_back(job->call->connection->user, HOLDING_JOBS, 1);
 	if (job->device)
 		job->device->n_jobs--;
 	if (err)
@@ -59,7 +55,7 @@ static bool has_one_culprit(const struct step_list *list)
 	       (list->steps->kind != STEP_LOOP || has_one_culprit(&list->steps->loop.body));
 }
 
-static void fail_with(struct job *job, const struct error *err, const char *log)
+void job_fail_with_log(struct job *job, const struct error *err, const char *log)
 {
 	struct error located = *err;
 
@@ -68,13 +64,13 @@ static void fail_with(struct job *job, const struct error *err, const char *log)
 	job_data_spoil(job);
 	job_end(job, err);
 	reply_print_failure(job, &located, log);
-	release_programs(job);
+	job_release_programs(job);
 	call_end_error(job->call);
 }
 
 void job_fail(struct job *job, const struct error *err)
 {
-	fail_with(job, err, "");
+	job_fail_with_log(job, err, "");
 }
 
 static void fail_cancelled(struct job *job, const char *reason)
@@ -85,20 +81,38 @@ static void fail_cancelled(struct job *job, const char *reason)
 	job_fail(job, &err);
 }
 
+void job_note_failure(struct job *job, const struct error *err)
+{
+	job->failure = arena_copy(&job->call->arena, err, sizeof(*err));
+}
+
+bool job_fail_if_due(struct job *job)
+{
+	if (job->cancelled)
+		fail_cancelled(job, job->cancelled);
+	else if (job->failure)
+		job_fail(job, job->failure);
+	else
+		return false;
+	return true;
+}
+
 static void print_result(struct call *call)
 {
-	reply_print_result(call->params);
+	struct job *job = call->params;
+
+	reply_print_result(job);
+	bytes_free(&job->outcome_message);
 }
 
 static void send_result(struct call *call)
 {
-	release_programs(call->params);
+	job_release_programs(call->params);
 	call_end_result(call);
 }
 
 void job_finish(struct job *job, struct runner *runner, const struct outcome *outcome)
 {
-	struct arena *arena = &job->call->arena;
 	bool heavy = outcome->outputs.size + outcome->printed.size > HEAVY_OUTPUT_BYTES;
 
 	if (!outcome->succeeded) {
@@ -110,131 +124,17 @@ void job_finish(struct job *job, struct runner *runner, const struct outcome *ou
 			                  job->spec.buffers[outcome->buffer].name);
 		job_locate_step(&job->spec, outcome->step, "", &err);
 		job->outcome = outcome;
-		fail_with(job, &err, "");
+		job_fail_with_log(job, &err, "");
 		return;
 	}
 	job_data_commit(job, runner);
 	job->outcome = outcome;
 	if (heavy) {
-		struct outcome *copy = arena_copy(arena, outcome, sizeof(*outcome));
-
-		copy->times.data = arena_copy(arena, outcome->times.data, outcome->times.size);
-		copy->printed.data =
-		        arena_copy(arena, outcome->printed.data, outcome->printed.size);
-		copy->outputs.data =
-		        arena_copy(arena, outcome->outputs.data, outcome->outputs.size);
-		job->outcome = copy;
+		job->outcome = arena_copy(&job->call->arena, outcome, sizeof(*outcome));
+		job->outcome_message = link_keep_message(child_link(runner->child));
 	}
 	job_end(job, NULL);
 	call_work(job->call, heavy, print_result, send_result);
-}
-
-static const struct device_info *device_view(const struct job *job)
-{
-	return &job->device->views[job->api];
-}
-
-static void bind_plan(struct call *call)
-{
-	struct job *job = call->params;
-	size_t n_kernels = job->spec.n_kernels;
-	struct compiled_kernel *kernels =
-	        ARENA_NEW(&call->arena, struct compiled_kernel, n_kernels);
-	struct error err;
-
-	for (size_t i = 0; i < n_kernels; i++) {
-		const struct cached_program *program =
-		        job->programs[job->kernels[i].program].hold.program;
-		uint64_t entry = job->kernels[i].entry;
-
-		kernels[i] = (struct compiled_kernel){{program->id, entry}, &program->program};
-	}
-	if (!bind_job(&job->spec, kernels, device_view(job), &job->plan, &err))
-		job->failure = arena_copy(&call->arena, &err, sizeof(err));
-}
-
-static void on_bound(struct call *call)
-{
-	struct job *job = call->params;
-
-	if (job->failure) {
-		job_fail(job, job->failure);
-	} else if (job->cancelled) {
-		fail_cancelled(job, job->cancelled);
-	} else {
-		job->queued_at = monotonic_ns();
-		station_enqueue(job);
-	}
-}
-
-static void job_bind(struct job *job)
-{
-	job_move(job, JOB_BINDING);
-	call_work(job->call, job->call->held_bytes - job->output_bytes > HEAVY_JOB_BYTES, bind_plan,
-	          on_bound);
-}
-
-static void on_program_settled(struct program_hold *hold, const struct error *err, const char *log)
-{
-	struct job_program *program = CONTAINER_OF(hold, struct job_program, hold);
-	struct job *job = program->job;
-
-	if (err) {
-		struct error located = *err;
-
-		error_format_path(&located, "kernels.%s", program->request.kernel.name);
-		fail_with(job, &located, log);
-	} else if (!--job->n_compiling) {
-		job->compiled_at = monotonic_ns();
-		job_bind(job);
-	}
-}
-
-static struct plan_kernel add_to_program(struct job *job, const struct kernel_spec *kernel)
-{
-	size_t index = 0;
-
-	while (index < job->n_programs &&
-	       !compile_together(&job->programs[index].request.kernel, kernel))
-		index++;
-
-	struct compile_request *request = &job->programs[index].request;
-	if (index == job->n_programs) {
-		request->target = device_view(job)->target;
-		request->kernel = *kernel;
-		request->entries =
-		        ARENA_NEW(&job->call->arena, const char *, job->spec.n_kernels - index);
-		job->n_programs++;
-	}
-	size_t entry = 0;
-	while (entry < request->n_entries && strcmp(request->entries[entry], kernel->entry) != 0)
-		entry++;
-	if (entry == request->n_entries)
-		request->entries[request->n_entries++] = kernel->entry;
-	return (struct plan_kernel){index, entry};
-}
-
-static void job_compile(struct job *job)
-{
-	struct call *call = job->call;
-	const struct job_spec *spec = &job->spec;
-
-	job_move(job, JOB_COMPILING);
-	job->placed_at = job->compiled_at = monotonic_ns();
-	job->programs = ARENA_NEW(&call->arena, struct job_program, spec->n_kernels);
-	job->kernels = ARENA_NEW(&call->arena, struct plan_kernel, spec->n_kernels);
-	for (size_t i = 0; i < spec->n_kernels; i++)
-		job->kernels[i] = add_to_program(job, &spec->kernels[i]);
-	for (size_t i = 0; i < job->n_programs; i++) {
-		struct job_program *program = &job->programs[i];
-
-		program->job = job;
-		program->hold.settled = on_program_settled;
-		job->n_compiling += !programs_acquire(&call->server->programs, job->entry.uid,
-		                                      &program->request, &program->hold);
-	}
-	if (!job->n_compiling)
-		job_bind(job);
 }
 
 /* A job that CUDA can run need not wait to hear of Vulkan's devices. */
@@ -280,11 +180,7 @@ static void job_place(struct job *job)
 		return;
 	}
 	job->device->n_jobs++;
-	if (bind_check_buffers(&job->spec, device_view(job), &err) &&
-	    plan_builtins(&job->spec, job->api, device_view(job), &job->call->arena, &err))
-		job_compile(job);
-	else
-		job_fail(job, &err);
+	job_build(job);
 }
 
 void jobs_retry_placement(struct server *server)
@@ -325,11 +221,9 @@ static void on_turn(struct call *call)
 	struct job *job = call->params;
 	struct error err;
 
-	if (job->cancelled) {
-		fail_cancelled(job, job->cancelled);
-	} else if (job->failure) {
-		job_fail(job, job->failure);
-	} else if (!job_data_resolve(job, &err) || !measure_outputs(job, &err)) {
+	if (job_fail_if_due(job))
+		return;
+	if (!job_data_resolve(job, &err) || !measure_outputs(job, &err)) {
 		job_fail(job, &err);
 	} else {
 		job_move(job, JOB_PLACING);
@@ -350,6 +244,16 @@ void *job_read(struct call *call, const struct reader *in)
 	return job;
 }
 
+static bool is_admitted(const struct call *call, struct error *err)
+{
+	const struct user *user = call->connection->user;
+
+	if (call->server->state != SERVER_SERVING)
+		return error_set(err, ERR_BUSY, "the daemon is shutting down");
+	return user_has_room(user, HOLDING_JOBS, 1, err) &&
+	       user_has_room(user, HOLDING_PENDING_BYTES, 1, err);
+}
+
 void job_start(struct call *call)
 {
 	struct server *server = call->server;
@@ -362,10 +266,10 @@ void job_start(struct call *call)
 	job->entry.uid = call->connection->user->uid;
 	job->received_at = monotonic_ns();
 	DL_APPEND(server->jobs, job);
-	if (server->state != SERVER_SERVING) {
-		error_format(&err, ERR_BUSY, "the daemon is shutting down");
-		job->failure = arena_copy(&call->arena, &err, sizeof(err));
-	}
+	call->job = job;
+	if (!is_admitted(call, &err))
+		job_note_failure(job, &err);
+	call->connection->user->holdings[HOLDING_JOBS]++;
 	if (!call_await_turn(call, on_turn, &err)) {
 		call_cast_doubt(call);
 		job_fail(job, &err);
@@ -401,16 +305,16 @@ void job_cancel(struct job *job, const char *reason)
 }
 
 /* Newest first, so that a runner does not start one job while the one before it is cancelled. */
-void jobs_cancel_all(struct server *server, const struct connection *connection, const char *reason)
+void jobs_cancel_all(struct connection *connection, const char *reason)
 {
-	struct job *job = server->jobs ? server->jobs->prev : NULL;
+	struct call *call = connection->calls ? connection->calls->prev : NULL;
 
-	while (job) {
-		struct job *older = job == server->jobs ? NULL : job->prev;
+	while (call) {
+		struct call *older = call == connection->calls ? NULL : call->prev;
 
-		if (!connection || job->call->connection == connection)
-			job_cancel(job, reason);
-		job = older;
+		if (call->job)
+			job_cancel(call->job, reason);
+		call = older;
 	}
 }
 

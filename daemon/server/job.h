@@ -10,6 +10,7 @@
 enum job_state {
 	JOB_WAITING, /* for earlier requests that touch its regions or kept buffers */
 	JOB_PLACING, /* waits for the devices to be found */
+	JOB_PLANNING,
 	JOB_COMPILING,
 	JOB_BINDING,
 	JOB_QUEUED,
@@ -23,6 +24,7 @@ enum job_state {
 struct job_program {
 	struct job *job;
 	struct compile_request request;
+	struct program_order order;
 	struct program_hold hold;
 };
 
@@ -31,12 +33,13 @@ struct job {
 	enum job_state state;
 	struct call *call;
 	struct job_spec spec;
-	struct error *failure; /* that was met off the loop, or that has to wait */
+	struct error *failure;
 	const char *cancelled; /* the reason, once a cancel has had to wait */
 	uint64_t cancelled_at; /* how far its connection's stream had been taken then */
 
 	bool is_parsed;
 	bool is_settled;
+	bool is_heavy; /* then threads plan and bind it */
 	bool keeps;
 	bool writes_regions;
 	struct device *home; /* of the kept buffers that it takes */
@@ -64,6 +67,7 @@ struct job {
 	uint64_t queued_at;
 	uint64_t started_at;
 	const struct outcome *outcome;
+	struct bytes outcome_message; /* that it points into, while a thread prints it */
 	struct job *prev, *next;
 };
 
@@ -72,15 +76,19 @@ void *job_read(struct call *call, const struct reader *in);
 void job_start(struct call *call);
 void job_move(struct job *job, enum job_state state);
 
-/* These two end the job, which must be in no queue or window. */
+/* For a failure that is met off the loop, or that has to wait. */
+void job_note_failure(struct job *job, const struct error *err);
+
+/* These end the job, which must be in no queue or window. */
 void job_fail(struct job *job, const struct error *err);
+void job_fail_with_log(struct job *job, const struct error *err, const char *log);
+/* Only if a failure or a cancel has had to wait. Returns whether one had. */
+bool job_fail_if_due(struct job *job);
 void job_finish(struct job *job, struct runner *runner, const struct outcome *outcome);
 
 /* Ends the job, at once unless it is running. `reason` is a constant. */
 void job_cancel(struct job *job, const char *reason);
-/* With no `connection`, everybody's. */
-void jobs_cancel_all(struct server *server, const struct connection *connection,
-                     const char *reason);
+void jobs_cancel_all(struct connection *connection, const char *reason);
 void jobs_retry_placement(struct server *server);
 
 bool job_is_visible(const struct job *job, const struct connection *viewer);

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/log.h"
@@ -35,25 +36,58 @@ static int take_lock(const char *socket_path, struct error *err)
 	return lock;
 }
 
-static int bind_socket(const struct sockaddr_un *address, struct error *err)
+/* Such as a service manager's socket, which has no lock file. */
+static bool is_in_use(const struct sockaddr_un *address)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	bool answers = !connect(fd, address, sizeof(*address)) || errno == EAGAIN;
+
+	close(fd);
+	return answers;
+}
+
+static bool bind_socket(int fd, const struct sockaddr_un *address, gid_t group, struct error *err)
 {
 	const char *path = address->sun_path;
 	struct stat existing;
 
+	if (is_in_use(address))
+		return error_set(err, ERR_BUSY, "another process is serving %s", path);
 	if (!lstat(path, &existing) && S_ISSOCK(existing.st_mode))
 		unlink(path);
+	/* The file takes its mode from the socket, so it is never open to the wrong group. */
+	if (fchmod(fd, 0600) || bind(fd, address, sizeof(*address)) || listen(fd, SOMAXCONN))
+		return error_set(err, ERR_INVALID, "cannot listen on %s: %s", path,
+		                 errno == EADDRINUSE ? "a file that is no socket is there"
+		                                     : strerror(errno));
+	return group == NO_GROUP || (!lchown(path, -1, group) && !chmod(path, 0660)) ||
+	       error_set(err, ERR_INVALID, "cannot give %s to the group %u: %m", path, group);
+}
 
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	/* The file takes its mode from the socket, so it is never open to others. */
-	if (fd < 0 || fchmod(fd, 0600) || bind(fd, address, sizeof(*address)) ||
-	    listen(fd, SOMAXCONN)) {
-		error_format(err, ERR_INVALID, "cannot listen on %s: %s", path,
-		             errno == EADDRINUSE ? "a file that is no socket is there"
-		                                 : strerror(errno));
-		close(fd);
-		return -1;
-	}
-	return fd;
+static bool make_socket(struct listener *listener, const struct options *options, struct error *err)
+{
+	if (!socket_address(options->socket, &listener->address, err))
+		return false;
+	listener->lock = take_lock(options->socket, err);
+	if (listener->lock < 0)
+		return false;
+	listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (bind_socket(listener->socket, &listener->address, options->group, err))
+		return true;
+	close(listener->socket);
+	close(listener->lock);
+	return false;
+}
+
+/* Only a Unix socket tells who the client is. */
+static bool adopt_socket(struct listener *listener, int count, struct error *err)
+{
+	listener->socket = SD_LISTEN_FDS_START;
+	return (count == 1 && sd_is_socket_unix(listener->socket, SOCK_STREAM, true, NULL, 0) > 0 &&
+	        !getsockname(listener->socket, &listener->address,
+	                     &(socklen_t){sizeof(listener->address) - 1})) ||
+	       error_set(err, ERR_INVALID,
+	                 "socket activation must pass one listening Unix stream socket");
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events);
@@ -87,23 +121,17 @@ static void on_readable(uv_poll_t *poll, UNUSED int status, UNUSED int events)
 	}
 }
 
-bool listener_open(struct listener *listener, uv_loop_t *loop, const char *path,
+bool listener_open(struct listener *listener, uv_loop_t *loop, const struct options *options,
                    void (*accepted)(struct listener *listener, int fd), struct error *err)
 {
-	struct sockaddr_un address;
+	int n_passed = sd_listen_fds(true);
 
-	if (!socket_address(path, &address, err))
+	*listener = (struct listener){.lock = -1, .accepted = accepted};
+	if (n_passed ? !adopt_socket(listener, n_passed, err)
+	             : !make_socket(listener, options, err))
 		return false;
-	int lock = take_lock(path, err);
-	if (lock < 0)
-		return false;
-	int fd = bind_socket(&address, err);
-	if (fd < 0) {
-		close(lock);
-		return false;
-	}
-	*listener = (struct listener){true, path, lock, fd, .accepted = accepted};
-	uv_poll_init(loop, &listener->poll, fd);
+	listener->is_open = true;
+	uv_poll_init(loop, &listener->poll, listener->socket); /* which makes it non-blocking */
 	uv_timer_init(loop, &listener->pause);
 	resume(&listener->pause);
 	return true;
@@ -116,7 +144,9 @@ void listener_close(struct listener *listener)
 	listener->is_open = false;
 	uv_close((uv_handle_t *)&listener->poll, NULL);
 	uv_close((uv_handle_t *)&listener->pause, NULL);
-	unlink(listener->path);
 	close(listener->socket);
-	close(listener->lock);
+	if (listener->lock >= 0) {
+		unlink(listener->address.sun_path);
+		close(listener->lock);
+	}
 }

@@ -1,21 +1,24 @@
-/* The listening socket. A lock file beside it tells a running daemon from a stale socket. */
+/* The listening socket: a service manager's, or else the daemon's own. A lock file beside that one
+ * tells a running daemon from a stale socket. */
 #pragma once
 
+#include <sys/un.h>
 #include <uv.h>
 
+#include "daemon/options.h"
 #include "protocol/error.h"
 
 struct listener {
 	bool is_open;
-	const char *path;
-	int lock;
+	struct sockaddr_un address;
+	int lock; /* -1 for a service manager's socket, which outlives the daemon */
 	int socket;
 	uv_poll_t poll;
 	uv_timer_t pause;
 	void (*accepted)(struct listener *listener, int fd);
 };
 
-bool listener_open(struct listener *listener, uv_loop_t *loop, const char *path,
+bool listener_open(struct listener *listener, uv_loop_t *loop, const struct options *options,
                    void (*accepted)(struct listener *listener, int fd), struct error *err);
 /* Also takes one that is zeroed, or that failed to open. */
 void listener_close(struct listener *listener);

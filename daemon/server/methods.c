@@ -5,6 +5,7 @@
 
 #include "daemon/server/inspect.h"
 #include "daemon/server/job.h"
+#include "daemon/server/job_list.h"
 #include "daemon/server/kept.h"
 #include "daemon/server/regions.h"
 #include "daemon/server/report.h"
@@ -56,30 +57,39 @@ static void *parse_cancel(UNUSED struct call *call, const struct reader *in)
 	return params;
 }
 
-static bool is_meant(const struct job *job, const struct call *call)
+static struct job *find_by_request(const struct connection *connection, const char *id)
 {
-	const struct cancel_params *params = call->params;
+	const struct call *call;
 
-	if (!params->request)
-		return job->id == params->job && job_is_visible(job, call->connection);
-	return job->call->connection == call->connection && job->call->id &&
-	       !strcmp(job->call->id, params->request);
+	DL_FOREACH (connection->calls, call)
+		if (call->job && call->id && !strcmp(call->id, id))
+			return call->job;
+	return NULL;
+}
+
+static struct job *find_by_number(const struct connection *viewer, uint64_t number)
+{
+	struct job *job;
+
+	DL_SEARCH_SCALAR(viewer->server->jobs, job, id, number);
+	return job && job_is_visible(job, viewer) ? job : NULL;
 }
 
 static void run_cancel(struct call *call)
 {
+	const struct cancel_params *params = call->params;
+	struct job *job = params->request ? find_by_request(call->connection, params->request)
+	                                  : find_by_number(call->connection, params->job);
 	struct error err;
-	struct job *job;
 
-	DL_FOREACH (call->server->jobs, job) {
-		if (is_meant(job, call)) {
-			job_cancel(job, "the job was cancelled");
-			call_succeed(call, "{}");
-			return;
-		}
+	if (job) {
+		job_cancel(job, "the job was cancelled");
+		call_succeed(call, "{}");
+	} else {
+		error_format(&err, ERR_INVALID,
+		             "you have no such job; it may have finished already");
+		call_fail(call, &err);
 	}
-	error_format(&err, ERR_INVALID, "you have no such job; it may have finished already");
-	call_fail(call, &err);
 }
 
 static void run_devices(struct call *call)
@@ -95,13 +105,6 @@ static void run_devices(struct call *call)
 	call_end_result(call);
 }
 
-static void run_jobs(struct call *call)
-{
-	call_begin_result(call);
-	report_jobs(&call->reply, call->server, call->connection);
-	call_end_result(call);
-}
-
 static void run_status(struct call *call)
 {
 	call_begin_result(call);
@@ -113,7 +116,7 @@ static const struct method methods[] = {
         {"submit", job_read, job_start},         {"inspect", inspect_parse, inspect_run},
         {"attach", attach_parse, attach_run},    {"detach", detach_parse, detach_run},
         {"release", release_parse, release_run}, {"cancel", parse_cancel, run_cancel},
-        {"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, run_jobs},
+        {"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, job_list_run},
         {"status", parse_nothing, run_status},
 };
 

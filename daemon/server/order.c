@@ -101,7 +101,7 @@ static void leave_line(struct resources *resources, struct claim *claim, struct 
 
 void turn_end(struct resources *resources, struct turn *turn, struct tasks *tasks)
 {
-	task_cancel(tasks, &turn->arrived);
+	task_cancel(&turn->arrived);
 	for (size_t i = 0; i < turn->n_claims; i++)
 		if (turn->claims[i].resource)
 			leave_line(resources, &turn->claims[i], tasks);

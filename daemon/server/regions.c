@@ -54,7 +54,9 @@ static void examine_passed(struct call *call)
 		error_format(err, ERR_INVALID,
 		             "`attach` needs a descriptor, sent with it as SCM_RIGHTS");
 	else if (call->passed.fd < 0)
-		error_format(err, ERR_BUSY, "the daemon is out of descriptors");
+		error_format(err, ERR_BUSY,
+		             "the daemon has no room for the descriptor; too many wait to be "
+		             "attached (the limit `descriptors`)");
 	else
 		attachment->is_sound = examine(call->passed.fd, &attachment->region, err);
 }
@@ -135,7 +137,7 @@ void region_drop(struct connection *connection, struct resource *resource)
 		runner_forget_region(runner, region->id);
 	user_give_back(connection->user, HOLDING_DESCRIPTORS, 1);
 	user_give_back(connection->user, HOLDING_PINNED_BYTES, region->pinned_bytes);
-	close_off_loop(&server->loop, region->fd);
+	user_close_passed(connection->user, region->fd);
 	free(region);
 	resource->region = NULL;
 }

@@ -51,11 +51,6 @@ static void add_device_limits(cJSON *object, const char *key, const struct devic
 	add_count(limits, "buffer_bytes", info->max_buffer_bytes);
 }
 
-static bool is_running(const struct job *job)
-{
-	return job->state == JOB_OFFERED && job->device && job->device->station->window == job;
-}
-
 static void add_device_state(cJSON *object, const struct device *device)
 {
 	bool is_busy = device->station && device->station->window;
@@ -112,57 +107,6 @@ void report_devices(struct bytes *out, const struct server *server)
 	print_and_free(out, list_devices(server));
 }
 
-static void add_string_or_null(cJSON *object, const char *key, const char *string)
-{
-	cJSON_AddItemToObject(object, key,
-	                      string ? cJSON_CreateString(string) : cJSON_CreateNull());
-}
-
-static void add_progress(cJSON *object, const struct job *job, const struct connection *viewer)
-{
-	if (job->call->connection == viewer && job->call->id)
-		cJSON_AddRawToObject(object, "request", job->call->id);
-	if (is_running(job) && job->region_bytes) {
-		add_count(object, "bytes_moved",
-		          MIN(runner_bytes_moved(job->device->station->holder), job->region_bytes));
-		add_count(object, "bytes_to_move", job->region_bytes);
-	}
-}
-
-void report_jobs(struct bytes *out, const struct server *server, const struct connection *viewer)
-{
-	cJSON *list = cJSON_CreateArray();
-	uint64_t now = monotonic_ns();
-	struct device *device;
-	const struct job *job;
-
-	DL_FOREACH (server->devices.list, device)
-		device->n_listed = device->station && device->station->window;
-	DL_FOREACH (server->jobs, job) {
-		bool is_in_line =
-		        (job->state == JOB_QUEUED || job->state == JOB_OFFERED) && !is_running(job);
-		size_t ahead = is_in_line ? job->device->n_listed++ : 0;
-
-		if (!job_is_visible(job, viewer))
-			continue;
-
-		cJSON *object = append_object(list);
-		add_count(object, "job", job->id);
-		add_count(object, "uid", job->entry.uid);
-		add_string_or_null(object, "label", job->spec.label);
-		add_string_or_null(object, "device", job->device ? job->device->uuid : NULL);
-		cJSON_AddStringToObject(object, "state",
-		                        job->state == JOB_COMPILING ? "compiling"
-		                        : is_running(job)           ? "running"
-		                                                    : "queued");
-		add_seconds(object, "age_seconds", now - job->received_at);
-		if (is_in_line)
-			add_count(object, "ahead", ahead);
-		add_progress(object, job, viewer);
-	}
-	print_and_free(out, list);
-}
-
 static void add_counters(cJSON *status, const struct server *server)
 {
 	cJSON *counters = cJSON_AddObjectToObject(status, "counters");
@@ -200,6 +144,7 @@ static void add_users(cJSON *status, const struct server *server)
 		add_seconds(object, "device_seconds", device_time_ns(server, user->uid));
 		for (enum holding holding = 0; holding < N_HOLDINGS; holding++)
 			add_count(object, holding_name(holding), user->holdings[holding]);
+		add_count(object, "runners", runners_count(&server->runners, user->uid));
 	}
 }
 
@@ -210,6 +155,7 @@ void report_status(struct bytes *out, const struct server *server)
 	cJSON_AddStringToObject(status, "version", PACKAGE_VERSION);
 	add_count(status, "protocol", PROTOCOL_VERSION);
 	add_seconds(status, "uptime_seconds", monotonic_ns() - server->started_at);
+	cJSON_AddBoolToObject(status, "confined", server->is_confined);
 	cJSON *limits = cJSON_AddObjectToObject(status, "limits");
 #define LIMIT(field, ...) add_count(limits, #field, server->options->limits.field);
 #include "protocol/limits.def"

@@ -4,5 +4,4 @@
 #include "daemon/server/server.h"
 
 void report_devices(struct bytes *out, const struct server *server);
-void report_jobs(struct bytes *out, const struct server *server, const struct connection *viewer);
 void report_status(struct bytes *out, const struct server *server);

@@ -3,15 +3,19 @@
 #include <sys/resource.h>
 #include <utlist.h>
 
+#include "daemon/confine/confine.h"
 #include "daemon/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/job.h"
 #include "daemon/server/json_arena.h"
 #include "daemon/server/kept.h"
 #include "daemon/server/station.h"
+#include "daemon/service.h"
+#include "protocol/file.h"
 #include "protocol/socket.h"
 
 enum {
+	HANDOVER_MS = 200,         /* for clients that have just connected to send their requests */
 	JOB_GRACE_MS = 10 * 1000,  /* for accepted jobs to finish */
 	REPLY_GRACE_MS = 2 * 1000, /* for clients to read the last replies */
 };
@@ -33,6 +37,7 @@ static void server_close(struct server *server)
 	tasks_close(&server->tasks);
 	uv_close((uv_handle_t *)&server->grace, NULL);
 	uv_close((uv_handle_t *)&server->quiet, NULL);
+	uv_close((uv_handle_t *)&server->watchdog, NULL);
 	for (size_t i = 0; i < ARRAY_LENGTH(server->signals); i++)
 		uv_close((uv_handle_t *)&server->signals[i], NULL);
 }
@@ -50,9 +55,11 @@ static void close_connections(uv_timer_t *grace)
 static void cancel_jobs(uv_timer_t *grace)
 {
 	struct server *server = grace->data;
+	struct connection *connection;
 
 	server->state = SERVER_CANCELLING;
-	jobs_cancel_all(server, NULL, "the daemon is shutting down");
+	DL_FOREACH (server->connections, connection)
+		jobs_cancel_all(connection, "the daemon is shutting down");
 	uv_timer_start(grace, close_connections, REPLY_GRACE_MS, 0);
 }
 
@@ -93,15 +100,27 @@ void server_stop(struct server *server, const struct error *failure)
 	server_note_progress(server);
 }
 
-/* A second signal ends the grace period. */
+static void end_handover(uv_timer_t *grace)
+{
+	server_stop(grace->data, NULL);
+}
+
+/* A service manager keeps later connections for the next daemon, so that a restart fails nobody.
+ * A second signal ends the grace period. */
 static void on_signal(uv_signal_t *handle, int signal)
 {
 	struct server *server = handle->data;
 
 	log_event("stopping on SIG%s", sigabbrev_np(signal));
-	if (server->state == SERVER_DRAINING)
+	service_report_stopping();
+	if (server->listener.is_open && server->listener.lock < 0) {
+		listener_close(&server->listener);
+		uv_timer_start(&server->grace, end_handover, HANDOVER_MS, 0);
+	} else if (server->state == SERVER_DRAINING) {
 		cancel_jobs(&server->grace);
-	server_stop(server, NULL);
+	} else {
+		server_stop(server, NULL);
+	}
 }
 
 static void on_connection(struct listener *listener, int fd)
@@ -138,6 +157,7 @@ static void server_init(struct server *server)
 	uv_timer_init(loop, &server->grace);
 	uv_timer_init(loop, &server->quiet);
 	server->grace.data = server->quiet.data = server;
+	service_start_watchdog(&server->watchdog, loop);
 	for (size_t i = 0; i < ARRAY_LENGTH(signals); i++) {
 		uv_signal_init(loop, &server->signals[i]);
 		server->signals[i].data = server;
@@ -154,18 +174,31 @@ static void raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static void check_confinement(struct server *server)
+{
+	const char *folders[] = {server->options->cache_dir, compilers_parent_folder()};
+
+	file_make_folders(folders[0], 0700);
+	server->is_confined =
+	        confinement_holds(folders, ARRAY_LENGTH(folders), &server->why_unconfined);
+	if (!server->is_confined)
+		log_event("serves only its own user, since %s", server->why_unconfined.message);
+}
+
 static bool server_start(struct server *server, struct error *err)
 {
 	const struct options *options = server->options;
 
 	raise_descriptor_limit();
+	check_confinement(server);
 	if (options->is_private)
 		return connection_open(server, PRIVATE_DAEMON_FD) ||
 		       error_set(err, ERR_INVALID, "--private needs a Unix socket as descriptor %d",
 		                 PRIVATE_DAEMON_FD);
-	if (!listener_open(&server->listener, &server->loop, options->socket, on_connection, err))
+	if (!listener_open(&server->listener, &server->loop, options, on_connection, err))
 		return false;
-	log_event("%s listens on %s", PACKAGE_STRING, options->socket);
+	lanes_prepare_threads();
+	log_event("%s listens on %s", PACKAGE_STRING, server->listener.address.sun_path);
 	discovery_covers(&server->discovery, API_ANY);
 	return true;
 }

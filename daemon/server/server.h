@@ -30,6 +30,9 @@ struct server {
 	struct job *jobs; /* oldest first */
 	struct job_counters counters;
 	uint64_t started_at;
+	bool is_confined; /* else it serves only its own user */
+	struct error why_unconfined;
+	uv_timer_t watchdog;
 
 	enum { SERVER_SERVING, SERVER_DRAINING, SERVER_CANCELLING, SERVER_CLOSED } state;
 	struct task check_drained;

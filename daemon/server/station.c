@@ -50,6 +50,7 @@ static void leave_window(struct station *station, struct job *job)
 {
 	bool was_running = job == station->window;
 
+	child_recall(station->holder->child, bytes_span(&job->plan));
 	DL_DELETE2(station->window, job, window_prev, window_next);
 	if (was_running) {
 		queue_charge(&station->queue, job->entry.uid, monotonic_ns() - job->started_at);
@@ -93,8 +94,9 @@ static struct job *evict_holder(struct station *station)
 
 static void log_failure(const struct job *job, const struct error *err)
 {
-	log_event("job %" PRIu64 " of user %u on %s: %s: %s", job->id, job->entry.uid,
-	          job->device->uuid, error_kind_name(err->kind), err->message);
+	log_event("job %" PRIu64 " of user %u on %s: %s: %s%s%s", job->id, job->entry.uid,
+	          job->device->uuid, error_kind_name(err->kind), err->message,
+	          job->spec.label ? "; label: " : "", job->spec.label ?: "");
 }
 
 /* For the job that evict_holder() returned. */
@@ -106,7 +108,7 @@ static void fail_evicted(struct station *station, struct job *job, const struct 
 		return;
 	}
 	job_move(job, JOB_STOPPING);
-	job->failure = arena_copy(&job->call->arena, err, sizeof(*err));
+	job_note_failure(job, err);
 	station->holder->mourner = job;
 }
 
@@ -167,6 +169,8 @@ bool station_on_outcome(struct runner *runner, const struct outcome *outcome)
 		leave_window(station, job);
 	if (outcome->fatal && !outcome->succeeded)
 		log_failure(job, &outcome->error);
+	if (outcome->succeeded && !station->device->stuck_runner)
+		device_set_failure(station->device, NULL);
 	job_finish(job, runner, outcome);
 	return true;
 }
@@ -183,6 +187,7 @@ void station_on_died(struct runner *runner, const struct error *err)
 		job_move(job, JOB_QUEUED);
 		queue_push_front(&station->queue, &job->entry);
 	} else {
+		log_failure(job, err);
 		fail_evicted(station, job, err);
 	}
 }
@@ -192,8 +197,7 @@ void station_on_reaped(struct runner *runner, const struct error *err)
 	struct job *mourner = runner->mourner;
 
 	if (runner->device && (err || runner->device->stuck_runner == runner)) {
-		free(runner->device->failure);
-		runner->device->failure = err ? string_copy(err->message) : NULL;
+		device_set_failure(runner->device, err);
 		runner->device->stuck_runner = err ? runner : NULL;
 		if (err)
 			dispatch_soon(runner->device->station);
@@ -209,7 +213,9 @@ static void refuse(struct station *station, struct job *job, const struct error 
 	job_fail(job, err);
 }
 
-static void fail_queued(struct station *station, uid_t uid, enum api api, const struct error *err)
+/* For a runner that did not open. It may have been killed, or have met a passing lack of memory. */
+static void retry_or_fail_queued(struct station *station, uid_t uid, enum api api,
+                                 const struct error *err)
 {
 	struct queue_entry *entry;
 	struct queue_entry *next;
@@ -217,25 +223,23 @@ static void fail_queued(struct station *station, uid_t uid, enum api api, const 
 
 	DL_SEARCH_SCALAR(station->queue.shares, share, uid, uid);
 	DL_FOREACH_SAFE (share ? share->entries : NULL, entry, next) {
+		struct job *job = job_of(entry);
+
 		/* A job on kept buffers has a runner already. */
-		if (job_of(entry)->api == api && !job_of(entry)->home)
-			refuse(station, job_of(entry), err);
+		if (job->api == api && !job->home && ++job->n_deaths >= MAX_DEATHS)
+			refuse(station, job, err);
 	}
-	dispatch_soon(station);
 }
 
 void station_on_opened(struct runner *runner, const struct error *err)
 {
 	struct device *device = runner->device;
 
-	if ((!err || runner->has_user) && !device->stuck_runner) {
-		free(device->failure);
-		device->failure = err ? string_copy(err->message) : NULL;
-	}
-	if (!err)
-		dispatch_soon(device->station);
-	else if (runner->has_user)
-		fail_queued(device->station, runner->uid, runner->api, err);
+	if ((!err || runner->has_user) && !device->stuck_runner)
+		device_set_failure(device, err);
+	if (err && runner->has_user)
+		retry_or_fail_queued(device->station, runner->uid, runner->api, err);
+	dispatch_soon(device->station);
 }
 
 static struct runner_wish wish_of(const struct job *job)
@@ -245,17 +249,16 @@ static struct runner_wish wish_of(const struct job *job)
 	                            job->spec.isolate, job->keeps};
 }
 
-static struct runner *runner_for(struct station *station, const struct job *job, struct error *err)
+static bool find_runner(struct station *station, const struct job *job, struct runner **runner,
+                        struct error *err)
 {
 	struct runner_wish wish = wish_of(job);
 
-	if (station->device->stuck_runner) {
-		error_format(err, ERR_NO_DEVICE, "the device is unavailable: %s",
-		             station->device->failure);
-		return NULL;
-	}
-	return job_data_is_intact(job, err) ? runners_get(&station->server->runners, &wish, err)
-	                                    : NULL;
+	if (station->device->stuck_runner)
+		return error_set(err, ERR_NO_DEVICE, "the device is unavailable: %s",
+		                 station->device->failure);
+	return job_data_is_intact(job, err) &&
+	       runners_get(&station->server->runners, &wish, runner, err);
 }
 
 /* The job that is due, among those whose runner is ready. Starts the others' runners. */
@@ -266,9 +269,9 @@ static struct job *next_job(struct station *station, struct runner **runner)
 
 	DL_FOREACH (station->queue.shares, share) {
 		while (share->entries &&
-		       !(*runner = runner_for(station, job_of(share->entries), &err)))
+		       !find_runner(station, job_of(share->entries), runner, &err))
 			refuse(station, job_of(share->entries), &err);
-		if (share->entries && (*runner)->state == RUNNER_READY)
+		if (share->entries && *runner && (*runner)->state == RUNNER_READY)
 			return job_of(share->entries);
 	}
 	return NULL;
@@ -402,7 +405,7 @@ void station_close(struct station *station)
 {
 	if (!station)
 		return;
-	task_cancel(&station->server->tasks, &station->dispatch);
+	task_cancel(&station->dispatch);
 	uv_timer_stop(&station->lease);
 	uv_close((uv_handle_t *)&station->deadline, on_deadline_closed);
 }

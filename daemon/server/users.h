@@ -3,15 +3,28 @@
 
 #include <sys/types.h>
 
+#include "daemon/lane.h"
 #include "protocol/error.h"
 #include "protocol/limits.h"
 
-enum holding { HOLDING_DESCRIPTORS, HOLDING_PINNED_BYTES, HOLDING_KEPT_BYTES, N_HOLDINGS };
+enum holding {
+	HOLDING_CONNECTIONS,
+	HOLDING_JOBS,
+	HOLDING_PENDING_BYTES,
+	HOLDING_DESCRIPTORS,
+	HOLDING_PINNED_BYTES,
+	HOLDING_KEPT_BYTES,
+	N_HOLDINGS
+};
 
 struct user {
 	uid_t uid;
 	const struct limits *limits;
 	uint64_t holdings[N_HOLDINGS];
+	uint64_t n_passed; /* descriptors that have come and are not yet closed, regions included */
+	struct lane lane;
+	uint64_t round; /* of the loop, in which the user's requests have had `spent_ns` */
+	uint64_t spent_ns;
 	struct user *next;
 };
 
@@ -19,8 +32,14 @@ struct user {
 const char *holding_name(enum holding holding);
 
 /* A user stays in the list once added. */
-struct user *users_get(struct user **users, uid_t uid, const struct limits *limits);
+struct user *users_get(struct user **users, uid_t uid, const struct limits *limits,
+                       uv_loop_t *loop);
 void users_free(struct user *users);
 
+bool user_has_room(const struct user *user, enum holding holding, uint64_t amount,
+                   struct error *err);
 bool user_take(struct user *user, enum holding holding, uint64_t amount, struct error *err);
 void user_give_back(struct user *user, enum holding holding, uint64_t amount);
+
+/* Closes one of `n_passed` on a thread, since that can take any time. Takes -1 too. */
+void user_close_passed(struct user *user, int fd);

@@ -15,12 +15,13 @@ import harness  # noqa: E402
 
 
 @contextmanager
-def gpu_daemon(*flags):
+def gpu_daemon(*flags, quiet=False):
     """Yields a daemon, a client and the first GPU's targets by API."""
     with tempfile.TemporaryDirectory() as folder, harness.Daemon(folder, *flags) as daemon:
         client = daemon.connect()
         device = client.call("devices")[0]
-        print(f"{device['name']} ({', '.join(device['apis'])})", flush=True)
+        if not quiet:
+            print(f"{device['name']} ({', '.join(device['apis'])})", flush=True)
         yield daemon, client, {target.api: target for target in harness.list_targets([device])}
 
 

@@ -28,6 +28,11 @@ CHOICES = {
 }
 VARIANTS = list(itertools.product(*CHOICES.values()))
 CRASHING = {VARIANTS[i] for i in (0, 57, 58, 131, 199)}
+SCALE = """__global__ void k(float4 *y, const float4 *x)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    y[i] = make_float4(2 * x[i].x, 2 * x[i].y, 2 * x[i].z, 2 * x[i].w);
+}"""
 
 
 def events_us(launch):
@@ -109,7 +114,7 @@ def sweeps():
 
 
 def other_kernels():
-    """One that only waits, and a memory-bound one whose buffer gpud restores between runs."""
+    """One that only waits, and memory-bound ones whose buffers gpud restores between runs."""
 
     def report(what, job, launch):
         job["steps"][0]["time"] = TIME
@@ -125,13 +130,21 @@ def other_kernels():
                 cuda.launch("spin", {"o": {"dtype": "uint32", "shape": [1]}}, ["o", rounds]),
                 launcher(cuda.kernel("spin")["source"], "k", (1,), (1,), *args),
             )
-        for n in (2**24, 2**26, 2**28):
+        for n in (14 * 2**20, 2**24, 2**26, 2**28):
             ones = {"dtype": "float32", "shape": [n], "fill": 1}
             args = cupy.ones(n, "f4"), cupy.ones(n, "f4"), np.int32(n), np.float32(2)
             report(
                 f"axpy in place, {n} elements",
                 cuda.launch("axpy", {"y": ones, "x": ones}, ["y", "x", n, 2], n // 256, 256),
                 launcher(cuda.kernel("axpy")["source"], "k", (n // 256,), (256,), *args),
+            )
+        for n in (7 * 2**22, 2**26):
+            ones = {"dtype": "float32", "shape": [n], "fill": 1}
+            job = cuda.launch("axpy", {"y": ones, "x": ones}, ["y", "x"], n // 1024, 256)
+            job["kernels"]["k"]["source"] = SCALE
+            args = cupy.ones(n, "f4"), cupy.ones(n, "f4")
+            report(
+                f"scaled copy, {n} elements", job, launcher(SCALE, "k", (n // 1024,), (256,), *args)
             )
 
 

@@ -1,3 +1,4 @@
+import resource
 import subprocess
 
 import pytest
@@ -6,14 +7,6 @@ from harness import EXAMPLES, KERNELS, SUMS, TOOLKIT, needs_tool, wait_until
 
 def counters(client):
     return client.call("status")["counters"]
-
-
-def endless_compile(target):
-    """Its macros expand to 2^40 tokens, all of them empty, so it needs no memory."""
-    job = target.add()
-    macros = "#define M0\n" + "".join(f"#define M{i + 1} M{i} M{i}\n" for i in range(40))
-    job["kernels"]["add"]["source"] += macros + "M40\n"
-    return job
 
 
 def test_identical_compiles_are_shared_and_others_are_not(start_daemon, target):
@@ -51,9 +44,23 @@ def test_an_unusable_cache_costs_only_time(start_daemon, any_target):
     wait_until(lambda: "cannot write to the compile cache" in daemon.log)
 
 
+def test_a_full_disk_costs_only_time(start_daemon, any_target):
+    """To the daemon, a limit on the size of its files is a disk that fills in mid-write."""
+    daemon = start_daemon()
+    client = daemon.connect()
+    client.run(any_target.add())
+    wait_until(lambda: list(daemon.cache.glob("*.program")))
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (700, resource.RLIM_INFINITY))
+    job = any_target.add()
+    job["kernels"]["add"]["defines"] = {"VARIANT": 1}
+    assert client.run(job)["buffers"]["c"]["data"] == SUMS
+    wait_until(lambda: "cannot write to the compile cache" in daemon.log)
+    wait_until(lambda: len(list(daemon.cache.iterdir())) == 1)
+
+
 def test_the_disk_cache_keeps_to_its_size(start_daemon, any_target):
     with start_daemon("--max-cache-bytes", "32K") as daemon:
-        daemon.cache.mkdir()
+        daemon.cache.mkdir(exist_ok=True)
         (daemon.cache / "notes.txt").write_bytes(bytes(100_000))
         client = daemon.connect()
         for i in range(30):
@@ -66,7 +73,7 @@ def test_the_disk_cache_keeps_to_its_size(start_daemon, any_target):
 
 def test_a_slow_compile_holds_up_no_other_job_and_can_be_cancelled(client, any_target):
     client.run(any_target.add())
-    slow = client.submit(endless_compile(any_target))
+    slow = client.submit(any_target.endless_compile())
     client.wait_for_states("compiling")
     assert client.run(any_target.add())["buffers"]["c"]["data"] == SUMS
     client.call("cancel", {"request": slow})
@@ -74,7 +81,7 @@ def test_a_slow_compile_holds_up_no_other_job_and_can_be_cancelled(client, any_t
 
 
 def test_a_compile_has_a_time_limit(start_daemon, any_target):
-    error = start_daemon("--max-compile-seconds", 1).connect().fail(endless_compile(any_target))
+    error = start_daemon("--max-compile-seconds", 1).connect().fail(any_target.endless_compile())
     assert error["kind"] == "limit" and "compile_seconds" in error["message"]
 
 

@@ -1,9 +1,13 @@
 """Whatever happens to one job, the others get their results."""
 
+import contextlib
 import os
 import signal
+import subprocess
+import sys
 
-from harness import SUMS, is_alive, wait_until
+import pytest
+from harness import SUMS, USERS, is_alive, memfd, needs_root, wait_until
 
 
 def sums(result):
@@ -77,6 +81,79 @@ def test_a_killed_runner_costs_only_the_running_job(start_daemon, any_target):
         os.kill(runner, signal.SIGKILL)
     assert "SIGKILL" in client.error(running)["message"]
     assert sums(client.result(behind)) == SUMS
+
+
+@needs_root
+def test_a_runner_that_is_killed_as_it_starts_costs_no_job(start_daemon, any_target):
+    """The first user holds the device, the second takes the spare, and the third needs a runner."""
+    daemon = start_daemon()
+    first, second, third = map(daemon.connect, USERS)
+    hang = first.submit(any_target.spin())
+    first.wait_for_states("running")
+    second.submit(any_target.add())
+    wait_until(lambda: second.usage(USERS[1])["runners"])
+    earlier = set(daemon.children("runner"))
+    request = third.submit(any_target.add())
+    os.kill(wait_until(lambda: set(daemon.children("runner")) - earlier).pop(), signal.SIGKILL)
+    first.send("cancel", {"request": hang})
+    assert sums(third.result(request)) == SUMS
+
+
+@contextlib.contextmanager
+def unreapable(pids):
+    """A parent hears of a traced child's death only once the tracer has."""
+    seize = f"for pid in {pids}: assert not ctypes.CDLL(None).ptrace(0x4206, pid, 0, 0)"
+    command = [sys.executable, "-c", f"import ctypes\n{seize}\nprint(flush=True)\ninput()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as tracer:
+        assert tracer.stdout.readline()
+        try:
+            yield
+        finally:
+            tracer.kill()
+
+
+@needs_root
+def test_a_runner_that_does_not_die_makes_its_device_unavailable(start_daemon, any_target):
+    daemon = start_daemon()
+    client = daemon.connect()
+    warm(client, any_target)
+    hang = any_target.spin(timeout=0.2)
+    hang["buffers"]["o"]["output"] = {"region": "r"}
+
+    def device():
+        return next(one for one in client.call("devices") if one["uuid"] == any_target.uuid)
+
+    with memfd(size=4) as file, unreapable(daemon.children("runner")):
+        client.attach("r", file)
+        # It is not answered as a timeout, since its runner might still write to the region.
+        assert "cannot be killed" in client.fail(hang)["message"]
+        assert device()["state"] == "unavailable" and "cannot be killed" in device()["reason"]
+        assert client.fail(any_target.add())["kind"] == "no_device"
+    wait_until(lambda: device()["state"] == "idle")
+    assert sums(client.run(any_target.add())) == SUMS
+
+
+@pytest.mark.only("cuda")
+def test_a_failed_allocation_gets_what_other_runners_have_pooled(start_daemon, target):
+    daemon = start_daemon()
+    first, second = daemon.connect(), daemon.connect()
+    size = next(d["memory_bytes"] for d in first.call("devices") if d["uuid"] == target.uuid)
+    most = target.job(buffers={"x": {"dtype": "uint8", "shape": [size * 6 // 10]}})
+    # What they keep gives each a runner of its own.
+    for client in first, second:
+        client.run(target.job(buffers={"x": {"dtype": "int32", "data": [1], "keep": "k"}}))
+    assert all(client.run(most)["job"] for client in (first, second, first))
+
+
+def test_sigterm_cancels_what_outlasts_the_grace_period(start_daemon, any_target):
+    daemon = start_daemon()
+    client = daemon.connect()
+    request = client.submit(any_target.endless_compile())
+    client.wait_for_states("compiling")
+    daemon.process.terminate()
+    error = client.error(request)
+    assert (error["kind"], "shutting down" in error["message"]) == ("cancelled", True)
+    assert daemon.process.wait() == 0
 
 
 def test_sigterm_finishes_accepted_jobs_and_refuses_new_ones(start_daemon, any_target):
