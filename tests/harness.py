@@ -5,6 +5,7 @@ import contextlib
 import fcntl
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -30,6 +31,7 @@ def needs_tool(name):
     return pytest.mark.skipif(missing, reason=f"needs the CUDA toolkit's {name}")
 
 
+needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as other users")
 
 

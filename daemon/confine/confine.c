@@ -8,13 +8,21 @@
 #include "daemon/confine/parts.h"
 #include "protocol/file.h"
 
-static bool drop_privileges(struct error *err)
+/* Under systemd there are none to drop, and the call is forbidden. */
+static bool drop_capabilities(void)
 {
 	struct __user_cap_header_struct self = {.version = _LINUX_CAPABILITY_VERSION_3};
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
 
+	return !syscall(SYS_capget, &self, held) &&
+	       (!(held[0].permitted | held[1].permitted) || !syscall(SYS_capset, &self, none));
+}
+
+static bool drop_privileges(struct error *err)
+{
 	/* A core dump would hold a user's data, and crashes are a matter of course. */
-	return (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !syscall(SYS_capset, &self, none) &&
+	return (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && drop_capabilities() &&
 	        !setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) && !prctl(PR_SET_DUMPABLE, 0)) ||
 	       error_set(err, ERR_INTERNAL, "cannot drop privileges: %m");
 }

@@ -1,5 +1,5 @@
 """What one user's load costs the others: waits and shares under floods, the daemon's answers while
-it works on the largest requests, and how soon it refuses excess. Needs root, for the other users."""
+it works on the largest requests, and how soon it refuses excess. Needs root."""
 
 import json
 import multiprocessing

@@ -20,11 +20,13 @@ from harness import (
     BIN,
     KERNELS,
     SUMS,
+    TESTS,
     USERS,
     Daemon,
     is_alive,
     is_sanitized,
     needs_root,
+    needs_systemd,
     needs_tool,
     wait_until,
 )
@@ -36,6 +38,7 @@ PROBES = re.findall(
     signal signal_thread signal_by_descriptor read_process limit_process trace
     override_permissions gain_privileges dump outlive_daemon leave_process_group""",
 )
+ALLOW, FAIL_WITH = 0x7FFF0000, 0x50000  # seccomp's actions
 SECRET = "the_secret_word"
 KERNEL = "__global__ void k() {}\n"
 # NVRTC gives up on it, so nvcc takes over and alone sees what follows.
@@ -214,14 +217,37 @@ def test_nvccs_processes_die_with_the_daemon(start_daemon, tmp_path):
         wait_until(lambda: not any(map(is_alive, tools)))
 
 
-def hide_landlock():
+def filter_calls(names, action, otherwise):
     seccomp = ctypes.CDLL("libseccomp.so.2")
     seccomp.seccomp_init.restype = ctypes.c_void_p
-    allow, fail = 0x7FFF0000, 0x50000
-    rules = ctypes.c_void_p(seccomp.seccomp_init(allow))
-    call = seccomp.seccomp_syscall_resolve_name(b"landlock_create_ruleset")
-    seccomp.seccomp_rule_add(rules, fail | errno.ENOSYS, call, 0)
-    seccomp.seccomp_load(rules)
+    rules = ctypes.c_void_p(seccomp.seccomp_init(otherwise))
+    for name in names:
+        seccomp.seccomp_rule_add(
+            rules, action, seccomp.seccomp_syscall_resolve_name(name.encode()), 0
+        )
+    assert seccomp.seccomp_load(rules) == 0
+
+
+def hide_landlock():
+    filter_calls(["landlock_create_ruleset"], FAIL_WITH | errno.ENOSYS, ALLOW)
+
+
+def expand_calls(names):
+    for name in names:
+        if name.startswith("@"):
+            group = subprocess.check_output(["systemd-analyze", "syscall-filter", name], text=True)
+            yield from expand_calls(re.findall(r"^ +([@\w-]+)$", group, re.MULTILINE))
+        else:
+            yield name
+
+
+def filter_of_the_service():
+    allowed = set()
+    unit = (TESTS.parent / "systemd" / "gpud.service.in").read_text()
+    for denies, names in re.findall(r"^SystemCallFilter=(~?)(.*)", unit, re.MULTILINE):
+        calls = set(expand_calls(names.split()))
+        allowed = allowed - calls if denies else allowed | calls
+    return lambda: filter_calls(allowed, ALLOW, FAIL_WITH | errno.EPERM)
 
 
 @needs_root
@@ -244,7 +270,8 @@ def test_an_unconfined_daemon_serves_only_its_own_user(start_daemon, any_target,
 
 @needs_root
 @needs_tool("nvcc")
-def test_confinement_needs_no_privileges(target):
+@pytest.mark.parametrize("as_service", [False, pytest.param(True, marks=needs_systemd)])
+def test_confinement_needs_no_privileges(target, as_service):
     """The daemon runs as a user of its own, from a copy of the programs within its reach."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -255,6 +282,7 @@ def test_confinement_needs_no_privileges(target):
             shutil.copytree(BIN.parent / "lib", folder / "lib")
         os.chown(folder, USERS[0], USERS[0])
         account = {"user": USERS[0], "group": USERS[0], "cwd": folder}
+        account["preexec_fn"] = filter_of_the_service() if as_service else None
         with Daemon(folder, executable=folder / "bin" / "gpud", **account) as daemon:
             client = daemon.connect(USERS[1])
             assert client.run(target.add())["buffers"]["c"]["data"] == SUMS

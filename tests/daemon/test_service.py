@@ -12,10 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BIN, PATIENCE, SUMS, TESTS, Client, wait_until
+from harness import BIN, PATIENCE, SUMS, TESTS, Client, needs_systemd, wait_until
 
 UNITS = TESTS.parent / "systemd"
-needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 
 
 @pytest.fixture
