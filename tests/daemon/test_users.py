@@ -81,12 +81,13 @@ def test_users_share_no_process_and_no_cache(start_daemon, any_target):
     assert {stat.S_IMODE(entry.stat().st_mode) for entry in daemon.cache.iterdir()} == {0o600}
 
 
-def test_a_kernel_finds_nothing_that_another_user_left(start_daemon, target):
+def test_a_kernel_finds_nothing_that_an_earlier_job_left(start_daemon, target):
     daemon = start_daemon()
     shape = {"dtype": "float32", "shape": [2**16]}
     daemon.connect(FIRST).run(target.axpy(shape | {"fill": 7}, shape | {"fill": 7}, 2**16))
-    result = daemon.connect(SECOND).run(target.axpy(shape | {"output": True}, shape, 2**16))
-    assert set(result["buffers"]["y"]["data"]) == {0}
+    for uid in FIRST, SECOND:
+        result = daemon.connect(uid).run(target.axpy(shape | {"output": True}, shape, 2**16))
+        assert set(result["buffers"]["y"]["data"]) == {0}
 
 
 def test_a_crash_costs_another_user_nothing(start_daemon, target):
