@@ -69,11 +69,11 @@ def test_one_users_excess_does_not_count_against_another(start_daemon, any_targe
     assert f"`{limit}`" in EXCESSES[limit].prepare(daemon, any_target, 2 * allowed)()["message"]
     with memfd(size=8) as file:
         other.attach("r", file)
-    other.submit(any_target.job(buffers={"x": {"dtype": "int32", "data": [3], "keep": "k"}}))
-    assert other.call("status")["protocol"] == 1
+    request = other.submit(any_target.job(buffers={"x": {"dtype": "int32", "data": [3], "keep": "k"}}))
+    assert other.call("status") and daemon.connect(USERS[0]).call("status")
     for client in daemon.clients[1:]:
         client.close()
-    assert other.result(other.last_id - 1)
+    assert other.result(request)["job"]
 
 
 def test_clients_that_pipeline_are_slowed_and_not_refused(start_daemon, any_target):

@@ -93,6 +93,9 @@ def test_a_kernel_finds_nothing_that_an_earlier_job_left(start_daemon, target):
 def test_a_crash_costs_another_user_nothing(start_daemon, target):
     daemon = start_daemon()
     careful, careless = daemon.connect(FIRST), daemon.connect(SECOND)
+    careful.run(target.add())
+    assert careless.fail(target.crash())["kind"] == "fault"
+    assert careful.usage(FIRST)["runners"] == 1
     careful.run(target.job(buffers={"x": {"dtype": "int32", "data": [3], "keep": "k"}}))
     requests = [careful.submit(target.add()) for _ in range(20)]
     assert careless.fail(target.crash())["kind"] == "fault"
