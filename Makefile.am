@@ -2,8 +2,9 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) \
 	-DSOURCE_DIR='"$(srcdir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(IMAGE_CFLAGS) $(VULKAN_CFLAGS) \
 	$(SECCOMP_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)
+# One set of objects serves the programs and libgpud, which exports only what gpud.h declares.
+AM_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden \
+	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)
 AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr
 
@@ -13,6 +14,8 @@ check_PROGRAMS =
 noinst_LIBRARIES =
 EXTRA_DIST =
 CLEANFILES =
+install_hooks =
+uninstall_hooks =
 
 include protocol/local.mk
 include daemon/ipc/local.mk
@@ -20,11 +23,16 @@ include daemon/confine/local.mk
 include daemon/compiler/local.mk
 include daemon/runner/local.mk
 include daemon/local.mk
+include client/lib/local.mk
 include client/local.mk
 include systemd/local.mk
 include tests/local.mk
 
 EXTRA_DIST += README.md CHANGELOG.md bootstrap docs examples scripts
+
+.PHONY: $(install_hooks) $(uninstall_hooks)
+install-data-hook: $(install_hooks)
+uninstall-local: $(uninstall_hooks)
 
 .PHONY: bundle
 bundle: $(bin_PROGRAMS) $(pkglibexec_PROGRAMS) $(check_PROGRAMS)

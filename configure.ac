@@ -8,7 +8,9 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AM_PROG_AR
 AC_PROG_RANLIB
+AC_CHECK_TOOL([OBJCOPY], [objcopy])
 PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
 
 PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
 PKG_CHECK_MODULES([DAEMON], [libsystemd libuv libxxhash])
@@ -39,5 +41,5 @@ AM_CONDITIONAL([HAVE_CUDA], [test "$have_cuda" = yes])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile gpud.pc:client/lib/gpud.pc.in])
 AC_OUTPUT

@@ -12,11 +12,9 @@ client_libclient_a_SOURCES = \
 	client/jobfile/job_file.c client/jobfile/job_file.h \
 	client/jobfile/kernel_file.c \
 	client/jobfile/output_file.c \
-	client/jobfile/params.c client/jobfile/params.h \
-	client/lib/client.c client/lib/client.h \
-	client/lib/reply.c client/lib/reply.h
+	client/jobfile/params.c client/jobfile/params.h
 
-client_libs = client/libclient.a $(protocol_libs) $(IMAGE_LIBS)
+client_libs = client/libclient.a client/lib/libcore.a $(protocol_libs) $(IMAGE_LIBS)
 
 bin_PROGRAMS += gpuctl
 gpuctl_SOURCES = \

@@ -13,7 +13,7 @@ enum rpc_code rpc_code_for(enum error_kind kind)
 
 const char *socket_path(const char *option)
 {
-	const char *variable = getenv("GPUD_SOCKET");
+	const char *variable = secure_getenv("GPUD_SOCKET");
 
 	if (option)
 		return option;

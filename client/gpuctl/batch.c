@@ -39,9 +39,8 @@ struct slot {
 
 struct run {
 	const struct batch *batch;
-	struct client client;
-	bool is_connected;
-	bool is_broken; /* no more can be sent, for the reason in `failure` */
+	struct gpud *gpud; /* NULL until a job is ready */
+	bool is_broken;    /* no more can be sent, for the reason in `failure` */
 	struct error failure;
 	int thread_ended; /* an eventfd */
 	struct ledger ledger;
@@ -181,26 +180,21 @@ static void connect_once(struct run *run)
 	struct sigaction action = {.sa_handler = on_interrupt,
 	                           .sa_flags = SA_RESETHAND | SA_RESTART};
 
-	if (run->is_connected || run->is_broken)
+	if (run->gpud)
 		return;
 	sigaction(SIGINT, &action, NULL);
-	run->is_connected = session_open(&run->client, run->batch->options, &run->failure);
-	run->is_broken = !run->is_connected;
-	run->client.wake_fd = run->thread_ended;
+	run->gpud = session_open(run->batch->options);
 }
 
 static void send_job(struct run *run, struct slot *slot)
 {
+	if (run->is_broken) {
+		fail(slot, &run->failure);
+		return;
+	}
 	connect_once(run);
-	struct error err = run->failure;
-
 	slot->stage = STAGE_SENT;
-	slot->first_request = run->client.last_id + 1;
-	slot->request = run->is_broken ? 0 : job_file_send(&slot->job.file, &run->client, &err);
-	if (slot->request)
-		client_flush(&run->client);
-	else
-		fail(slot, &err);
+	slot->request = job_file_send(&slot->job.file, run->gpud, &slot->first_request);
 }
 
 static bool send_next(struct run *run)
@@ -241,15 +235,13 @@ static void cancel_all(struct run *run)
 			continue;
 		cJSON *params = cJSON_CreateObject();
 		cJSON_AddNumberToObject(params, "request", (double)slot_at(run, i)->request);
-		client_send_json(&run->client, "cancel", params);
+		connection_send(run->gpud, "cancel", params);
 		cJSON_Delete(params);
 	}
 }
 
-static void take_reply(struct run *run, cJSON *reply)
+static void take_reply(struct run *run, uint64_t id, cJSON *reply)
 {
-	uint64_t id = reply_id(reply);
-
 	for (size_t i = run->n_reported; i < run->n_sent; i++) {
 		struct slot *slot = slot_at(run, i);
 
@@ -280,45 +272,43 @@ static void update_progress(struct run *run, const cJSON *listing)
 	if (listing || !progress_is_due(&run->progress))
 		return;
 	if (oldest->stage == STAGE_SENT)
-		run->progress_request = client_send_json(&run->client, "jobs", NULL);
+		run->progress_request = connection_send(run->gpud, "jobs", NULL);
 	else
 		progress_show(&run->progress, run->n_reported, count,
 		              oldest->stage == STAGE_WRITING ? "writing files" : "reading files");
 }
 
-static void lose_connection(struct run *run, const struct error *err)
+/* Returns whether a reply had come. */
+static bool receive_next(struct run *run)
 {
-	client_close(&run->client);
-	run->is_connected = false;
-	run->is_broken = true;
-	run->failure = *err;
-	for (size_t i = run->n_reported; i < run->n_sent; i++)
-		if (slot_at(run, i)->stage == STAGE_SENT)
-			fail(slot_at(run, i), err);
+	struct gpud_reply *reply = run->gpud ? gpud_receive(run->gpud, 0) : NULL;
+
+	if (run->gpud && gpud_failure(run->gpud) && !run->is_broken) {
+		run->is_broken = true;
+		run->failure = run->gpud->failure;
+	}
+	if (!reply)
+		return false;
+
+	uint64_t id = gpud_reply_id(reply);
+	if (id == run->progress_request)
+		update_progress(run, json_get(reply->json, "result"));
+	take_reply(run, id, reply_into_json(reply));
+	return true;
 }
 
 static void await_event(struct run *run)
 {
-	enum client_event event = CLIENT_NOTHING;
-	cJSON *reply = NULL;
-	struct error err;
+	struct pollfd watched[] = {{run->thread_ended, POLLIN, 0}, {.fd = -1}};
 
 	fflush(stdout);
 	update_progress(run, NULL);
-	if (run->is_connected)
-		event = client_receive_json(&run->client, TICK_MS, &reply, &err);
-	else
-		poll(&(struct pollfd){run->thread_ended, POLLIN, 0}, 1, TICK_MS);
-
-	if (event == CLIENT_FAILED) {
-		lose_connection(run, &err);
-	} else if (event == CLIENT_NOTHING) {
+	if (receive_next(run))
+		return;
+	if (run->gpud && !gpud_failure(run->gpud))
+		watched[1] = (struct pollfd){gpud_fd(run->gpud), gpud_events(run->gpud), 0};
+	if (poll(watched, ARRAY_LENGTH(watched), TICK_MS) > 0 && watched->revents)
 		eventfd_read(run->thread_ended, &(eventfd_t){0});
-	} else {
-		if (reply_id(reply) == run->progress_request)
-			update_progress(run, json_get(reply, "result"));
-		take_reply(run, reply);
-	}
 }
 
 int batch_run(const struct batch *batch)
@@ -338,8 +328,7 @@ int batch_run(const struct batch *batch)
 			await_event(&run);
 	}
 	fflush(stdout);
-	if (run.is_connected)
-		client_close(&run.client);
+	gpud_close(run.gpud);
 	close(run.thread_ended);
 	ledger_free(&run.ledger);
 	free(run.slots);

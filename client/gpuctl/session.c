@@ -5,34 +5,28 @@
 
 #include "client/gpuctl/show.h"
 
-bool session_open(struct client *client, const struct options *options, struct error *err)
+struct gpud *session_open(const struct options *options)
 {
 	if (!options->values[OPTION_PRIVATE])
-		return client_connect(client, options->values[OPTION_SOCKET], err);
+		return gpud_connect(options->values[OPTION_SOCKET]);
 
 	/* The daemon of this same build, wherever that was put. */
 	char *self = realpath("/proc/self/exe", NULL);
-	char *daemon = self ? string_format("%s/gpud", dirname(self)) : string_copy("gpud");
-	bool ok = client_start_daemon(client, daemon, err);
+	char *daemon = self ? string_format("%s/gpud", dirname(self)) : NULL;
+	struct gpud *gpud = gpud_start(daemon);
 	free(daemon);
 	free(self);
-	return ok;
+	return gpud;
 }
 
 int session_ask(const struct options *options, const char *method, const cJSON *params,
                 void (*show_result)(const cJSON *result))
 {
-	struct client client;
-	struct error err;
+	struct gpud *gpud = session_open(options);
+	struct gpud_reply *reply = gpud_wait(gpud, connection_send(gpud, method, params));
 
-	if (!session_open(&client, options, &err))
-		return show_own_error(options, NULL, &err);
-	cJSON *reply = client_call(&client, method, params, &err);
-	client_close(&client);
-	if (!reply)
-		return show_own_error(options, NULL, &err);
-
-	int status = show_reply(options, NULL, reply, show_result);
-	cJSON_Delete(reply);
+	gpud_close(gpud);
+	int status = show_reply(options, NULL, reply->json, show_result);
+	gpud_reply_free(reply);
 	return status;
 }

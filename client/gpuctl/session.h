@@ -1,10 +1,10 @@
 #pragma once
 
 #include "client/gpuctl/options.h"
-#include "client/lib/reply.h"
+#include "client/lib/connection.h"
 
 /* Connects to the daemon that the options ask for. */
-bool session_open(struct client *client, const struct options *options, struct error *err);
+struct gpud *session_open(const struct options *options);
 
 /* Makes one request and shows its reply. Returns the exit status. */
 int session_ask(const struct options *options, const char *method, const cJSON *params,

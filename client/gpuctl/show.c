@@ -77,7 +77,7 @@ struct amount format_duration(double microseconds)
 static int show_error(const struct options *options, const char *subject, const cJSON *error)
 {
 	const cJSON *data = json_get(error, "data");
-	enum error_kind kind = error_kind_from_name(json_text(data, "kind"));
+	enum error_kind kind = reply_error_kind(error);
 
 	if (options->values[OPTION_JSON]) {
 		cJSON *wrapper = cJSON_CreateObject();

@@ -6,6 +6,7 @@
 #include "client/gpuctl/commands.h"
 #include "client/gpuctl/show.h"
 #include "client/jobfile/params.h"
+#include "client/lib/reply.h"
 
 struct trial {
 	size_t index;
@@ -66,7 +67,7 @@ static int record(const struct batch *batch, struct batch_job *job)
 	if (!error)
 		return 0;
 
-	enum error_kind kind = error_kind_from_name(json_text(json_get(error, "data"), "kind"));
+	enum error_kind kind = reply_error_kind(error);
 	if (kind == ERR_CANCELLED || kind == ERR_BUSY || kind == ERR_INTERNAL)
 		sweep->cut_status = error_exit_status(kind);
 	return error_exit_status(kind);

@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "client/lib/reply.h"
+#include "client/lib/connection.h"
 #include "protocol/file.h"
 
 /* Generous, since indentation does not count against the daemon's own limit. */
@@ -93,30 +93,19 @@ struct data_file *job_file_add_data(struct job_file *file, const cJSON *buffer, 
 	return data;
 }
 
-static void send_about_region(struct client *client, const char *method,
-                              const struct data_file *data)
+uint64_t job_file_send(struct job_file *file, struct gpud *gpud, uint64_t *first_id)
 {
-	cJSON *params = cJSON_CreateObject();
+	uint64_t n_attached = 0;
 
-	cJSON_AddStringToObject(params, "region", data->region);
-	client_send_json(client, method, params);
-	cJSON_Delete(params);
-}
-
-uint64_t job_file_send(struct job_file *file, struct client *client, struct error *err)
-{
-	struct data_file *unsent = file->files;
-	uint64_t id = 0;
-
-	for (; unsent && client_pass(client, unsent->array.fd, err); unsent = unsent->next)
-		send_about_region(client, "attach", unsent);
-	if (!unsent)
-		id = client_send_json(client, "submit", file->json);
-	for (struct data_file *data = file->files; data != unsent; data = data->next) {
-		send_about_region(client, "detach", data);
+	for (struct data_file *data = file->files; data; data = data->next, n_attached++)
+		gpud_attach(gpud, data->region, data->array.fd);
+	uint64_t id = connection_send(gpud, "submit", file->json);
+	for (struct data_file *data = file->files; data; data = data->next) {
+		connection_detach(gpud, data->region);
 		if (!data->is_output)
 			array_close(&data->array);
 	}
+	*first_id = id - n_attached;
 	return id;
 }
 

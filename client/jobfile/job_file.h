@@ -3,7 +3,7 @@
 
 #include "client/formats/draft.h"
 #include "client/formats/formats.h"
-#include "client/lib/client.h"
+#include "client/lib/gpud.h"
 #include "protocol/reader.h"
 
 /* A buffer's `file`, or its output's path, which reaches the daemon as a region. */
@@ -29,9 +29,10 @@ struct job_file {
 /* "-" is standard input. Call job_file_free() even if it fails. */
 bool job_file_read(struct job_file *file, const char *path, struct error *err);
 bool job_file_resolve(struct job_file *file, struct error *err);
-/* Sends the job between the requests that attach and detach its files. Returns the job's own id,
- * or 0. If an earlier one of those requests fails, its error is the one that explains the job's. */
-uint64_t job_file_send(struct job_file *file, struct client *client, struct error *err);
+/* Sends the job between the requests that attach and detach its files. Returns the job's own id.
+ * If a request from `first_id` up to that one fails, its error is the one that explains the job's.
+ */
+uint64_t job_file_send(struct job_file *file, struct gpud *gpud, uint64_t *first_id);
 /* After success: puts the output files in place, and their paths into the result. */
 bool job_file_finish(struct job_file *file, cJSON *result, struct error *err);
 void job_file_free(struct job_file *file);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -22,7 +23,7 @@ bool client_connect(struct client *client, const char *path, struct error *err)
 {
 	struct sockaddr_un address;
 
-	*client = (struct client){.fd = -1, .wake_fd = -1};
+	*client = (struct client){.fd = -1};
 	path = socket_path(path);
 	if (!socket_address(path, &address, err))
 		return false;
@@ -31,7 +32,10 @@ bool client_connect(struct client *client, const char *path, struct error *err)
 		return true;
 
 	if (errno == EACCES)
-		error_format(err, ERR_DENIED, "you may not use the daemon at %s", path);
+		error_format(err, ERR_DENIED,
+		             "you may not use the daemon at %s; if it is the system's, join the "
+		             "group gpud and log in again",
+		             path);
 	else
 		error_format(err, ERR_INTERNAL,
 		             "no daemon answers at %s (%m); start gpud, or use a private one",
@@ -45,6 +49,7 @@ static int spawn_daemon(pid_t *pid, const char *program, int socket)
 	char *const arguments[] = {(char *)program, "--private", NULL};
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
+	sigset_t signals;
 
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, socket, PRIVATE_DAEMON_FD);
@@ -53,7 +58,13 @@ static int spawn_daemon(pid_t *pid, const char *program, int socket)
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
 	/* In a session of its own, it is not hit by the Ctrl-C that the client wants to handle. */
 	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
+	                                              POSIX_SPAWN_SETSIGDEF);
+	/* Nor does it inherit the signals that the client blocks or ignores. */
+	sigemptyset(&signals);
+	posix_spawnattr_setsigmask(&attributes, &signals);
+	sigfillset(&signals);
+	posix_spawnattr_setsigdefault(&attributes, &signals);
 	int status = posix_spawnp(pid, program, &actions, &attributes, arguments, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
@@ -64,13 +75,14 @@ bool client_start_daemon(struct client *client, const char *program, struct erro
 {
 	int ends[2];
 
-	*client = (struct client){.fd = -1, .wake_fd = -1};
+	*client = (struct client){.fd = -1};
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return error_set(err, ERR_INTERNAL, "cannot make a socket: %m");
 	int status = spawn_daemon(&client->daemon, program, ends[1]);
 	close(ends[1]);
 	if (status) {
 		close(ends[0]);
+		client->daemon = 0;
 		return error_set(err, ERR_INTERNAL, "cannot start %s: %s", program,
 		                 strerror(status));
 	}
@@ -78,18 +90,33 @@ bool client_start_daemon(struct client *client, const char *program, struct erro
 	return true;
 }
 
-void client_close(struct client *client)
+static void drop_output(struct client *client)
 {
-	if (client->fd >= 0)
-		close(client->fd);
-	if (client->daemon)
-		TEMP_FAILURE_RETRY(waitpid(client->daemon, NULL, 0));
 	for (size_t at = 0; at < client->passing.size; at += sizeof(struct passing))
 		close(((struct passing *)(client->passing.data + at))->fd);
 	bytes_free(&client->passing);
 	bytes_free(&client->output);
+	client->output_sent = 0;
+}
+
+void client_hang_up(struct client *client)
+{
+	shutdown(client->fd, SHUT_RDWR);
+	drop_output(client);
+}
+
+void client_close(struct client *client)
+{
+	/* Closing would not end the daemon while a forked process has the descriptor too. */
+	if (client->daemon && !waitpid(client->daemon, NULL, WNOHANG)) {
+		client_hang_up(client);
+		TEMP_FAILURE_RETRY(waitpid(client->daemon, NULL, 0));
+	}
+	if (client->fd >= 0)
+		close(client->fd);
+	drop_output(client);
 	lines_free(&client->input);
-	*client = (struct client){.fd = -1, .wake_fd = -1};
+	*client = (struct client){.fd = -1};
 }
 
 bool client_pass(struct client *client, int fd, struct error *err)
@@ -153,22 +180,42 @@ void client_flush(struct client *client)
 	}
 }
 
+short client_events(const struct client *client)
+{
+	return POLLIN | (client->output.size ? POLLOUT : 0);
+}
+
+static int time_left_ms(uint64_t started_at, int timeout_ms)
+{
+	uint64_t spent_ms = (monotonic_ns() - started_at) / NS_PER_MS;
+
+	return timeout_ms < 0 ? -1 : timeout_ms - (int)MIN(spent_ms, (uint64_t)timeout_ms);
+}
+
+/* Goes on sending meanwhile. Returns false after the timeout or a signal. */
+static bool await_input(struct client *client, uint64_t started_at, int timeout_ms)
+{
+	struct pollfd socket = {.fd = client->fd};
+
+	do {
+		client_flush(client);
+		if (timeout_ms < 0 && !client->output.size)
+			return true; /* recv() can do the waiting, with one call fewer */
+		socket.events = client_events(client);
+		if (poll(&socket, 1, time_left_ms(started_at, timeout_ms)) <= 0)
+			return false;
+	} while (socket.revents == POLLOUT);
+	return true;
+}
+
 enum client_event client_receive(struct client *client, int timeout_ms, char **line, size_t *length,
                                  struct error *err)
 {
-	while (lines_next(&client->input, SIZE_MAX, line, length) != LINE_READY) {
-		client_flush(client);
+	uint64_t started_at = monotonic_ns();
 
-		struct pollfd watched[] = {
-		        {client->fd, POLLIN | (client->output.size ? POLLOUT : 0), 0},
-		        {client->wake_fd, POLLIN, 0},
-		};
-		bool can_block = timeout_ms < 0 && !client->output.size && client->wake_fd < 0;
-		if (!can_block &&
-		    (poll(watched, ARRAY_LENGTH(watched), timeout_ms) <= 0 || !watched->revents))
+	while (lines_next(&client->input, SIZE_MAX, line, length) != LINE_READY) {
+		if (!await_input(client, started_at, timeout_ms))
 			return CLIENT_NOTHING;
-		if (watched->revents == POLLOUT)
-			continue;
 
 		ssize_t size =
 		        recv(client->fd, lines_reserve(&client->input, READ_SIZE), READ_SIZE, 0);
@@ -176,9 +223,8 @@ enum client_event client_receive(struct client *client, int timeout_ms, char **l
 			return CLIENT_NOTHING;
 		if (size <= 0) {
 			error_format(err, ERR_INTERNAL,
-			             "the daemon closed the connection before it answered; it was "
-			             "stopped "
-			             "or has crashed");
+			             "the daemon closed the connection before it answered; "
+			             "it was stopped or has crashed");
 			return CLIENT_FAILED;
 		}
 		lines_commit(&client->input, (size_t)size);

@@ -1,5 +1,5 @@
-/* A connection to a daemon. Requests are queued, and go out while replies are awaited,
- * so neither side can block the other. */
+/* The socket to a daemon: lines out and lines in. Requests are queued, and go out while replies
+ * are awaited, so neither side can block the other. */
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +14,6 @@ struct client {
 	struct bytes output;
 	size_t output_sent;
 	struct bytes passing; /* descriptors that wait in `output` */
-	int wake_fd;          /* if not -1, a wait also ends when this is readable */
 	struct lines input;
 };
 
@@ -22,6 +21,8 @@ struct client {
 bool client_connect(struct client *client, const char *path, struct error *err);
 /* Starts a daemon that serves this client alone. `program` is a path, or a name on the PATH. */
 bool client_start_daemon(struct client *client, const char *program, struct error *err);
+/* Ends the conversation, and drops what is unsent. The descriptor stays, for whoever polls it. */
+void client_hang_up(struct client *client);
 /* Waits for a private daemon to exit. */
 void client_close(struct client *client);
 
@@ -32,10 +33,12 @@ uint64_t client_send(struct client *client, const char *method, struct span para
 
 /* Sends what the socket takes now. */
 void client_flush(struct client *client);
+/* What to poll() the socket for. */
+short client_events(const struct client *client);
 
 enum client_event { CLIENT_REPLY, CLIENT_NOTHING, CLIENT_FAILED };
 
-/* Waits for the next reply, which lasts until the next call. A negative timeout never ends,
- * but a signal ends any. */
+/* Waits for the next reply, which lasts until the next call. A negative timeout never ends.
+ * A signal whose handler does not restart calls ends any. */
 enum client_event client_receive(struct client *client, int timeout_ms, char **line, size_t *length,
                                  struct error *err);

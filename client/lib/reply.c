@@ -1,49 +1,10 @@
 #include "client/lib/reply.h"
 
+#include <math.h>
 #include <stdlib.h>
 
+#include "client/lib/json_text.h"
 #include "protocol/socket.h"
-
-uint64_t client_send_json(struct client *client, const char *method, const cJSON *params)
-{
-	struct bytes text = {0};
-
-	if (params)
-		json_print(&text, params);
-	uint64_t id = client_send(client, method, bytes_span(&text));
-	bytes_free(&text);
-	return id;
-}
-
-enum client_event client_receive_json(struct client *client, int timeout_ms, cJSON **reply,
-                                      struct error *err)
-{
-	char *line;
-	size_t length;
-	enum client_event event = client_receive(client, timeout_ms, &line, &length, err);
-
-	if (event != CLIENT_REPLY)
-		return event;
-	*reply = json_parse(line, length, NULL, err);
-	if (json_get(*reply, "result") || json_get(*reply, "error"))
-		return CLIENT_REPLY;
-	cJSON_Delete(*reply);
-	*reply = NULL;
-	error_format(err, ERR_INTERNAL, "what answers on that socket is not gpud");
-	return CLIENT_FAILED;
-}
-
-cJSON *client_call(struct client *client, const char *method, const cJSON *params,
-                   struct error *err)
-{
-	enum client_event event = CLIENT_NOTHING;
-	cJSON *reply = NULL;
-
-	client_send_json(client, method, params);
-	while (event == CLIENT_NOTHING)
-		event = client_receive_json(client, -1, &reply, err);
-	return reply;
-}
 
 cJSON *reply_from_error(const struct error *err)
 {
@@ -62,7 +23,109 @@ cJSON *reply_from_error(const struct error *err)
 	return reply;
 }
 
-uint64_t reply_id(const cJSON *reply)
+enum error_kind reply_error_kind(const cJSON *error)
 {
-	return (uint64_t)json_get_number(reply, "id");
+	return error_kind_from_name(json_text(json_get(error, "data"), "kind"));
+}
+
+void reply_fail(struct gpud_reply *reply, const struct error *err)
+{
+	cJSON_Delete(reply->json);
+	reply->json = reply_from_error(err);
+}
+
+struct gpud_reply *reply_refuse(const struct error *err)
+{
+	struct gpud_reply *reply = allocate(sizeof(*reply));
+
+	reply_fail(reply, err);
+	return reply;
+}
+
+cJSON *reply_into_json(struct gpud_reply *reply)
+{
+	cJSON *json = reply->json;
+
+	reply->json = NULL;
+	gpud_reply_free(reply);
+	return json;
+}
+
+static const cJSON *find_element(const cJSON *list, const char *index)
+{
+	char *end;
+	long number = strtol(index, &end, 10);
+
+	return *index && !*end && number == (int)number ? cJSON_GetArrayItem(list, (int)number)
+	                                                : NULL;
+}
+
+static const cJSON *find(const struct gpud_reply *reply, const char *path)
+{
+	const cJSON *value = reply->json;
+
+	if (!path || !*path)
+		return value;
+
+	char *copy = string_copy(path);
+	for (char *rest = copy; value && rest;) {
+		const char *key = strsep(&rest, ".");
+
+		value = cJSON_IsArray(value) ? find_element(value, key) : json_get(value, key);
+	}
+	free(copy);
+	return value;
+}
+
+uint64_t gpud_reply_id(const struct gpud_reply *reply)
+{
+	return reply->id;
+}
+
+const char *gpud_reply_error(const struct gpud_reply *reply)
+{
+	if (json_get(reply->json, "result"))
+		return NULL;
+	return gpud_reply_string(reply, "error.data.kind") ?: error_kind_name(ERR_INTERNAL);
+}
+
+const char *gpud_reply_message(const struct gpud_reply *reply)
+{
+	if (json_get(reply->json, "result"))
+		return NULL;
+	return json_text(json_get(reply->json, "error"), "message");
+}
+
+const char *gpud_reply_string(const struct gpud_reply *reply, const char *path)
+{
+	return cJSON_GetStringValue(find(reply, path));
+}
+
+double gpud_reply_number(const struct gpud_reply *reply, const char *path)
+{
+	const cJSON *value = find(reply, path);
+
+	return cJSON_IsNumber(value) ? value->valuedouble : NAN;
+}
+
+const char *gpud_reply_json(struct gpud_reply *reply, const char *path)
+{
+	const cJSON *value = find(reply, path);
+
+	if (!value)
+		return NULL;
+	char *text = json_to_text(value);
+	bytes_append(&reply->texts, &text, sizeof(text));
+	return text;
+}
+
+void gpud_reply_free(struct gpud_reply *reply)
+{
+	if (!reply)
+		return;
+	for (size_t i = 0; i < reply->texts.size / sizeof(char *); i++)
+		free(((char **)reply->texts.data)[i]);
+	bytes_free(&reply->texts);
+	cJSON_Delete(reply->json);
+	free(reply);
 }

@@ -1,18 +1,27 @@
-/* Requests and replies as JSON trees. The caller deletes the replies. */
+/* A reply from the inside. gpuctl, which has cJSON anyway, takes the trees as they are. */
 #pragma once
 
-#include "client/lib/client.h"
+#include <uthash.h>
+
+#include "client/lib/gpud.h"
 #include "protocol/json.h"
 
-/* Returns the request's id. `params` may be NULL. */
-uint64_t client_send_json(struct client *client, const char *method, const cJSON *params);
-/* Sets `reply` after CLIENT_REPLY. */
-enum client_event client_receive_json(struct client *client, int timeout_ms, cJSON **reply,
-                                      struct error *err);
-/* One request and its reply, on a connection with nothing else under way. */
-cJSON *client_call(struct client *client, const char *method, const cJSON *params,
-                   struct error *err);
+/* It is made with its request, and belongs to the connection until the caller takes it. */
+struct gpud_reply {
+	uint64_t id;
+	cJSON *json;        /* has `result` or `error`; NULL until one is known */
+	struct bytes texts; /* that gpud_reply_json() has handed out, as char * */
+	UT_hash_handle hh;
+};
 
-/* A reply such as the daemon would give for a failure. */
+/* Makes it a failure, whatever it was. */
+void reply_fail(struct gpud_reply *reply, const struct error *err);
+/* A failure that no request stands behind. */
+struct gpud_reply *reply_refuse(const struct error *err);
+/* Frees the reply but for its tree, which the caller deletes. */
+cJSON *reply_into_json(struct gpud_reply *reply);
+
+/* A tree such as the daemon would give for a failure. */
 cJSON *reply_from_error(const struct error *err);
-uint64_t reply_id(const cJSON *reply);
+/* The kind of a reply's `error`. */
+enum error_kind reply_error_kind(const cJSON *error);

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/lib/reply.h"
+#include "client/lib/connection.h"
 #include "protocol/file.h"
 
 enum { RETRY_US = 5000 };
@@ -26,8 +26,6 @@ static void become_daemon(const char *program, const char *folder, const char *s
 
 void daemon_start(struct test_daemon *daemon, const char *program)
 {
-	struct error error;
-
 	*daemon = (struct test_daemon){.folder = "/tmp/gpud-replay-XXXXXX"};
 	if (!mkdtemp(daemon->folder))
 		err(EXIT_FAILURE, "cannot make a folder");
@@ -36,7 +34,8 @@ void daemon_start(struct test_daemon *daemon, const char *program)
 	daemon->pid = fork();
 	if (!daemon->pid)
 		become_daemon(program, daemon->folder, socket);
-	while (!client_connect(&daemon->client, socket, &error)) {
+	while (gpud_failure(daemon->gpud = gpud_connect(socket))) {
+		gpud_close(daemon->gpud);
 		if (waitpid(daemon->pid, NULL, WNOHANG))
 			errx(EXIT_FAILURE, "%s did not start; see %s/log", program, daemon->folder);
 		usleep(RETRY_US);
@@ -46,12 +45,12 @@ void daemon_start(struct test_daemon *daemon, const char *program)
 
 cJSON *daemon_call(struct test_daemon *daemon, const char *method, const cJSON *params)
 {
-	struct error error;
-	cJSON *reply = client_call(&daemon->client, method, params, &error);
+	struct gpud *gpud = daemon->gpud;
+	struct gpud_reply *reply = gpud_wait(gpud, connection_send(gpud, method, params));
 
-	if (!reply)
-		errx(EXIT_FAILURE, "%s; see %s/log", error.message, daemon->folder);
-	return reply;
+	if (gpud_failure(gpud))
+		errx(EXIT_FAILURE, "%s; see %s/log", gpud_failure(gpud), daemon->folder);
+	return reply_into_json(reply);
 }
 
 bool daemon_stop(struct test_daemon *daemon)
@@ -61,7 +60,7 @@ bool daemon_stop(struct test_daemon *daemon)
 	struct error error;
 	int status;
 
-	client_close(&daemon->client);
+	gpud_close(daemon->gpud);
 	kill(daemon->pid, SIGTERM);
 	waitpid(daemon->pid, &status, 0);
 	bool ok = file_read(path, GIB, &log, &error) && status == 0 && !strstr(log.data, " says: ");

@@ -6,7 +6,7 @@
 struct test_daemon {
 	pid_t pid;
 	char folder[32];
-	struct client client;
+	struct gpud *gpud;
 };
 
 /* These exit if the daemon does not start, or stops answering. */

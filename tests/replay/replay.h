@@ -1,7 +1,7 @@
 /* Replays job files with their expected replies. docs/development.md has the format. */
 #pragma once
 
-#include "client/lib/client.h"
+#include "client/lib/gpud.h"
 #include "protocol/json.h"
 
 /* A device with one of its APIs. */

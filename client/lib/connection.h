@@ -1,0 +1,21 @@
+/* A connection from the inside: it pairs requests with replies, and once it has failed it
+ * answers them itself. */
+#pragma once
+
+#include "client/lib/client.h"
+#include "client/lib/reply.h"
+#include "client/lib/staging.h"
+
+struct gpud {
+	struct client client;
+	bool has_failed;
+	struct error failure;
+	/* Tables by id, each in the order of entry. */
+	struct gpud_reply *awaited;
+	struct gpud_reply *arrived;
+	struct staging staging;
+};
+
+/* gpud_send() for a tree, which may be NULL. */
+uint64_t connection_send(struct gpud *gpud, const char *method, const cJSON *params);
+uint64_t connection_detach(struct gpud *gpud, const char *region);
