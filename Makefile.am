@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) \
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) -I$(srcdir)/client/lib \
 	-DSOURCE_DIR='"$(srcdir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(IMAGE_CFLAGS) $(VULKAN_CFLAGS) \
 	$(SECCOMP_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
@@ -27,6 +27,7 @@ include client/lib/local.mk
 include client/local.mk
 include systemd/local.mk
 include tests/local.mk
+include tests/library/local.mk
 
 EXTRA_DIST += README.md CHANGELOG.md bootstrap docs examples scripts
 

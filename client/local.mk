@@ -27,6 +27,7 @@ gpuctl_SOURCES = \
 	client/gpuctl/op_commands.c client/gpuctl/op_commands.h \
 	client/gpuctl/options.c client/gpuctl/options.def client/gpuctl/options.h \
 	client/gpuctl/progress.c client/gpuctl/progress.h \
+	client/gpuctl/prometheus.c client/gpuctl/prometheus.h \
 	client/gpuctl/queries.c \
 	client/gpuctl/result.c client/gpuctl/result.h \
 	client/gpuctl/session.c client/gpuctl/session.h \

@@ -17,7 +17,7 @@ cJSON *json_parse(char *text, size_t length, const struct limits *limits, struct
 /* Appends one line of JSON, without the newline, that parses to exactly the same values. */
 void json_print(struct bytes *out, const cJSON *value);
 
-/* Appends a quoted string. Bytes that are not UTF-8 become U+FFFD. */
+/* Appends a quoted string that is safe on a terminal. Bytes that are not UTF-8 become U+FFFD. */
 void json_print_text(struct bytes *out, const char *text, size_t length);
 void json_print_string(struct bytes *out, const char *string);
 void json_print_unsigned(struct bytes *out, uint64_t value);

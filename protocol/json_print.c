@@ -5,17 +5,31 @@
 #include "protocol/number.h"
 #include "protocol/utf8.h"
 
-static void print_escape(struct bytes *out, unsigned char byte)
+enum { REPLACEMENT_CHARACTER = 0xfffd };
+
+static void print_escape(struct bytes *out, uint32_t point)
 {
 	static const char *const short_forms[] = {
 	        ['\n'] = "\\n", ['\r'] = "\\r", ['\t'] = "\\t", ['"'] = "\\\"", ['\\'] = "\\\\",
 	};
 
-	if (byte < ARRAY_LENGTH(short_forms) && short_forms[byte])
-		bytes_append_string(out, short_forms[byte]);
+	if (point < ARRAY_LENGTH(short_forms) && short_forms[point])
+		bytes_append_string(out, short_forms[point]);
 	else
 		/* json_parse() refuses \u0000, so a NUL is replaced too. */
-		bytes_printf(out, "\\u%04x", byte && byte < 0x80 ? byte : 0xfffd);
+		bytes_printf(out, "\\u%04x", point ? point : REPLACEMENT_CHARACTER);
+}
+
+/* The length of the character at `text` if it can stand as it is, or else 0. */
+static size_t plain_length(const char *text, const char *end)
+{
+	unsigned char byte = (unsigned char)*text;
+
+	if (byte < 0x80)
+		return byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f;
+
+	size_t length = utf8_length(text, end);
+	return length && !utf8_is_control(utf8_decode(text, length)) ? length : 0;
 }
 
 void json_print_text(struct bytes *out, const char *text, size_t length)
@@ -25,17 +39,15 @@ void json_print_text(struct bytes *out, const char *text, size_t length)
 
 	bytes_append(out, "\"", 1);
 	while (text < end) {
-		unsigned char byte = (unsigned char)*text;
-		size_t width = byte < 0x80
-		                       ? byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f
-		                       : utf8_length(text, end);
+		size_t width = plain_length(text, end);
 
 		text += width;
-		if (!width) {
-			bytes_append(out, plain, (size_t)(text - plain));
-			print_escape(out, byte);
-			plain = ++text;
-		}
+		if (width)
+			continue;
+		bytes_append(out, plain, (size_t)(text - plain));
+		width = utf8_length(text, end);
+		print_escape(out, width ? utf8_decode(text, width) : REPLACEMENT_CHARACTER);
+		plain = text += MAX(width, 1);
 	}
 	bytes_append(out, plain, (size_t)(text - plain));
 	bytes_append(out, "\"", 1);

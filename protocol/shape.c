@@ -59,7 +59,11 @@ static bool merges_axes(struct shape merged, struct shape fine)
 	return true;
 }
 
-bool shape_regroups(struct shape a, struct shape b)
+bool shape_regroups(struct shape actual, struct shape stated, enum dtype dtype)
 {
-	return !shape_product(a, 0, a.rank) || merges_axes(a, b) || merges_axes(b, a);
+	uint64_t size;
+
+	return shape_size(stated, dtype, &size) &&
+	       size == shape_product(actual, 0, actual.rank) * dtype_size(dtype) &&
+	       (!size || merges_axes(actual, stated) || merges_axes(stated, actual));
 }

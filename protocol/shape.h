@@ -15,9 +15,10 @@ bool shape_size(struct shape shape, enum dtype dtype, uint64_t *size);
 /* The product of the sides from `first` up to `end`, of a shape that has a size. */
 uint64_t shape_product(struct shape shape, size_t first, size_t end);
 bool shape_equal(struct shape a, struct shape b);
-/* Whether one of two shapes of equal size only merges neighbouring axes of the other.
- * Any other change, such as [2, 3] to [3, 2], would scramble the data. */
-bool shape_regroups(struct shape a, struct shape b);
+/* Whether `stated` has as many elements as `actual`, which has a size, and only merges neighbouring
+ * axes of it or only splits them. Any other change, such as [2, 3] to [3, 2], would scramble them.
+ */
+bool shape_regroups(struct shape actual, struct shape stated, enum dtype dtype);
 
 /* For messages: "[2, 3]". A struct, so that it can be returned. */
 struct shape_text {

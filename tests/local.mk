@@ -35,4 +35,4 @@ test_files = tests/run tests/chaos.py tests/overload.py tests/pytest.ini tests/c
 EXTRA_DIST += $(test_files)
 
 check-local: all
-	GPUD_BIN='$(abs_builddir)' '$(srcdir)/tests/run'
+	GPUD_BIN='$(abs_builddir)' '$(srcdir)/tests/run' $(TEST_PARTS)

@@ -1,5 +1,6 @@
 #include "client/gpuctl/options.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +8,8 @@
 #include "protocol/suggest.h"
 
 enum {
-	COMMON_OPTIONS = BIT(OPTION_SOCKET) | BIT(OPTION_PRIVATE) | BIT(OPTION_JSON),
+	COMMON_OPTIONS = BIT(OPTION_SOCKET) | BIT(OPTION_PRIVATE) | BIT(OPTION_JSON) |
+	                 BIT(OPTION_HELP) | BIT(OPTION_VERSION),
 	FIRST_LONG_OPTION = 256,
 };
 
@@ -22,6 +24,21 @@ static const struct {
 #undef OPTION
 };
 
+static void print_options(unsigned wanted)
+{
+	char usage[64];
+
+	puts("\nOptions:");
+	for (size_t i = 0; i < N_OPTIONS; i++) {
+		const char letter[] = {table[i].letter ? '-' : 0, table[i].letter, ',', ' ', 0};
+
+		snprintf(usage, sizeof(usage), "%s--%s %s", letter, table[i].name,
+		         table[i].value ?: "");
+		if (wanted & BIT(i))
+			printf("  %-26s %s\n", usage, table[i].meaning);
+	}
+}
+
 static void print_help(const struct command *commands, size_t n_commands)
 {
 	char usage[64];
@@ -31,19 +48,19 @@ static void print_help(const struct command *commands, size_t n_commands)
 		snprintf(usage, sizeof(usage), "%s %s", commands[i].name, commands[i].operands);
 		printf("  %-26s %s\n", usage, commands[i].summary);
 	}
-	puts("\nOptions:");
-	for (size_t i = 0; i < N_OPTIONS; i++) {
-		const char letter[] = {table[i].letter ? '-' : 0, table[i].letter, ',', ' ', 0};
+	print_options(COMMON_OPTIONS);
+	puts("\nExamples:");
+	for (size_t i = 0; i < n_commands; i++)
+		printf("  gpuctl %s %s\n", commands[i].name, commands[i].example);
+	puts("\n`gpuctl COMMAND --help` adds that command's options. The manual is gpuctl(1).");
+}
 
-		snprintf(usage, sizeof(usage), "%s--%s %s", letter, table[i].name,
-		         table[i].value ? table[i].value : "");
-		printf("  %-26s %s\n", usage, table[i].meaning);
-	}
-	puts("\nExamples:\n"
-	     "  gpuctl --private submit examples/add/cuda.json\n"
-	     "  gpuctl submit job.json --device GPU-01f5 --timeout 5 --json\n"
-	     "  gpuctl reduce sum x.npy --axis -1 -o sums.npy\n"
-	     "  gpuctl mipmap photos/*.png -o levels");
+static void print_command_help(const struct command *command)
+{
+	printf("Usage: gpuctl %s [OPTION]... %s\n%c%s.\n", command->name, command->operands,
+	       toupper(*command->summary), command->summary + 1);
+	print_options(command->options | COMMON_OPTIONS);
+	printf("\nExample:\n  gpuctl %s %s\n", command->name, command->example);
 }
 
 static bool unknown_option(const char *typed, struct error *err)
@@ -106,7 +123,28 @@ static bool check_usage(const struct options *options, struct error *err)
 			                 table[i].name);
 	if (options->values[OPTION_SOCKET] && options->values[OPTION_PRIVATE])
 		return error_set(err, ERR_INVALID, "give --socket or --private, not both");
+	if (options->values[OPTION_JSON] && options->values[OPTION_PROMETHEUS])
+		return error_set(err, ERR_INVALID, "give --json or --prometheus, not both");
 	return true;
+}
+
+static const struct command *find_command(const char *name, const struct command *commands,
+                                          size_t n_commands, struct error *err)
+{
+	struct suggestion suggestion = {.typed = name};
+
+	if (!name) {
+		error_format(err, ERR_INVALID, "give a command; `gpuctl --help` lists them");
+		return NULL;
+	}
+	for (size_t i = 0; i < n_commands; i++) {
+		if (!strcmp(name, commands[i].name))
+			return &commands[i];
+		suggestion_consider(&suggestion, commands[i].name);
+	}
+	error_format(err, ERR_INVALID, "unknown command \"%s\"; did you mean %s?", name,
+	             suggestion.best);
+	return NULL;
 }
 
 bool options_parse(struct options *options, const struct command *commands, size_t n_commands,
@@ -115,25 +153,17 @@ bool options_parse(struct options *options, const struct command *commands, size
 	*options = (struct options){0};
 	if (!read_options(options, argc, argv, err))
 		return false;
-	if (options->values[OPTION_HELP] || options->values[OPTION_VERSION]) {
-		if (options->values[OPTION_HELP])
-			print_help(commands, n_commands);
-		else
-			puts("gpuctl " PACKAGE_VERSION);
+	options->command = find_command(argv[optind], commands, n_commands, err);
+	if (options->values[OPTION_HELP] && options->command)
+		print_command_help(options->command);
+	else if (options->values[OPTION_HELP])
+		print_help(commands, n_commands);
+	else if (options->values[OPTION_VERSION])
+		puts("gpuctl " PACKAGE_VERSION);
+	if (options->values[OPTION_HELP] || options->values[OPTION_VERSION])
 		exit(EXIT_SUCCESS);
-	}
-	if (optind == argc)
-		return error_set(err, ERR_INVALID, "give a command; `gpuctl --help` lists them");
-
-	struct suggestion suggestion = {.typed = argv[optind]};
-	for (size_t i = 0; i < n_commands; i++) {
-		suggestion_consider(&suggestion, commands[i].name);
-		if (!strcmp(argv[optind], commands[i].name))
-			options->command = &commands[i];
-	}
 	if (!options->command)
-		return error_set(err, ERR_INVALID, "unknown command \"%s\"; did you mean %s?",
-		                 argv[optind], suggestion.best);
+		return false;
 	options->operands = argv + optind + 1;
 	options->n_operands = argc - optind - 1;
 	return check_usage(options, err);

@@ -19,7 +19,8 @@ struct command {
 	const char *summary;
 	size_t min_operands;
 	size_t max_operands;
-	unsigned options; /* those that it takes beside the common ones, as BIT(OPTION_...) */
+	unsigned options;    /* those that it takes beside the common ones, as BIT(OPTION_...) */
+	const char *example; /* what follows its name */
 	int (*run)(const struct options *options); /* returns the exit status */
 };
 

@@ -75,14 +75,10 @@ static bool type_bytes(const struct stated *stated, struct data_file *data, stru
 
 static bool check_stated(const struct stated *stated, const struct array *array, struct error *err)
 {
-	uint64_t size;
-
 	if (stated->has_dtype && stated->dtype != array->dtype)
 		return error_set(err, ERR_INVALID, "it holds %s, but the buffer is declared as %s",
 		                 dtype_names[array->dtype], dtype_names[stated->dtype]);
-	if (stated->has_shape &&
-	    (!shape_size(stated->shape, array->dtype, &size) || size != array->size ||
-	     !shape_regroups(array_shape(array), stated->shape)))
+	if (stated->has_shape && !shape_regroups(array_shape(array), stated->shape, array->dtype))
 		return error_set(err, ERR_INVALID,
 		                 "its data has the shape %s, but the buffer is declared with %s",
 		                 shape_text(array_shape(array)).text,

@@ -1,6 +1,7 @@
 /* A reply from the inside. gpuctl, which has cJSON anyway, takes the trees as they are. */
 #pragma once
 
+#define uthash_fatal(message) abort() /* as allocate() does, and not exit() */
 #include <uthash.h>
 
 #include "client/lib/gpud.h"

@@ -9,7 +9,7 @@
 #include "client/lib/connection.h"
 
 #define GRAIN_BYTES MIB
-#define MAX_KEPT_BYTES (256 * MIB)
+#define TOO_LARGE_TO_KEEP (256 * MIB)
 
 void staging_close(struct staging *staging)
 {
@@ -69,6 +69,6 @@ struct gpud_reply *staging_reserve(struct gpud *gpud, uint64_t size)
 
 void staging_trim(struct gpud *gpud)
 {
-	if (gpud->staging.size > MAX_KEPT_BYTES)
+	if (gpud->staging.size >= TOO_LARGE_TO_KEEP)
 		give_back(gpud);
 }

@@ -21,7 +21,6 @@ void buffer_follow_like(struct buffer_spec *buffer)
 bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct shape shape,
                          struct error *err)
 {
-	uint64_t stated_size;
 	uint64_t size;
 
 	buffer_follow_like(buffer);
@@ -31,8 +30,7 @@ bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct sh
 	if (!shape_size(shape, dtype, &size))
 		return error_set(err, ERR_INVALID, "the size of the shape %s overflows",
 		                 shape_text(shape).text);
-	if (buffer->has_shape && (!shape_size(buffer->shape, dtype, &stated_size) ||
-	                          stated_size != size || !shape_regroups(shape, buffer->shape)))
+	if (buffer->has_shape && !shape_regroups(shape, buffer->shape, dtype))
 		return error_set(
 		        err, ERR_INVALID, "\"%s\" is declared with the shape %s, but is to hold %s",
 		        buffer->name, shape_text(buffer->shape).text, shape_text(shape).text);

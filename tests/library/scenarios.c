@@ -1,0 +1,325 @@
+/* Usage: test-library SCENARIO [DEVICE SOURCE]
+ * Uses libgpud on $GPUD_SOCKET, for tests/daemon/test_library.py. SOURCE is the kernel axpy. */
+#include <err.h>
+#include <fcntl.h>
+#include <gpud.h>
+#include <locale.h>
+#include <math.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "protocol/base.h"
+
+#define CHECK(condition) \
+	((condition) ? (void)0 : errx(EXIT_FAILURE, "line %d: %s", __LINE__, #condition))
+
+static struct gpud_launch axpy = {.block = {4}};
+
+static void succeeds(struct gpud_reply *reply)
+{
+	if (gpud_reply_error(reply))
+		errx(EXIT_FAILURE, "unexpected error: %s", gpud_reply_json(reply, "error"));
+	gpud_reply_free(reply);
+}
+
+static void fails(struct gpud_reply *reply, const char *kind, const char *words)
+{
+	if (!gpud_reply_error(reply) || strcmp(gpud_reply_error(reply), kind) != 0 ||
+	    !strstr(gpud_reply_message(reply), words))
+		errx(EXIT_FAILURE, "expected %s with \"%s\", not %s", kind, words,
+		     gpud_reply_json(reply, ""));
+	gpud_reply_free(reply);
+}
+
+static struct gpud_reply *run_axpy(struct gpud *gpud, struct gpud_arg y, struct gpud_arg x,
+                                   struct gpud_arg a)
+{
+	struct gpud_arg args[] = {y, x, gpud_integer((int64_t)axpy.size[0]), a};
+
+	return gpud_run(gpud, &axpy, args, ARRAY_LENGTH(args));
+}
+
+/* Only the first `n` elements are worked on, and the rest must come back as they were. */
+static void check_axpy(struct gpud *gpud, size_t count, size_t n)
+{
+	float *x = calloc(count + 1, sizeof(*x));
+	float *y = calloc(count + 1, sizeof(*y));
+
+	for (size_t i = 0; i <= count; i++) {
+		x[i] = (float)(i % 1000);
+		y[i] = (float)(i % 7);
+	}
+	axpy.size[0] = n;
+	succeeds(run_axpy(gpud, gpud_inout(GPUD_FLOAT32, y, count), gpud_in(GPUD_FLOAT32, x, count),
+	                  gpud_real(0.5)));
+	for (size_t i = 0; i <= count; i++)
+		CHECK(y[i] == (float)(i % 7) + (i < n ? x[i] / 2 : 0));
+	free(x);
+	free(y);
+}
+
+static double pinned_bytes(struct gpud *gpud)
+{
+	struct gpud_reply *status = gpud_call(gpud, "status", NULL);
+	double bytes = gpud_reply_number(status, "result.users.0.pinned_bytes");
+
+	gpud_reply_free(status);
+	return bytes;
+}
+
+static void arrays(struct gpud *gpud)
+{
+	float x[] = {1, 2, 3, 4, 5};
+	float y[] = {9, 9, 9, 9, 9};
+
+	check_axpy(gpud, 0, 0);
+	check_axpy(gpud, 5, 5);
+	check_axpy(gpud, 200001, 200001);
+	check_axpy(gpud, 33, 30);
+	CHECK(pinned_bytes(gpud) == 2 * MIB);
+	check_axpy(gpud, 32 * MIB, 1000);
+	CHECK(pinned_bytes(gpud) == 0);
+
+	axpy.size[0] = 4;
+	succeeds(run_axpy(gpud, gpud_out(GPUD_FLOAT32, y, 5), gpud_in(GPUD_FLOAT32, x, 5),
+	                  gpud_json("3")));
+	CHECK(y[0] == 3 && y[3] == 12 && y[4] == 0);
+	succeeds(run_axpy(gpud, gpud_out(GPUD_FLOAT32, y, 5), gpud_in(GPUD_FLOAT32, x, 5),
+	                  gpud_real(-INFINITY)));
+	CHECK(y[0] == -INFINITY);
+}
+
+static void wrong_arguments(struct gpud *gpud)
+{
+	float values[4] = {7};
+	struct gpud_arg y = gpud_out(GPUD_FLOAT32, values, 4);
+	struct gpud_arg a = gpud_real(1);
+	void *unreadable = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	axpy.size[0] = 4;
+	fails(run_axpy(gpud, y, gpud_in(GPUD_INT32, values, 4), a), "invalid", "int32");
+	fails(run_axpy(gpud, y, gpud_in(99, values, 4), a), "invalid", "args[1]: 99 is not");
+	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, NULL, 4), a), "invalid", "is NULL");
+	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, SIZE_MAX), a), "invalid", "no array");
+	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, unreadable, 4), a), "invalid", "cannot copy");
+	fails(run_axpy(gpud, y, gpud_out(GPUD_FLOAT32, values, 1024 * GIB), a), "limit", "pinned");
+	fails(run_axpy(gpud, y, (struct gpud_arg){0}, a), "invalid", "gpud_in()");
+	fails(run_axpy(gpud, y, y, gpud_json("[1,")), "invalid", "args[3]: line 1");
+	fails(run_axpy(gpud, y, y, gpud_json(NULL)), "invalid", "args[3]");
+	fails(gpud_run(gpud, &axpy, (struct gpud_arg[]){y, y, gpud_integer(INT64_MIN + 1), a}, 4),
+	      "invalid", "-9223372036854775807 is outside");
+	fails(gpud_run(gpud, &axpy, NULL, 4), "invalid", "no list");
+	CHECK(values[0] == 7);
+	check_axpy(gpud, 5, 5);
+}
+
+static void wrong_launches(struct gpud *gpud)
+{
+	const char *source = axpy.source;
+	const struct {
+		struct gpud_launch launch;
+		const char *words;
+	} cases[] = {
+	        {{.entry = "k"}, "needs `source`"},
+	        {{source, .dimensions = 4}, "1 to 3"},
+	        {{source, .size = {4, 4}}, "set `dimensions`"},
+	        {{source, .job_keys = "[]"}, "job_keys: expected a JSON object"},
+	        {{source, .job_keys = "{\"timeot\": 1}"}, "timeout"},
+	        {{source, .kernel_keys = "{\"source\": \"\"}"}, "repeated"},
+	        {{source, .step_keys = "{"}, "step_keys: line 1"},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+		fails(gpud_run(gpud, &cases[i].launch, NULL, 0), "invalid", cases[i].words);
+	fails(gpud_run(gpud, NULL, NULL, 0), "invalid", "needs `source`");
+
+	struct gpud_launch broken = axpy;
+	broken.kernel_keys = "{\"defines\": {\"float\": \"no_such_type\"}}";
+	struct gpud_reply *reply = gpud_run(gpud, &broken, NULL, 0);
+	CHECK(strstr(gpud_reply_string(reply, "error.data.log") ?: "", "error"));
+	fails(reply, "compile", "");
+}
+
+static void file_size_limit(struct gpud *gpud)
+{
+	float values[4];
+	struct gpud_arg y = gpud_out(GPUD_FLOAT32, values, 4);
+
+	CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){KIB, KIB}));
+	fails(run_axpy(gpud, y, y, gpud_real(1)), "limit", "file size limit");
+}
+
+static void decimal_comma(struct gpud *gpud)
+{
+	CHECK(setlocale(LC_ALL, "") && *localeconv()->decimal_point == ',');
+	check_axpy(gpud, 5, 5);
+
+	struct gpud_reply *reply = gpud_call(
+	        gpud, "submit",
+	        "{\"buffers\": {\"x\": {\"dtype\": \"float64\", \"data\": [0.25, 1.5e-7], "
+	        "\"output\": true}}}");
+	CHECK(gpud_reply_number(reply, "result.buffers.x.data.1") == 1.5e-7);
+	CHECK(!strcmp(gpud_reply_json(reply, "result.buffers.x.data"), "[0.25,1.5e-07]"));
+	CHECK(*localeconv()->decimal_point == ',');
+	gpud_reply_free(reply);
+}
+
+static void requests(struct gpud *gpud)
+{
+	uint64_t first = gpud_send(gpud, "status", NULL);
+	uint64_t second = gpud_send(gpud, "devices", "{\n}");
+
+	succeeds(gpud_wait(gpud, second));
+	fails(gpud_wait(gpud, second), "invalid", "taken already");
+
+	struct gpud_reply *status = gpud_receive(gpud, -1);
+	CHECK(gpud_reply_id(status) == first && !gpud_reply_message(status));
+	CHECK(!strcmp(gpud_reply_string(status, "result.version"), gpud_version()));
+	CHECK(!strcmp(gpud_reply_json(status, "result.protocol"), "1"));
+	CHECK(isnan(gpud_reply_number(status, "result.version")));
+	CHECK(!gpud_reply_json(status, "result.users.-1") && !gpud_reply_json(status, "result..x"));
+	gpud_reply_free(status);
+	CHECK(!gpud_receive(gpud, -1));
+
+	fails(gpud_call(gpud, "stauts", NULL), "invalid", "status");
+	fails(gpud_call(gpud, NULL, NULL), "invalid", "method");
+	fails(gpud_call(gpud, "jobs", "{},\n\"id\": 1"), "invalid", "line 1, column 3");
+	fails(gpud_wait(gpud, gpud_attach(gpud, "r", -1)), "invalid", "Bad file descriptor");
+	CHECK(!gpud_failure(gpud));
+	gpud_send(gpud, "jobs", NULL); /* for gpud_close() to free */
+}
+
+static void regions(struct gpud *gpud)
+{
+	int fd = memfd_create("test", MFD_CLOEXEC);
+
+	CHECK(write(fd, "\1\2\3", 3) == 3);
+	uint64_t attach = gpud_attach(gpud, "r", fd);
+	close(fd);
+
+	struct gpud_reply *reply =
+	        gpud_call(gpud, "submit",
+	                  "{\"buffers\": {\"x\": {\"dtype\": \"uint8\", \"shape\": [3], "
+	                  "\"region\": \"r\", \"output\": true}}}");
+	CHECK(!strcmp(gpud_reply_json(reply, "result.buffers.x.data") ?: "", "[1,2,3]"));
+	succeeds(reply);
+	succeeds(gpud_wait(gpud, attach));
+}
+
+static void no_stale_data(struct gpud *gpud)
+{
+	succeeds(gpud_call(gpud, "submit",
+	                   "{\"buffers\": {\"x\": {\"dtype\": \"int8\", \"data\": [1], "
+	                   "\"keep\": \"x\"}}}"));
+	uint64_t broken = gpud_send(gpud, "submit", "{\"buffers\": {\"x\": {\"keep\": \"x\",}}}");
+
+	fails(gpud_call(gpud, "submit",
+	                "{\"buffers\": {\"x\": {\"from\": \"x\", \"output\": true}}}"),
+	      "lost", "x");
+	fails(gpud_wait(gpud, broken), "invalid", "trailing comma");
+}
+
+/* Prints how each request ends. They are far more than the socket holds, and are all sent first. */
+static void flood(struct gpud *gpud)
+{
+	enum { COUNT = 20000 };
+	struct gpud_reply *reply;
+
+	for (int i = 0; i < COUNT; i++)
+		gpud_send(gpud, "jobs", NULL);
+	for (int left = COUNT; left;) {
+		if ((reply = gpud_receive(gpud, 0))) {
+			printf("%llu %s\n", (unsigned long long)gpud_reply_id(reply),
+			       gpud_reply_error(reply) ?: "ok");
+			gpud_reply_free(reply);
+			left--;
+		} else {
+			CHECK(poll(&(struct pollfd){gpud_fd(gpud), gpud_events(gpud), 0}, 1, -1) ==
+			      1);
+		}
+	}
+}
+
+static void silence(struct gpud *gpud)
+{
+	gpud_send(gpud, "jobs", NULL);
+	CHECK(!gpud_receive(gpud, 20) && !gpud_failure(gpud));
+}
+
+/* Prints the error, which the connection must then keep giving. */
+static void failure(struct gpud *gpud)
+{
+	struct gpud_reply *reply = gpud_call(gpud, "status", NULL);
+
+	CHECK(gpud_failure(gpud));
+	printf("%s: %s\n", gpud_reply_error(reply), gpud_reply_message(reply));
+	fails(gpud_call(gpud, "jobs", NULL), gpud_reply_error(reply), gpud_failure(gpud));
+	gpud_reply_free(reply);
+}
+
+static size_t count_inheritable_descriptors(void)
+{
+	size_t count = 0;
+
+	for (int fd = 0; fd < 100; fd++)
+		count += fcntl(fd, F_GETFD) == 0;
+	return count;
+}
+
+static void own_daemon(struct gpud *shared)
+{
+	size_t inheritable = count_inheritable_descriptors();
+	struct gpud *gpud = gpud_start("/no/such/gpud");
+
+	fails(gpud_call(gpud, "status", NULL), "internal", "cannot start /no/such/gpud");
+	gpud_close(gpud);
+	gpud = gpud_start(NULL);
+	check_axpy(gpud, 5, 5);
+	CHECK(count_inheritable_descriptors() == inheritable);
+	CHECK(fcntl(gpud_fd(shared), F_GETFD) == FD_CLOEXEC);
+
+	int copy = dup(gpud_fd(gpud)); /* as a forked child would hold */
+	gpud_close(gpud);
+	close(copy);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(struct gpud *gpud);
+	} scenarios[] = {
+	        {"arrays", arrays},
+	        {"wrong_arguments", wrong_arguments},
+	        {"wrong_launches", wrong_launches},
+	        {"file_size_limit", file_size_limit},
+	        {"decimal_comma", decimal_comma},
+	        {"requests", requests},
+	        {"regions", regions},
+	        {"no_stale_data", no_stale_data},
+	        {"flood", flood},
+	        {"silence", silence},
+	        {"failure", failure},
+	        {"own_daemon", own_daemon},
+	};
+
+	if (argc == 4) {
+		axpy.device = argv[2];
+		axpy.source = argv[3];
+		axpy.entry = strstr(axpy.source, "__global__") ? "k" : NULL;
+	}
+	for (size_t i = 0; argc > 1 && i < ARRAY_LENGTH(scenarios); i++) {
+		if (strcmp(argv[1], scenarios[i].name) != 0)
+			continue;
+		struct gpud *gpud = gpud_connect(NULL);
+		scenarios[i].run(gpud);
+		gpud_close(gpud);
+		return EXIT_SUCCESS;
+	}
+	errx(EXIT_FAILURE, "usage: test-library SCENARIO [DEVICE SOURCE]");
+}
