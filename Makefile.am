@@ -25,11 +25,23 @@ include daemon/runner/local.mk
 include daemon/local.mk
 include client/lib/local.mk
 include client/local.mk
+include man/local.mk
 include systemd/local.mk
 include tests/local.mk
 include tests/library/local.mk
 
-EXTRA_DIST += README.md CHANGELOG.md bootstrap docs examples scripts
+dist_doc_DATA = README.md CHANGELOG.md
+EXTRA_DIST += .clang-format .clang-tidy bootstrap debian docs examples ruff.toml scripts
+
+install_hooks += install-manual
+install-manual:
+	cd '$(srcdir)' && for file in docs/* examples/README.md examples/*/*; do \
+		$(INSTALL_DATA) -D "$$file" '$(DESTDIR)$(docdir)'/"$$file" || exit; \
+	done
+
+uninstall_hooks += uninstall-manual
+uninstall-manual:
+	rm -rf '$(DESTDIR)$(docdir)/docs' '$(DESTDIR)$(docdir)/examples'
 
 .PHONY: $(install_hooks) $(uninstall_hooks)
 install-data-hook: $(install_hooks)

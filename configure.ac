@@ -11,6 +11,10 @@ AC_PROG_RANLIB
 AC_CHECK_TOOL([OBJCOPY], [objcopy])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
+AC_CHECK_PROGS([LOWDOWN], [lowdown])
+AC_CHECK_PROGS([HELP2MAN], [help2man])
+AS_IF([test -z "$LOWDOWN" || test -z "$HELP2MAN"],
+	[AC_MSG_ERROR([the man pages need lowdown and help2man])])
 
 PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
 PKG_CHECK_MODULES([DAEMON], [libsystemd libuv libxxhash])

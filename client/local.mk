@@ -35,3 +35,6 @@ gpuctl_SOURCES = \
 	client/gpuctl/submit.c \
 	client/gpuctl/tune.c
 gpuctl_LDADD = $(client_libs)
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = client/completion/gpuctl client/completion/gpud

@@ -99,11 +99,11 @@ static uint64_t send_request(struct gpud *gpud, const char *method, const char *
 	return id;
 }
 
-/* A request that fails here is still sent, with params that no method takes. The daemon then
+/* In the place of a request that fails here, the daemon gets one that it cannot read. It then
  * fails the jobs behind it that would have computed on stale data. */
-static uint64_t send_refused(struct gpud *gpud, const char *method, const struct error *refusal)
+static uint64_t send_refused(struct gpud *gpud, const struct error *refusal)
 {
-	return send_request(gpud, method, "0", refusal);
+	return send_request(gpud, "", "", refusal);
 }
 
 uint64_t connection_send(struct gpud *gpud, const char *method, const cJSON *params)
@@ -121,7 +121,7 @@ uint64_t gpud_send(struct gpud *gpud, const char *method, const char *params)
 	cJSON *tree = params ? json_from_text(params, &err) : NULL;
 
 	if (params && !tree)
-		return send_refused(gpud, method, &err);
+		return send_refused(gpud, &err);
 	uint64_t id = connection_send(gpud, method, tree);
 	cJSON_Delete(tree);
 	return id;
@@ -142,7 +142,7 @@ uint64_t gpud_attach(struct gpud *gpud, const char *region, int fd)
 	struct error err;
 
 	if (!gpud->has_failed && !client_pass(&gpud->client, fd, &err))
-		return send_refused(gpud, "attach", &err);
+		return send_refused(gpud, &err);
 	return send_about_region(gpud, "attach", region);
 }
 
