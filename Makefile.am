@@ -30,6 +30,9 @@ include systemd/local.mk
 include tests/local.mk
 include tests/library/local.mk
 
+# PKGLIBEXECDIR follows the prefix, which may have changed since the last build.
+daemon/children/supervisor.$(OBJEXT): Makefile
+
 dist_doc_DATA = README.md CHANGELOG.md
 EXTRA_DIST += .clang-format .clang-tidy bootstrap debian docs examples ruff.toml scripts
 

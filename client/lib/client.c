@@ -197,28 +197,34 @@ static bool await_input(struct client *client, uint64_t started_at, int timeout_
 {
 	struct pollfd socket = {.fd = client->fd};
 
-	do {
-		client_flush(client);
-		if (timeout_ms < 0 && !client->output.size)
-			return true; /* recv() can do the waiting, with one call fewer */
+	for (;; client_flush(client)) {
 		socket.events = client_events(client);
 		if (poll(&socket, 1, time_left_ms(started_at, timeout_ms)) <= 0)
 			return false;
-	} while (socket.revents == POLLOUT);
-	return true;
+		if (socket.revents != POLLOUT)
+			return true;
+	}
 }
 
 enum client_event client_receive(struct client *client, int timeout_ms, char **line, size_t *length,
                                  struct error *err)
 {
 	uint64_t started_at = monotonic_ns();
+	/* It saves a call if recv() does the waiting, but an event loop may have set O_NONBLOCK. */
+	bool can_block = timeout_ms < 0;
 
 	while (lines_next(&client->input, SIZE_MAX, line, length) != LINE_READY) {
-		if (!await_input(client, started_at, timeout_ms))
+		client_flush(client);
+		if ((!can_block || client->output.size) &&
+		    !await_input(client, started_at, timeout_ms))
 			return CLIENT_NOTHING;
 
 		ssize_t size =
 		        recv(client->fd, lines_reserve(&client->input, READ_SIZE), READ_SIZE, 0);
+		if (size < 0 && errno == EAGAIN) {
+			can_block = false;
+			continue;
+		}
 		if (size < 0 && errno == EINTR)
 			return CLIENT_NOTHING;
 		if (size <= 0) {

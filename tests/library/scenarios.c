@@ -279,6 +279,7 @@ static void own_daemon(struct gpud *shared)
 	fails(gpud_call(gpud, "status", NULL), "internal", "cannot start /no/such/gpud");
 	gpud_close(gpud);
 	gpud = gpud_start(NULL);
+	CHECK(!fcntl(gpud_fd(gpud), F_SETFL, O_NONBLOCK)); /* as libuv does to what it polls */
 	check_axpy(gpud, 5, 5);
 	CHECK(count_inheritable_descriptors() == inheritable);
 	CHECK(fcntl(gpud_fd(shared), F_GETFD) == FD_CLOEXEC);

@@ -28,7 +28,8 @@ def sh(script, folder, **env):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert output.returncode == 0, output.stdout[-6000:]
+    if output.returncode:
+        pytest.fail(output.stdout[-6000:])
     return output.stdout
 
 
