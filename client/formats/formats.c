@@ -12,21 +12,22 @@
 
 enum format format_of_path(const char *path)
 {
-	static const char *const extensions[] = {
-	        [FORMAT_RAW] = "",
-	        [FORMAT_NPY] = ".npy.",
-	        [FORMAT_PNG] = ".png.",
-	        [FORMAT_JPEG] = ".jpg.jpeg.",
-	        [FORMAT_FOREIGN] = (".npz.csv.tsv.txt.json.pt.pth.safetensors.h5.mat.pkl.gz.zip"
-	                            ".bmp.gif.tif.tiff.webp.exr.hdr.ppm.pgm.heic.avif."),
-	};
-	const char *extension = strrchr(basename(path), '.');
-	size_t length = extension ? strlen(extension) : 0;
+	static const char *const foreign[] = {"npz", "csv",         "tsv", "txt", "json", "pt",
+	                                      "pth", "safetensors", "h5",  "mat", "pkl",  "gz",
+	                                      "zip", "bmp",         "gif", "tif", "tiff", "webp",
+	                                      "exr", "hdr",         "ppm", "pgm", "heic", "avif"};
+	const char *dot = strrchr(basename(path), '.');
+	const char *extension = dot ? dot + 1 : "";
 
-	for (enum format format = 0; length > 1 && format < ARRAY_LENGTH(extensions); format++)
-		for (const char *at = extensions[format]; (at = strcasestr(at, extension)); at++)
-			if (at[length] == '.')
-				return format;
+	if (!strcasecmp(extension, "npy"))
+		return FORMAT_NPY;
+	if (!strcasecmp(extension, "png"))
+		return FORMAT_PNG;
+	if (!strcasecmp(extension, "jpg") || !strcasecmp(extension, "jpeg"))
+		return FORMAT_JPEG;
+	for (size_t i = 0; i < ARRAY_LENGTH(foreign); i++)
+		if (!strcasecmp(extension, foreign[i]))
+			return FORMAT_FOREIGN;
 	return FORMAT_RAW;
 }
 
@@ -89,7 +90,7 @@ bool format_read(const char *path, enum format *format, struct array *array, str
 		*format = FORMAT_NPY;
 	if (ok && *format == FORMAT_NPY)
 		ok = npy_read(array, err);
-	else if (ok && (*format == FORMAT_PNG || *format == FORMAT_JPEG))
+	else if (ok && format_is_image(*format))
 		ok = decode_image(start, array, err);
 	return ok || error_prefix(err, "%s: ", path);
 }

@@ -13,6 +13,11 @@ enum format {
 
 enum format format_of_path(const char *path);
 
+static inline bool format_is_image(enum format format)
+{
+	return format == FORMAT_PNG || format == FORMAT_JPEG;
+}
+
 /* Opens a file as an array. A raw or foreign one comes as bytes, and an image comes mapped.
  * The caller closes the array, also after a failure. */
 bool format_read(const char *path, enum format *format, struct array *array, struct error *err);

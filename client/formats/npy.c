@@ -72,8 +72,10 @@ static bool parse_descr(const char **at, struct npy_header *header, struct error
 	                 *code == 'c' ? "; view complex numbers as pairs of floats" : "");
 }
 
-static bool parse_shape(const char **at, struct array *array, struct error *err)
+static bool parse_shape(const char **at, struct npy_header *header, struct error *err)
 {
+	struct array *array = &header->array;
+
 	if (!accept(at, "("))
 		return damaged(err);
 	for (array->rank = 0; !accept(at, ")"); array->rank++) {
@@ -100,7 +102,11 @@ static bool parse_order(const char **at, struct npy_header *header, struct error
 
 bool npy_parse_header(const char *text, struct npy_header *header, struct error *err)
 {
-	enum { DESCR = 1, ORDER = 2, SHAPE = 4 };
+	static const struct {
+		const char *key;
+		bool (*parse)(const char **at, struct npy_header *header, struct error *err);
+	} fields[] = {
+	        {"descr", parse_descr}, {"fortran_order", parse_order}, {"shape", parse_shape}};
 	unsigned seen = 0;
 	char key[32];
 
@@ -110,20 +116,19 @@ bool npy_parse_header(const char *text, struct npy_header *header, struct error 
 	while (!accept(&text, "}")) {
 		if (!accept_quoted(&text, key, sizeof(key)) || !accept(&text, ":"))
 			return damaged(err);
-		unsigned field = !strcmp(key, "descr")           ? DESCR
-		                 : !strcmp(key, "fortran_order") ? ORDER
-		                 : !strcmp(key, "shape")         ? SHAPE
-		                                                 : 0;
-		if (!field || (seen & field))
+
+		size_t i = 0;
+		while (i < ARRAY_LENGTH(fields) && strcmp(key, fields[i].key) != 0)
+			i++;
+		if (i == ARRAY_LENGTH(fields) || (seen & BIT(i)))
 			return damaged(err);
-		seen |= field;
-		if (!(field == DESCR   ? parse_descr(&text, header, err)
-		      : field == ORDER ? parse_order(&text, header, err)
-		                       : parse_shape(&text, &header->array, err)))
+		seen |= BIT(i);
+		if (!fields[i].parse(&text, header, err))
 			return false;
 		accept(&text, ",");
 	}
-	return seen == (DESCR | ORDER | SHAPE) ? array_measure(&header->array, err) : damaged(err);
+	return seen == BIT(ARRAY_LENGTH(fields)) - 1 ? array_measure(&header->array, err)
+	                                             : damaged(err);
 }
 
 static bool read_header(int fd, struct npy_header *header, struct error *err)

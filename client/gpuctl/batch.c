@@ -74,6 +74,13 @@ static void fail(struct slot *slot, const struct error *err)
 	slot->stage = STAGE_DONE;
 }
 
+static bool write_files(const struct batch *batch, struct batch_job *job, struct error *err)
+{
+	if (batch->finish)
+		return batch->finish(batch, job, err);
+	return job_file_finish(&job->file, json_get(job->reply, "result"), err);
+}
+
 static void *work_on_files(void *argument)
 {
 	struct slot *slot = argument;
@@ -83,10 +90,7 @@ static void *work_on_files(void *argument)
 	int thread_ended = slot->run->thread_ended;
 	uint64_t started_at = monotonic_ns();
 	struct error err;
-	bool ok = reads ? job_file_resolve(&job->file, &err)
-	          : batch->finish
-	                  ? batch->finish(batch, job, &err)
-	                  : job_file_finish(&job->file, json_get(job->reply, "result"), &err);
+	bool ok = reads ? job_file_resolve(&job->file, &err) : write_files(batch, job, &err);
 
 	*(reads ? &job->reading_ns : &job->writing_ns) = monotonic_ns() - started_at;
 	if (ok)
@@ -136,15 +140,21 @@ static void note_data(void *has_data, UNUSED const char *path, UNUSED enum path_
 	*(bool *)has_data = true;
 }
 
+/* Only the newest job can be blocked. */
+static struct slot *blocked_slot(const struct run *run)
+{
+	struct slot *slot = run->n_started > run->n_sent ? slot_at(run, run->n_started - 1) : NULL;
+
+	return slot && slot->stage == STAGE_BLOCKED ? slot : NULL;
+}
+
 static bool start_next(struct run *run)
 {
 	const struct batch *batch = run->batch;
 	struct error err = run->failure;
 
 	if (run->n_started == MIN(batch->count, run->n_reported + MAX_UNDER_WAY) ||
-	    !run->data_room ||
-	    (run->n_started > run->n_sent &&
-	     slot_at(run, run->n_started - 1)->stage == STAGE_BLOCKED))
+	    !run->data_room || blocked_slot(run))
 		return false;
 
 	struct slot *slot = slot_at(run, run->n_started);
@@ -158,13 +168,12 @@ static bool start_next(struct run *run)
 	return true;
 }
 
-/* Only the newest job can be blocked. */
 static bool unblock(struct run *run)
 {
-	struct slot *slot = run->n_started > run->n_sent ? slot_at(run, run->n_started - 1) : NULL;
+	struct slot *slot = blocked_slot(run);
 	struct error err;
 
-	if (!slot || slot->stage != STAGE_BLOCKED || ledger_blocks(&run->ledger, &slot->job.file))
+	if (!slot || ledger_blocks(&run->ledger, &slot->job.file))
 		return false;
 	if (ledger_enter(&run->ledger, &slot->job.file, slot->job.index, &err))
 		start_work(slot, STAGE_READING);

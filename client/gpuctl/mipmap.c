@@ -13,9 +13,8 @@ enum { MAX_LEVELS = 32 };
 static bool prepare(const struct batch *batch, struct batch_job *job, struct error *err)
 {
 	char *const *path = batch->options->operands + job->index;
-	enum format format = format_of_path(*path);
 
-	if (format != FORMAT_PNG && format != FORMAT_JPEG)
+	if (!format_is_image(format_of_path(*path)))
 		return error_set(err, ERR_INVALID, "expected a .png or a .jpg");
 
 	cJSON *step = start_op_job(&job->file, "mipmap", path, 1);
@@ -141,17 +140,23 @@ static bool check_names(const struct options *options, struct error *err)
 	return ok;
 }
 
-int command_mipmap(const struct options *options)
+static bool make_folder(const struct options *options, struct error *err)
 {
 	const char *folder = options->values[OPTION_OUTPUT];
-	struct error err;
 
 	if (!folder)
-		error_format(&err, ERR_INVALID, "mipmap needs -o DIR, the folder for the levels");
-	else if (check_names(options, &err) &&
-	         (file_make_folders(folder, 0777) ||
-	          error_set(&err, ERR_INVALID, "cannot make %s: %m", folder)))
-		return batch_run(&(struct batch){options, options->n_operands, prepare,
-		                                 write_levels, report, NULL});
-	return show_own_error(options, NULL, &err);
+		return error_set(err, ERR_INVALID,
+		                 "mipmap needs -o DIR, the folder for the levels");
+	return file_make_folders(folder, 0777) ||
+	       error_set(err, ERR_INVALID, "cannot make %s: %m", folder);
+}
+
+int command_mipmap(const struct options *options)
+{
+	struct error err;
+
+	if (!check_names(options, &err) || !make_folder(options, &err))
+		return show_own_error(options, NULL, &err);
+	return batch_run(
+	        &(struct batch){options, options->n_operands, prepare, write_levels, report, NULL});
 }

@@ -17,8 +17,7 @@ struct trial {
 struct sweep {
 	struct job_file file;
 	struct trial *trials;
-	int cut_status; /* nonzero if a combination was not judged: Ctrl-C, or the daemon went away
-	                 */
+	int cut_status; /* nonzero if Ctrl-C or the daemon's end left a combination unjudged */
 };
 
 static bool prepare(const struct batch *batch, struct batch_job *job, struct error *err)
@@ -113,10 +112,11 @@ static void show_ranking(const struct options *options, struct trial *trials, si
 	struct table table = {0};
 
 	qsort(trials, count, sizeof(*trials), best_first);
-	for (size_t i = 0; options->values[OPTION_JSON] && i < count; i++)
-		show_json(trials[i].line);
-	if (options->values[OPTION_JSON])
+	if (options->values[OPTION_JSON]) {
+		for (size_t i = 0; i < count; i++)
+			show_json(trials[i].line);
 		return;
+	}
 	table_row(&table, "RANK\tPARAMS\tMEDIAN\tTO BEST");
 	for (size_t i = 0; i < count; i++)
 		add_row(&table, &trials[i], i + 1, trials->median);
@@ -137,7 +137,8 @@ static int run_sweep(const struct options *options, struct sweep *sweep, cJSON *
 	int status = batch_run(&(struct batch){options, count, prepare, NULL, record, sweep});
 
 	show_ranking(options, trials, count);
-	status = sweep->cut_status ?: isfinite(trials->median) ? 0 : status;
+	if (sweep->cut_status || isfinite(trials->median))
+		status = sweep->cut_status;
 	for (size_t i = 0; i < count; i++)
 		cJSON_Delete(trials[i].line);
 	free(trials);

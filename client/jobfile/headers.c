@@ -57,9 +57,9 @@ static const char *name_of(struct gathering *gathering, const char *path)
 	const char *name = NULL;
 	struct gathered *file;
 
-	LL_FOREACH(gathering->files, file)
-	if (!strcmp(file->path, path))
-		return file->name;
+	for (file = gathering->files; file; file = file->next)
+		if (!strcmp(file->path, path))
+			return file->name;
 	for (size_t i = 0; i < gathering->n_roots; i++) {
 		size_t length = strlen(gathering->roots[i]) - !strcmp(gathering->roots[i], "/");
 

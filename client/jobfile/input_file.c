@@ -91,7 +91,7 @@ static void rewrite(cJSON *buffer, const struct data_file *data, bool has_shape)
 	const struct array *array = &data->array;
 
 	cJSON_DeleteItemFromObjectCaseSensitive(buffer, "file");
-	if (data->format == FORMAT_PNG || data->format == FORMAT_JPEG)
+	if (format_is_image(data->format))
 		cJSON_DeleteItemFromObjectCaseSensitive(buffer, "channels");
 	if (!json_get(buffer, "dtype"))
 		cJSON_AddStringToObject(buffer, "dtype", dtype_names[array->dtype]);
@@ -122,7 +122,7 @@ static bool fit_to_buffer(const struct reader *in, const cJSON *buffer, const st
 {
 	bool ok = true;
 
-	if (data->format == FORMAT_PNG || data->format == FORMAT_JPEG)
+	if (format_is_image(data->format))
 		ok = convert_image(in, buffer, stated, &data->array);
 	else if (data->format != FORMAT_NPY)
 		ok = type_bytes(stated, data, in->err);

@@ -6,11 +6,6 @@
 #include "client/jobfile/job_file.h"
 #include "protocol/file.h"
 
-static bool is_image(const struct data_file *data)
-{
-	return data->format == FORMAT_PNG || data->format == FORMAT_JPEG;
-}
-
 static bool open_output(const struct job_file *file, struct data_file *data, struct error *err)
 {
 	if (data->format == FORMAT_FOREIGN)
@@ -25,8 +20,8 @@ static bool open_output(const struct job_file *file, struct data_file *data, str
 			                 other->buffer);
 
 	data->array.offset = data->format == FORMAT_NPY ? NPY_HEADER_BYTES : 0;
-	data->array.fd = is_image(data) ? memfd_create("gpud-image", MFD_CLOEXEC)
-	                                : fcntl(data->draft.fd, F_DUPFD_CLOEXEC, 0);
+	data->array.fd = format_is_image(data->format) ? memfd_create("gpud-image", MFD_CLOEXEC)
+	                                               : fcntl(data->draft.fd, F_DUPFD_CLOEXEC, 0);
 	return data->array.fd >= 0 || error_set(err, ERR_INVALID, "cannot open it: %m");
 }
 
@@ -112,7 +107,7 @@ static bool write_rest(struct data_file *data, struct error *err)
 {
 	struct bytes header = {0};
 
-	if (is_image(data))
+	if (format_is_image(data->format))
 		return array_map(&data->array, err) &&
 		       format_write_image(data->format, &data->array, data->draft.fd, err);
 	if (data->format == FORMAT_NPY)
