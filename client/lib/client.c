@@ -58,13 +58,10 @@ static int spawn_daemon(pid_t *pid, const char *program, int socket)
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
 	/* In a session of its own, it is not hit by the Ctrl-C that the client wants to handle. */
 	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
-	                                              POSIX_SPAWN_SETSIGDEF);
-	/* Nor does it inherit the signals that the client blocks or ignores. */
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+	/* It needs SIGCHLD, even if the calling thread blocks that. */
 	sigemptyset(&signals);
 	posix_spawnattr_setsigmask(&attributes, &signals);
-	sigfillset(&signals);
-	posix_spawnattr_setsigdefault(&attributes, &signals);
 	int status = posix_spawnp(pid, program, &actions, &attributes, arguments, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
