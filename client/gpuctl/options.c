@@ -143,7 +143,7 @@ static const struct command *find_command(const char *name, const struct command
 		suggestion_consider(&suggestion, commands[i].name);
 	}
 	error_format(err, ERR_INVALID, "unknown command \"%s\"; did you mean %s?", name,
-	             suggestion.best);
+	             suggestion.best ?: "--help");
 	return NULL;
 }
 
