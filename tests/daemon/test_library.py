@@ -23,14 +23,18 @@ def run(socket, program, *arguments, env=None, **options):
     return output.stdout
 
 
-def play(socket, scenario, target=None, **options):
-    kernel = [target.uuid, target.kernel("axpy")["source"]] if target else []
-    return run(socket, "test-library", scenario, *kernel, **options)
+def play(socket, scenario, target=None, kernel="axpy", **options):
+    arguments = [target.uuid, target.kernel(kernel)["source"]] if target else []
+    return run(socket, "test-library", scenario, *arguments, **options)
 
 
 @pytest.mark.parametrize("scenario", ["arrays", "wrong_arguments", "wrong_launches"])
 def test_a_kernel_on_the_callers_arrays(daemon, target, scenario):
     play(daemon.path, scenario, target)
+
+
+def test_a_launch_in_two_dimensions(daemon, target):
+    play(daemon.path, "two_dimensions", target, "coordinates")
 
 
 @pytest.mark.parametrize("scenario", ["requests", "regions", "no_stale_data", "file_size_limit"])

@@ -1,5 +1,6 @@
 /* Usage: test-library SCENARIO [DEVICE SOURCE]
- * Uses libgpud on $GPUD_SOCKET, for tests/daemon/test_library.py. SOURCE is the kernel axpy. */
+ * Uses libgpud on $GPUD_SOCKET, for tests/daemon/test_library.py. SOURCE is the kernel axpy,
+ * unless the scenario says otherwise. */
 #include <err.h>
 #include <fcntl.h>
 #include <gpud.h>
@@ -92,6 +93,19 @@ static void arrays(struct gpud *gpud)
 	succeeds(run_axpy(gpud, gpud_out(GPUD_FLOAT32, y, 5), gpud_in(GPUD_FLOAT32, x, 5),
 	                  gpud_real(-INFINITY)));
 	CHECK(y[0] == -INFINITY);
+}
+
+/* With the kernel coordinates. */
+static void two_dimensions(struct gpud *gpud)
+{
+	struct gpud_launch launch = {axpy.source, axpy.entry,     axpy.device,
+	                             2,           .size = {3, 5}, .block = {2, 2}};
+	int32_t grid[5][3];
+	struct gpud_arg args[] = {gpud_out(GPUD_INT32, grid, 15), gpud_integer(3), gpud_integer(5)};
+
+	succeeds(gpud_run(gpud, &launch, args, ARRAY_LENGTH(args)));
+	for (int i = 0; i < 15; i++)
+		CHECK(grid[i / 3][i % 3] == i / 3 * 10 + i % 3);
 }
 
 static void wrong_arguments(struct gpud *gpud)
@@ -296,6 +310,7 @@ int main(int argc, char **argv)
 		void (*run)(struct gpud *gpud);
 	} scenarios[] = {
 	        {"arrays", arrays},
+	        {"two_dimensions", two_dimensions},
 	        {"wrong_arguments", wrong_arguments},
 	        {"wrong_launches", wrong_launches},
 	        {"file_size_limit", file_size_limit},
