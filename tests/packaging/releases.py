@@ -1,6 +1,7 @@
 """What users get from the last commit: a clone, the tarball and the Debian packages.
 
 Each is built outside the checkout, and is used only after its sources and its build are gone.
+`./bootstrap package` runs this file. It is not named test_*, so that tests/run passes it by.
 """
 
 import os
