@@ -17,3 +17,5 @@ example_manual_LDFLAGS = $(beside_program)
 CLEANFILES += example-manual.c
 example-manual.c: docs/library.md
 	$(AM_V_GEN)sed -n '/^```c$$/,/^```$$/{/^```/!p}' '$<' >'$@'
+
+EXTRA_DIST += tests/packaging tests/stand_in.py
