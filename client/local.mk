@@ -12,11 +12,9 @@ client_libclient_a_SOURCES = \
 	client/jobfile/job_file.c client/jobfile/job_file.h \
 	client/jobfile/kernel_file.c \
 	client/jobfile/output_file.c \
-	client/jobfile/params.c client/jobfile/params.h \
-	client/lib/client.c client/lib/client.h \
-	client/lib/reply.c client/lib/reply.h
+	client/jobfile/params.c client/jobfile/params.h
 
-client_libs = client/libclient.a $(protocol_libs) $(IMAGE_LIBS)
+client_libs = client/libclient.a client/lib/libcore.a $(protocol_libs) $(IMAGE_LIBS)
 
 bin_PROGRAMS += gpuctl
 gpuctl_SOURCES = \
@@ -29,6 +27,7 @@ gpuctl_SOURCES = \
 	client/gpuctl/op_commands.c client/gpuctl/op_commands.h \
 	client/gpuctl/options.c client/gpuctl/options.def client/gpuctl/options.h \
 	client/gpuctl/progress.c client/gpuctl/progress.h \
+	client/gpuctl/prometheus.c client/gpuctl/prometheus.h \
 	client/gpuctl/queries.c \
 	client/gpuctl/result.c client/gpuctl/result.h \
 	client/gpuctl/session.c client/gpuctl/session.h \
@@ -36,3 +35,6 @@ gpuctl_SOURCES = \
 	client/gpuctl/submit.c \
 	client/gpuctl/tune.c
 gpuctl_LDADD = $(client_libs)
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = client/completion/gpuctl client/completion/gpud

@@ -75,14 +75,10 @@ static bool type_bytes(const struct stated *stated, struct data_file *data, stru
 
 static bool check_stated(const struct stated *stated, const struct array *array, struct error *err)
 {
-	uint64_t size;
-
 	if (stated->has_dtype && stated->dtype != array->dtype)
 		return error_set(err, ERR_INVALID, "it holds %s, but the buffer is declared as %s",
 		                 dtype_names[array->dtype], dtype_names[stated->dtype]);
-	if (stated->has_shape &&
-	    (!shape_size(stated->shape, array->dtype, &size) || size != array->size ||
-	     !shape_regroups(array_shape(array), stated->shape)))
+	if (stated->has_shape && !shape_regroups(array_shape(array), stated->shape, array->dtype))
 		return error_set(err, ERR_INVALID,
 		                 "its data has the shape %s, but the buffer is declared with %s",
 		                 shape_text(array_shape(array)).text,
@@ -95,7 +91,7 @@ static void rewrite(cJSON *buffer, const struct data_file *data, bool has_shape)
 	const struct array *array = &data->array;
 
 	cJSON_DeleteItemFromObjectCaseSensitive(buffer, "file");
-	if (data->format == FORMAT_PNG || data->format == FORMAT_JPEG)
+	if (format_is_image(data->format))
 		cJSON_DeleteItemFromObjectCaseSensitive(buffer, "channels");
 	if (!json_get(buffer, "dtype"))
 		cJSON_AddStringToObject(buffer, "dtype", dtype_names[array->dtype]);
@@ -126,7 +122,7 @@ static bool fit_to_buffer(const struct reader *in, const cJSON *buffer, const st
 {
 	bool ok = true;
 
-	if (data->format == FORMAT_PNG || data->format == FORMAT_JPEG)
+	if (format_is_image(data->format))
 		ok = convert_image(in, buffer, stated, &data->array);
 	else if (data->format != FORMAT_NPY)
 		ok = type_bytes(stated, data, in->err);
