@@ -14,6 +14,7 @@ struct gpud *gpud_connect(const char *path)
 	struct gpud *gpud = allocate(sizeof(*gpud));
 
 	gpud->has_failed = !client_connect(&gpud->client, path, &gpud->failure);
+	gpud->client.counts_errors = true;
 	return gpud;
 }
 
@@ -22,6 +23,7 @@ struct gpud *gpud_start(const char *program)
 	struct gpud *gpud = allocate(sizeof(*gpud));
 
 	gpud->has_failed = !client_start_daemon(&gpud->client, program ?: "gpud", &gpud->failure);
+	gpud->client.counts_errors = true;
 	return gpud;
 }
 
@@ -197,12 +199,20 @@ static void await_line(struct gpud *gpud, int timeout_ms)
 	fail_awaited(gpud);
 }
 
+/* Only now has the caller read an error, however long ago it came. The daemon needs to know, to
+ * tell which jobs were sent behind a failed one. */
+static struct gpud_reply *hand_over(struct gpud *gpud, struct gpud_reply *reply)
+{
+	gpud->client.n_errors_read += reply && gpud_reply_error(reply);
+	return take(&gpud->arrived, reply);
+}
+
 struct gpud_reply *gpud_receive(struct gpud *gpud, int timeout_ms)
 {
 	/* With nothing awaited it still looks, so that a poll learns of the daemon's end. */
 	if (!gpud->arrived && !gpud->has_failed)
 		await_line(gpud, gpud->awaited ? timeout_ms : 0);
-	return take(&gpud->arrived, gpud->arrived);
+	return hand_over(gpud, gpud->arrived);
 }
 
 struct gpud_reply *gpud_wait(struct gpud *gpud, uint64_t id)
@@ -212,7 +222,7 @@ struct gpud_reply *gpud_wait(struct gpud *gpud, uint64_t id)
 	while (find(gpud->awaited, id))
 		await_line(gpud, -1);
 
-	struct gpud_reply *reply = take(&gpud->arrived, find(gpud->arrived, id));
+	struct gpud_reply *reply = hand_over(gpud, find(gpud->arrived, id));
 	if (reply)
 		return reply;
 	error_format(&err, ERR_INVALID, "no request has this id, or its reply was taken already");

@@ -16,6 +16,8 @@
 struct request {
 	char *line;
 	bool is_valid;
+	bool counts_errors;
+	uint64_t n_errors_read;
 	enum rpc_code code;
 	void *params;
 	struct error err;
@@ -64,6 +66,7 @@ static void begin_error(struct call *call, enum rpc_code code, const struct erro
 {
 	struct bytes *out = &call->reply;
 
+	call->connection->n_errors_sent += call->id != NULL;
 	begin_reply(call, ",\"error\":");
 	bytes_printf(out, "{\"code\":%d,\"message\":", code);
 	/* Many clients show the message alone, so it repeats the path. */
@@ -213,8 +216,9 @@ static void salvage_id(struct call *call, const char *line)
 
 static bool parse_envelope(struct call *call, struct request *request, const cJSON *json)
 {
-	enum { JSONRPC, ID, METHOD, PARAMS, N_KEYS };
-	static const char *const keys[N_KEYS] = {"jsonrpc", "id", "method", "params"};
+	enum { JSONRPC, ID, METHOD, PARAMS, ERRORS_READ, N_KEYS };
+	static const char *const keys[N_KEYS] = {"jsonrpc", "id", "method", "params",
+	                                         "errors_read"};
 	struct reader in = {json, &call->arena, &request->err};
 	const cJSON *id = json_get(json, "id");
 	const cJSON *fields[N_KEYS];
@@ -230,8 +234,10 @@ static bool parse_envelope(struct call *call, struct request *request, const cJS
 		                 "{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"submit\", "
 		                 "\"params\": JOB}");
 	if (!read_fields(&in, json, keys, N_KEYS, fields) ||
-	    !read_choice(&in, fields[JSONRPC], (const char *[]){"2.0"}, 1, &(unsigned){0}))
+	    !read_choice(&in, fields[JSONRPC], (const char *[]){"2.0"}, 1, &(unsigned){0}) ||
+	    !read_integer(&in, fields[ERRORS_READ], 0, UINT64_MAX, &request->n_errors_read))
 		return false;
+	request->counts_errors = fields[ERRORS_READ];
 	if (!id && fields[JSONRPC])
 		call->id = NULL;
 
@@ -279,6 +285,8 @@ static void on_parsed(struct call *call)
 	connection->is_parsing = false;
 	if (call_is_heavy(call))
 		connection_resume(connection);
+	if (request->counts_errors)
+		connection_note_errors_read(connection, request->n_errors_read, call->offset);
 	bool takes_descriptor = call->method && method_takes_descriptor(call->method);
 	call->passed = connection_take_passed(connection, takes_descriptor);
 	if (request->is_valid && call->passed.count > takes_descriptor) {

@@ -191,8 +191,10 @@ static int socket_queue(const struct connection *connection, unsigned long which
 
 static void watch_reader(struct connection *connection)
 {
-	uint64_t sent = connection->n_received + socket_queue(connection, SIOCINQ);
+	if (!connection->awaits_reader || connection->counts_errors)
+		return;
 
+	uint64_t sent = connection->n_received + socket_queue(connection, SIOCINQ);
 	if (connection->output.size || socket_queue(connection, SIOCOUTQ)) {
 		connection->sent_blind = sent;
 	} else {
@@ -215,11 +217,20 @@ static void end_quiet(uv_timer_t *timer)
 
 void connection_await_reader(struct connection *connection)
 {
-	if (connection->fd >= 0 && !connection->awaits_reader) {
+	if (connection->fd >= 0 && !connection->awaits_reader && !connection->counts_errors) {
 		connection->is_quieted = true;
 		uv_timer_start(&connection->server->quiet, end_quiet, QUIET_MS, 0);
 	}
 	connection->awaits_reader = true;
+}
+
+void connection_note_errors_read(struct connection *connection, uint64_t count, uint64_t offset)
+{
+	connection->counts_errors = true;
+	if (connection->awaits_reader && count >= connection->n_errors_sent) {
+		connection->awaits_reader = false;
+		resources_close_horizons(&connection->resources, offset);
+	}
 }
 
 static bool has_replies(const struct connection *connection)
@@ -231,8 +242,7 @@ static bool send_replies(struct connection *connection)
 {
 	if (!has_replies(connection))
 		return true;
-	if (connection->awaits_reader)
-		watch_reader(connection);
+	watch_reader(connection);
 	server_note_progress(connection->server);
 	return outbox_send(&connection->output, connection->fd);
 }
@@ -286,8 +296,7 @@ static bool receive(struct connection *connection)
 	char *room = lines_reserve(&connection->input, READ_SIZE);
 	struct passed passed;
 
-	if (connection->awaits_reader)
-		watch_reader(connection);
+	watch_reader(connection);
 	ssize_t size = user->n_passed < user->limits->descriptors + MAX_CALLS
 	                       ? socket_receive(connection->fd, room, READ_SIZE, &passed)
 	                       : socket_receive_refusing(connection->fd, room, READ_SIZE, &passed);

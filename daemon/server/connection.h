@@ -38,6 +38,8 @@ struct connection {
 	bool awaits_reader;  /* see connection_await_reader() */
 	uint64_t sent_blind; /* how much of the stream came before the client read the error */
 	bool is_quieted;     /* replies are held back for a moment */
+	uint64_t n_errors_sent;
+	bool counts_errors; /* the client says how many it has read, so there is no need to watch */
 
 	size_t holders; /* its calls, and the socket */
 	struct call *calls;
@@ -62,5 +64,7 @@ void connection_reply(struct connection *connection, struct bytes *reply);
 /* Call when a job has spoiled something. Requests count as sent behind that job until the client
  * has read all that the daemon has for it, which closes the spoil's horizon. */
 void connection_await_reader(struct connection *connection);
+/* The request at `offset` says how many errors its client had read when it made it. */
+void connection_note_errors_read(struct connection *connection, uint64_t count, uint64_t offset);
 /* Call when a reason not to read has gone. */
 void connection_resume(struct connection *connection);

@@ -239,6 +239,8 @@ void *job_read(struct call *call, const struct reader *in)
 	job_data_claim(call, in->root);
 	job->is_parsed =
 	        job_parse(in->root, &call->server->options->limits, in->arena, &job->spec, in->err);
+	if (!job->is_parsed && !cJSON_IsObject(in->root))
+		return NULL; /* there is no telling what it was to write */
 	if (!job->is_parsed)
 		job->failure = arena_copy(in->arena, in->err, sizeof(*in->err));
 	return job;

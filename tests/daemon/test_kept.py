@@ -171,9 +171,10 @@ def test_data_cannot_be_like_a_buffer_of_unknown_layout(client, any_target):
     assert client.fail({"buffers": buffers})["path"] == "buffers.y.like"
 
 
-def test_an_unread_request_may_have_replaced_any_kept_buffer(client, any_target):
+@pytest.mark.parametrize("method", ["sumbit", "submit"])
+def test_an_unread_request_may_have_replaced_any_kept_buffer(client, any_target, method):
     client.run(keep(any_target))
-    refused = client.send("sumbit", keep(any_target, fill=2))
+    refused = client.send(method, [keep(any_target, fill=2)])
     stale = client.submit(read())
     fresh = [client.submit(keep(any_target, "y", fill=3)), client.submit(read("y"))]
     assert client.error(refused)["kind"] == "invalid"

@@ -231,11 +231,13 @@ static void no_stale_data(struct gpud *gpud)
 	                   "{\"buffers\": {\"x\": {\"dtype\": \"int8\", \"data\": [1], "
 	                   "\"keep\": \"x\"}}}"));
 	uint64_t broken = gpud_send(gpud, "submit", "{\"buffers\": {\"x\": {\"keep\": \"x\",}}}");
+	const char *read = "{\"buffers\": {\"x\": {\"from\": \"x\", \"output\": true}}}";
 
-	fails(gpud_call(gpud, "submit",
-	                "{\"buffers\": {\"x\": {\"from\": \"x\", \"output\": true}}}"),
-	      "lost", "x");
+	/* By the second time the library has read the first error, but its caller has not. */
+	for (int i = 0; i < 3; i++)
+		fails(gpud_call(gpud, "submit", read), "lost", "x");
 	fails(gpud_wait(gpud, broken), "invalid", "trailing comma");
+	succeeds(gpud_call(gpud, "submit", read));
 }
 
 /* Prints how each request ends. They are far more than the socket holds, and are all sent first. */

@@ -54,6 +54,45 @@ START_TEST(messages_of_any_size_arrive_whole_and_in_order)
 }
 END_TEST
 
+/* The second loan finds one outstanding, and is copied. */
+static void lend_and_recall(size_t rounds_before_recall)
+{
+	struct pair pair = open_pair();
+	char *data = allocate(MIB);
+	char *lent = allocate(MIB);
+	uint64_t seed = 1;
+	struct message message;
+
+	for (size_t i = 0; i < MIB; i++)
+		lent[i] = data[i] = (char)unit_random(&seed);
+	link_send(pair.daemon, MESSAGE_RUN, NULL, (struct span){data, MIB / 4});
+	link_lend(pair.daemon, MESSAGE_RUN, NULL, (struct span){lent, MIB / 2});
+	link_lend(pair.daemon, MESSAGE_RUN, NULL, (struct span){data, 3 * MIB / 4});
+	for (size_t received = 0, round = 0; received < 3; round++) {
+		if (round == rounds_before_recall) {
+			link_recall(pair.daemon, (struct span){lent, MIB / 2});
+			memset(lent, 0, MIB);
+		}
+		if (link_receive(pair.child, MIB, &message) == LINK_MESSAGE) {
+			ck_assert_uint_eq(message.body.size, ++received * MIB / 4);
+			ck_assert(!memcmp(message.body.data, data, message.body.size));
+		}
+		link_flush(pair.daemon);
+	}
+	ck_assert(!link_has_backlog(pair.daemon));
+	free(data);
+	free(lent);
+	link_destroy(pair.daemon);
+	link_destroy(pair.child);
+}
+
+START_TEST(a_lent_body_may_change_once_it_is_recalled)
+{
+	for (size_t rounds = 0; rounds < 16; rounds++)
+		lend_and_recall(rounds);
+}
+END_TEST
+
 START_TEST(only_a_sleeper_is_woken)
 {
 	struct pair pair = open_pair();
@@ -86,4 +125,4 @@ START_TEST(a_ticket_is_taken_once)
 END_TEST
 
 UNIT_SUITE("link", messages_of_any_size_arrive_whole_and_in_order, only_a_sleeper_is_woken,
-           a_ticket_is_taken_once)
+           a_lent_body_may_change_once_it_is_recalled, a_ticket_is_taken_once)
