@@ -29,6 +29,8 @@ gpud_SOURCES = \
 	daemon/children/runner.c daemon/children/runner.h \
 	daemon/children/runners.c daemon/children/runners.h \
 	daemon/children/supervisor.c daemon/children/supervisor.h \
+	daemon/server/arrivals.c daemon/server/arrivals.h \
+	daemon/server/awareness.c daemon/server/awareness.h \
 	daemon/server/call.c daemon/server/call.h \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/discovery.c daemon/server/discovery.h \

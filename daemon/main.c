@@ -1,8 +1,16 @@
 #include <err.h>
+#include <malloc.h>
 #include <signal.h>
 
 #include "daemon/log.h"
 #include "daemon/server/server.h"
+
+/* By default the C library keeps up to 64 MiB that was freed, for each thread. */
+static void give_large_blocks_back(void)
+{
+	mallopt(M_MMAP_THRESHOLD, MIB);
+	mallopt(M_TRIM_THRESHOLD, 4 * MIB);
+}
 
 int main(int argc, char **argv)
 {
@@ -12,6 +20,7 @@ int main(int argc, char **argv)
 	options_parse(&options, argc, argv);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	give_large_blocks_back();
 	if (options.is_private)
 		log_silence();
 

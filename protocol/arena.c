@@ -19,6 +19,7 @@ static void *add_block(struct arena *arena, size_t size)
 
 	block->next = arena->blocks;
 	arena->blocks = block;
+	arena->size += size;
 	return block->data;
 }
 

@@ -2,7 +2,7 @@
 systemdunitdir = $(prefix)/lib/systemd/system
 sysusersdir = $(prefix)/lib/sysusers.d
 
-dist_systemdunit_DATA = systemd/gpud.socket
+dist_systemdunit_DATA = systemd/gpud-nvidia.service systemd/gpud.socket
 systemdunit_DATA = systemd/gpud.service
 sysusers_DATA = systemd/gpud.conf
 CLEANFILES += systemd/gpud.service systemd/gpud.conf

@@ -122,7 +122,9 @@ static void on_exited(void *owner, int status, int signal)
 
 const char *compilers_parent_folder(void)
 {
-	return getenv("TMPDIR") ?: "/tmp";
+	const char *folder = getenv("TMPDIR");
+
+	return folder && *folder ? folder : "/tmp";
 }
 
 static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct error *err)

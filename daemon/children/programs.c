@@ -57,19 +57,35 @@ static void stop_waiting(struct program_hold *hold)
 	hold->waits = false;
 }
 
-/* The caller holds the program, since the callbacks may release it. */
-static void settle(struct cached_program *program, const struct error *err, const char *log)
+/* Thousands of jobs may wait for one program, so only some are told in each round of the loop. */
+static void tell_waiting(struct task *telling)
 {
-	program->state = err ? PROGRAM_FAILED : PROGRAM_READY;
-	if (err)
-		HASH_DEL(program->cache->table, program);
-	bytes_free(&program->request);
-	while (program->waiting) {
+	struct cached_program *program = CONTAINER_OF(telling, struct cached_program, telling);
+	uint64_t deadline = monotonic_ns() + NS_PER_MS;
+
+	while (program->waiting && monotonic_ns() < deadline) {
 		struct program_hold *hold = program->waiting;
 
 		stop_waiting(hold);
-		hold->settled(hold, err, log);
+		hold->settled(hold, program->failure, program->log);
 	}
+	if (program->waiting)
+		task_defer(program->cache->compilers->tasks, telling);
+	else
+		program_unref(program);
+}
+
+static void settle(struct cached_program *program, const struct error *err, const char *log)
+{
+	program->state = err ? PROGRAM_FAILED : PROGRAM_READY;
+	program->failure = err ? arena_copy(&program->arena, err, sizeof(*err)) : NULL;
+	program->log = err ? arena_string(&program->arena, log) : "";
+	if (err)
+		HASH_DEL(program->cache->table, program);
+	bytes_free(&program->request);
+	program->holders++;
+	program->telling.run = tell_waiting;
+	tell_waiting(&program->telling);
 }
 
 static bool decode(struct cached_program *program)
@@ -182,7 +198,7 @@ bool programs_acquire(struct programs *programs, struct program_order *order,
 	if (!program->holders++)
 		take_from_unused(program);
 	hold->program = program;
-	hold->waits = program->state != PROGRAM_READY;
+	hold->waits = program->state != PROGRAM_READY || program->waiting;
 	if (hold->waits)
 		DL_APPEND(program->waiting, hold);
 	return !hold->waits;

@@ -19,6 +19,9 @@ struct cached_program {
 	struct programs *cache;
 	size_t holders;
 	struct program_hold *waiting;
+	struct task telling; /* them, and these two are what they are told */
+	const struct error *failure;
+	const char *log;
 	struct bytes request;
 	size_t n_entries;
 	struct arena arena;

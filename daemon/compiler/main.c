@@ -43,17 +43,19 @@ static void end_process_group(UNUSED int signal)
 int main(int argc, char **argv)
 {
 	struct link *link = child_start(SIGHUP);
+	char folder[PATH_MAX];
 	struct message message;
 	struct error err;
 
-	if (argc != 3 || setenv("TMPDIR", argv[1], true))
+	/* The tools run inside the folder, so a relative path would mislead them. */
+	if (argc != 3 || !realpath(argv[1], folder) || setenv("TMPDIR", folder, true))
 		return EXIT_FAILURE;
 	signal(SIGHUP, end_process_group);
 	memory_limit_impose(strtoull(argv[2], NULL, 10));
-	if (!confine_self(ROLE_COMPILER, argv[1], &err))
+	if (!confine_self(ROLE_COMPILER, folder, &err))
 		errx(EXIT_FAILURE, "%s", err.message);
 	while (child_receive(link, -1, &message) == CHILD_MESSAGE)
-		serve(link, argv[1], message.body);
+		serve(link, folder, message.body);
 	/* The daemon has gone, and a leak checker could not work in here. */
 	_Exit(EXIT_SUCCESS);
 }

@@ -1,5 +1,6 @@
 #include "daemon/compiler/memory_limit.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -40,6 +41,18 @@ void memory_limit_impose(uint64_t bytes)
 	sigaction(SIGSEGV, &once, NULL);
 }
 
+/* The lines of the user's code that a log quotes are indented, and do not count. */
+static bool says(const char *log, const char *words)
+{
+	for (const char *at = log; (at = strstr(at, words)); at++) {
+		const char *newline = memrchr(log, '\n', at - log);
+
+		if (!isblank(newline ? newline[1] : *log))
+			return true;
+	}
+	return false;
+}
+
 bool memory_limit_was_reached(const char *log)
 {
 	static const char *const complaints[] = {
@@ -51,7 +64,7 @@ bool memory_limit_was_reached(const char *log)
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(complaints); i++)
-		if (strstr(log, complaints[i]))
+		if (says(log, complaints[i]))
 			return true;
 	return errno == ENOMEM;
 }

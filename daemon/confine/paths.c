@@ -1,4 +1,5 @@
 /* What a child may read: installed software, and what drivers need to know of the machine. */
+#include <fnmatch.h>
 #include <glob.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 #define LIBRARIES "{/etc/ld.so.cache,/lib{,64},/usr/lib{,64},/usr/local/lib{,64}}"
 
 static const char *const patterns[N_ROLES][8] = {
-        [ROLE_COMPILER] = {LIBRARIES, "/bin", "/usr/{bin,include,libexec}",
+        [ROLE_COMPILER] = {LIBRARIES, "/bin", "/etc/nvcc.profile", "/usr/{bin,include,libexec}",
                            "/usr/local/{bin,include,libexec}"},
         [ROLE_RUNNER] =
                 {LIBRARIES, "/usr/local/nvidia", "/opt/amdgpu*", "/sys",
@@ -43,41 +44,70 @@ static void visit_pattern(const struct visitor *visitor, const char *pattern)
 	globfree(&found);
 }
 
-/* A driver that is installed by itself has PREFIX/share/vulkan/icd.d/NAME.json and PREFIX/lib. */
-static void visit_driver(const struct visitor *visitor, const char *manifest)
+static void visit_within(const struct visitor *visitor, const char *folder,
+                         const char *const *names)
 {
-	char *copy = string_copy(manifest);
-	char *libraries = string_format("%s/../../../lib", dirname(copy));
+	for (; *names; names++) {
+		char *path = string_format("%s/%s", folder, *names);
 
-	visit_path(visitor, manifest);
-	visit_path(visitor, libraries);
-	free(libraries);
+		visit_path(visitor, path);
+		free(path);
+	}
+}
+
+/* Such as PREFIX/share, where a driver that is installed by itself has its manifest. */
+static void visit_data_folder(const struct visitor *visitor, const char *folder)
+{
+	visit_within(visitor, folder,
+	             (const char *[]){"vulkan", "vulkan/../../lib", "vulkan/../../lib64", NULL});
+}
+
+/* PREFIX/share/vulkan/icd.d, or a manifest in it. */
+static void visit_driver(const struct visitor *visitor, const char *path)
+{
+	char *copy = string_copy(path);
+	const char *folder = fnmatch("*.json", path, 0) ? path : dirname(copy);
+	char *data = string_format("%s/../..", folder);
+
+	visit_path(visitor, path);
+	visit_data_folder(visitor, data);
+	free(data);
 	free(copy);
 }
 
-/* An empty or relative entry would open up the daemon's working folder, and is passed over. */
+/* An entry that is empty or "." would open up the daemon's working folder, and is passed over. */
 static void visit_variable(const struct visitor *visitor, const char *name,
                            void (*visit)(const struct visitor *visitor, const char *path))
 {
 	char *list = string_copy(getenv(name) ?: "");
 
 	for (char *rest = list, *path; (path = strsep(&rest, ":"));)
-		if (*path == '/')
+		if (path[strspn(path, "./")] || *path == '/')
 			visit(visitor, path);
 	free(list);
 }
 
-/* Packagers assemble the toolkit from links, which may lead anywhere. */
+/* Packagers assemble the toolkit from links, so it also lies wherever its main files really do. */
 static void visit_toolkit(const struct visitor *visitor)
 {
-	static const char *const parts[] = {"bin", "include", "lib64", "nvvm", "targets"};
+	static const char *const parts[] = {"bin",  "bin/nvcc.profile", "include", "lib64",
+	                                    "nvvm", "targets",          NULL};
+	static const char *const main_files[] = {"bin/nvcc", "bin/ptxas", "include/cuda.h",
+	                                         "lib64/libcublas.so", TOOLKIT_NVRTC};
+	char *home = toolkit_path("");
 
-	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
-		char *path = toolkit_path(parts[i]);
+	visit_within(visitor, home, parts);
+	for (size_t i = 0; i < ARRAY_LENGTH(main_files); i++) {
+		char *path = toolkit_path(main_files[i]);
+		char *real = realpath(path, NULL);
 
-		visit_path(visitor, path);
+		if (real)
+			visit_within(visitor, dirname(real),
+			             (const char *[]){".", "../nvvm", "../targets", NULL});
+		free(real);
 		free(path);
 	}
+	free(home);
 }
 
 void readable_paths_visit(enum role role, void (*visit)(const char *path, void *context),
@@ -94,5 +124,6 @@ void readable_paths_visit(enum role role, void (*visit)(const char *path, void *
 		visit_variable(&visitor, "VK_DRIVER_FILES", visit_driver);
 		visit_variable(&visitor, "VK_ADD_DRIVER_FILES", visit_driver);
 		visit_variable(&visitor, "VK_ICD_FILENAMES", visit_driver);
+		visit_variable(&visitor, "XDG_DATA_DIRS", visit_data_folder);
 	}
 }

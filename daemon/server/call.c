@@ -12,6 +12,8 @@
 /* What even the shortest request takes up. */
 #define CALL_BYTES (8 * KIB)
 
+enum { MAX_ID_BYTES = 1024 };
+
 /* What `params` points to until the request has been parsed. */
 struct request {
 	char *line;
@@ -66,7 +68,7 @@ static void begin_error(struct call *call, enum rpc_code code, const struct erro
 {
 	struct bytes *out = &call->reply;
 
-	call->connection->n_errors_sent += call->id != NULL;
+	call->connection->awareness.n_errors_sent += call->id != NULL;
 	begin_reply(call, ",\"error\":");
 	bytes_printf(out, "{\"code\":%d,\"message\":", code);
 	/* Many clients show the message alone, so it repeats the path. */
@@ -115,7 +117,7 @@ void call_cast_doubt(struct call *call)
 
 	if (resources->tables[RESOURCE_REGION] || resources->tables[RESOURCE_KEPT]) {
 		resources_doubt(resources, call->offset);
-		connection_await_reader(call->connection);
+		awareness_await(call->connection);
 	}
 }
 
@@ -128,6 +130,17 @@ void call_hold_bytes(struct call *call, uint64_t size)
 {
 	call->held_bytes += size;
 	call->connection->call_bytes += size;
+	connection_charge(call->connection);
+}
+
+bool call_has_room(const struct call *call, struct error *err)
+{
+	const struct user *user = call->connection->user;
+
+	/* Its own bytes do not count, or waiting could never help. */
+	return user->holdings[HOLDING_PENDING_BYTES] - call->held_bytes <
+	               user->limits->pending_bytes ||
+	       user_has_room(user, HOLDING_PENDING_BYTES, 1, err);
 }
 
 static void run_off_loop(struct work *work)
@@ -226,6 +239,8 @@ static bool parse_envelope(struct call *call, struct request *request, const cJS
 	request->code = RPC_INVALID_REQUEST;
 	if (id && !cJSON_IsNumber(id) && !cJSON_IsString(id) && !cJSON_IsNull(id))
 		return reader_fail(&in, id, "expected a number or a string");
+	if (id && id->valuestring && strlen(id->valuestring) > MAX_ID_BYTES)
+		return reader_fail(&in, id, "an id takes at most %d bytes", MAX_ID_BYTES);
 	if (id)
 		keep_id(call, id);
 	if (!json_get_string(json, "method"))
@@ -286,9 +301,10 @@ static void on_parsed(struct call *call)
 	if (call_is_heavy(call))
 		connection_resume(connection);
 	if (request->counts_errors)
-		connection_note_errors_read(connection, request->n_errors_read, call->offset);
+		awareness_note_count(connection, request->n_errors_read, call->offset);
 	bool takes_descriptor = call->method && method_takes_descriptor(call->method);
-	call->passed = connection_take_passed(connection, takes_descriptor);
+	call->passed = arrivals_take(&connection->arrivals, connection->user, connection->n_taken,
+	                             takes_descriptor);
 	if (request->is_valid && call->passed.count > takes_descriptor) {
 		error_format(&request->err, ERR_INVALID,
 		             "more descriptors came than the request takes: `attach` takes one, "

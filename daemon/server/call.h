@@ -43,6 +43,8 @@ bool call_await_turn(struct call *call, void (*go)(struct call *call), struct er
 bool call_is_heavy(const struct call *call);
 /* Counts memory against the connection's budget until the call ends. */
 void call_hold_bytes(struct call *call, uint64_t size);
+/* Whether the call may take more memory. A short request can ask for much, long after it came. */
+bool call_has_room(const struct call *call, struct error *err);
 
 /* Runs `work` and then `then`. Work that is `heavy` goes to a thread, so that others are served
  * meanwhile; it may touch only what belongs to the call. */

@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/sockios.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -20,15 +18,11 @@
 
 /* Small enough that one client's burst does not hold up the loop. */
 #define READ_SIZE (32 * KIB)
-/* What one user's requests may take of a round of the loop, over all their connections. */
+/* What all of one user's connections may take of a round of the loop. */
 #define SLICE_NS NS_PER_MS
 
 /* So many connections past a user's limit are told so in the reply to their first request. */
 enum { MAX_SURPLUS = 64 };
-
-/* A client that sends several requests before it reads must get the rest in ahead of an error,
- * or they would pass for sent in knowledge of it. */
-enum { QUIET_MS = 10 };
 
 static void connection_release(struct connection *connection)
 {
@@ -43,12 +37,10 @@ static void connection_release(struct connection *connection)
 	     resource = resource->hh.next)
 		kept_drop(resource);
 	resources_free(&connection->resources);
-	for (size_t i = 0; i < ARRAY_LENGTH(connection->arrivals); i++)
-		if (connection->arrivals[i].passed.count)
-			user_close_passed(connection->user, connection->arrivals[i].passed.fd);
+	arrivals_close(&connection->arrivals, connection->user);
 	lines_free(&connection->input);
 	outbox_free(&connection->output);
-	user_give_back(connection->user, HOLDING_PENDING_BYTES, connection->pending_bytes);
+	connection_charge(connection);
 	free(connection->refusal);
 	free(connection);
 }
@@ -84,51 +76,37 @@ bool connection_is_quiet(const struct connection *connection)
 	return !connection->n_calls && !connection->output.size;
 }
 
-static void charge_user(struct connection *connection)
-{
-	uint64_t bytes =
-	        connection->call_bytes + connection->output.size + connection->input.received.size;
-
-	connection->user->holdings[HOLDING_PENDING_BYTES] += bytes - connection->pending_bytes;
-	connection->pending_bytes = bytes;
-}
-
 /* From half of the user's limit on, a connection has one request at a time. That slows clients
  * that pipeline, well before anybody is refused. */
+static bool is_throttled(const struct user *user)
+{
+	return user->holdings[HOLDING_PENDING_BYTES] > user->limits->pending_bytes / 2;
+}
+
+void connection_charge(struct connection *connection)
+{
+	const struct lines *input = &connection->input;
+	struct user *user = connection->user;
+	uint64_t bytes = connection->call_bytes + connection->output.size + input->received.size -
+	                 input->start;
+	bool was_throttled = is_throttled(user);
+	struct connection *other;
+
+	user->holdings[HOLDING_PENDING_BYTES] += bytes - connection->pending_bytes;
+	connection->pending_bytes = bytes;
+	if (!was_throttled || is_throttled(user))
+		return;
+	DL_FOREACH (connection->server->connections, other)
+		if (other->user == user)
+			connection_resume(other);
+}
+
 static bool takes_requests(const struct connection *connection)
 {
-	const struct user *user = connection->user;
-
-	if (user->holdings[HOLDING_PENDING_BYTES] > user->limits->pending_bytes / 2)
+	if (is_throttled(connection->user))
 		return connection_is_quiet(connection);
 	return !connection->is_parsing && connection->n_calls < MAX_CALLS &&
 	       connection->call_bytes + connection->output.size < MAX_HELD_BYTES;
-}
-
-static void merge_passed(struct connection *connection, struct passed *kept, struct passed extra)
-{
-	if (!kept->count) {
-		*kept = extra;
-		return;
-	}
-	kept->count += extra.count;
-	user_close_passed(connection->user, extra.fd);
-}
-
-/* A read that brings descriptors ends within the bytes that they were sent with, but it may start
- * with earlier requests. So they go to the first `attach` in it, or else to its last line. */
-struct passed connection_take_passed(struct connection *connection, bool wants_one)
-{
-	struct arrival *arrivals = connection->arrivals;
-	struct passed passed = {.fd = -1};
-
-	while (arrivals->passed.count &&
-	       ((wants_one && !passed.count) || arrivals->end <= connection->n_taken)) {
-		merge_passed(connection, &passed, arrivals->passed);
-		arrivals[0] = arrivals[1];
-		arrivals[1] = (struct arrival){0};
-	}
-	return passed;
 }
 
 /* Returns false if there is no whole line. A long one is dropped as soon as it is too long. */
@@ -159,144 +137,31 @@ static bool take_request(struct connection *connection)
 }
 
 /* Returns whether every whole line has been taken. */
-static bool take_requests(struct connection *connection)
+static bool take_requests(struct connection *connection, uint64_t deadline)
 {
-	struct tasks *tasks = &connection->server->tasks;
-	struct user *user = connection->user;
-
-	if (user->round != tasks->round)
-		user->spent_ns = 0;
-	user->round = tasks->round;
-	for (charge_user(connection); takes_requests(connection); charge_user(connection)) {
-		uint64_t started_at = monotonic_ns();
-
-		if (user->spent_ns > SLICE_NS) {
-			task_defer(tasks, &connection->service);
-			break;
-		}
+	for (connection_charge(connection); takes_requests(connection);
+	     connection_charge(connection)) {
 		if (!take_request(connection))
 			return true;
-		user->spent_ns += monotonic_ns() - started_at;
+		if (monotonic_ns() > deadline) {
+			task_defer(&connection->server->tasks, &connection->service);
+			break;
+		}
 	}
 	return false;
-}
-
-static int socket_queue(const struct connection *connection, unsigned long which)
-{
-	int size = 0;
-
-	ioctl(connection->fd, which, &size);
-	return size;
-}
-
-static void watch_reader(struct connection *connection)
-{
-	if (!connection->awaits_reader || connection->counts_errors)
-		return;
-
-	uint64_t sent = connection->n_received + socket_queue(connection, SIOCINQ);
-	if (connection->output.size || socket_queue(connection, SIOCOUTQ)) {
-		connection->sent_blind = sent;
-	} else {
-		connection->awaits_reader = false;
-		resources_close_horizons(&connection->resources, connection->sent_blind);
-	}
-}
-
-static void end_quiet(uv_timer_t *timer)
-{
-	struct server *server = timer->data;
-	struct connection *connection;
-
-	DL_FOREACH (server->connections, connection) {
-		if (connection->is_quieted)
-			connection_resume(connection);
-		connection->is_quieted = false;
-	}
-}
-
-void connection_await_reader(struct connection *connection)
-{
-	if (connection->fd >= 0 && !connection->awaits_reader && !connection->counts_errors) {
-		connection->is_quieted = true;
-		uv_timer_start(&connection->server->quiet, end_quiet, QUIET_MS, 0);
-	}
-	connection->awaits_reader = true;
-}
-
-void connection_note_errors_read(struct connection *connection, uint64_t count, uint64_t offset)
-{
-	connection->counts_errors = true;
-	if (connection->awaits_reader && count >= connection->n_errors_sent) {
-		connection->awaits_reader = false;
-		resources_close_horizons(&connection->resources, offset);
-	}
-}
-
-static bool has_replies(const struct connection *connection)
-{
-	return connection->output.size && !connection->is_quieted;
-}
-
-static bool send_replies(struct connection *connection)
-{
-	if (!has_replies(connection))
-		return true;
-	watch_reader(connection);
-	server_note_progress(connection->server);
-	return outbox_send(&connection->output, connection->fd);
-}
-
-static bool expects_no_more(const struct connection *connection)
-{
-	return connection->input_ended || (connection->refusal && connection->n_taken);
-}
-
-static void on_socket(uv_poll_t *poll, int status, int events);
-
-static void service(struct task *task)
-{
-	struct connection *connection = CONTAINER_OF(task, struct connection, service);
-
-	if (!send_replies(connection)) {
-		connection_close(connection);
-		return;
-	}
-	bool wants_input = take_requests(connection);
-	charge_user(connection);
-	if (wants_input && expects_no_more(connection) && connection_is_quiet(connection)) {
-		connection_close(connection);
-		return;
-	}
-
-	/* Watched alone, UV_PRIORITIZED tells a client that has gone from one that only stopped
-	 * sending. If the task is due again, it will send what there is without being woken. */
-	int events = UV_PRIORITIZED | (wants_input && !connection->input_ended ? UV_READABLE : 0) |
-	             (has_replies(connection) && !task->list ? UV_WRITABLE : 0);
-	if (events != connection->watched)
-		uv_poll_start(&connection->poll, events, on_socket);
-	connection->watched = events;
-}
-
-static void note_arrival(struct connection *connection, struct passed passed)
-{
-	struct arrival *arrivals = connection->arrivals;
-
-	/* Reads wait for all whole lines to be taken, so both of these are in the incomplete one.
-	 */
-	if (arrivals[1].passed.count)
-		merge_passed(connection, &arrivals[0].passed, arrivals[1].passed);
-	arrivals[arrivals[0].passed.count ? 1 : 0] =
-	        (struct arrival){passed, connection->n_received};
 }
 
 static bool receive(struct connection *connection)
 {
 	struct user *user = connection->user;
-	char *room = lines_reserve(&connection->input, READ_SIZE);
 	struct passed passed;
 
-	watch_reader(connection);
+	if (!connection->is_readable)
+		return true;
+	connection->is_readable = false;
+	awareness_watch(connection);
+
+	char *room = lines_reserve(&connection->input, READ_SIZE);
 	ssize_t size = user->n_passed < user->limits->descriptors + MAX_CALLS
 	                       ? socket_receive(connection->fd, room, READ_SIZE, &passed)
 	                       : socket_receive_refusing(connection->fd, room, READ_SIZE, &passed);
@@ -306,7 +171,8 @@ static bool receive(struct connection *connection)
 	lines_commit(&connection->input, (size_t)size);
 	connection->n_received += (size_t)size;
 	if (passed.count)
-		note_arrival(connection, passed);
+		arrivals_add(&connection->arrivals, user,
+		             (struct arrival){passed, connection->n_received});
 	if (size == 0) {
 		lines_finish(&connection->input);
 		connection->n_received++;
@@ -315,16 +181,73 @@ static bool receive(struct connection *connection)
 	return true;
 }
 
+static bool has_replies(const struct connection *connection)
+{
+	return connection->output.size && !connection->awareness.quiet_until;
+}
+
+static bool send_replies(struct connection *connection)
+{
+	if (!has_replies(connection))
+		return true;
+	awareness_watch(connection);
+	server_note_progress(connection->server);
+	return outbox_send(&connection->output, connection->fd);
+}
+
 static void on_socket(uv_poll_t *poll, int status, int events)
 {
 	struct connection *connection = poll->data;
 
 	supervisor_stay_awake(&connection->server->supervisor);
-	if (status < 0 || (events & UV_PRIORITIZED) ||
-	    ((events & UV_READABLE) && !receive(connection)))
+	connection->has_hung_up |= status < 0 || (events & UV_PRIORITIZED);
+	connection->is_readable |= events & UV_READABLE;
+	connection_resume(connection);
+}
+
+/* Watched alone, UV_PRIORITIZED tells a client that has gone from one that only stopped sending.
+ * If the service is due again, it will send what there is without being woken. */
+static void watch_socket(struct connection *connection, bool wants_input)
+{
+	int events = UV_PRIORITIZED | (wants_input && !connection->input_ended ? UV_READABLE : 0) |
+	             (has_replies(connection) && !connection->service.list ? UV_WRITABLE : 0);
+
+	if (events != connection->watched)
+		uv_poll_start(&connection->poll, events, on_socket);
+	connection->watched = events;
+}
+
+/* Returns false once the connection is to be closed. */
+static bool exchange(struct connection *connection, uint64_t deadline)
+{
+	if (connection->has_hung_up || !receive(connection) || !send_replies(connection))
+		return false;
+
+	bool wants_input = take_requests(connection, deadline);
+	bool expects_more =
+	        !connection->input_ended && !(connection->refusal && connection->n_taken);
+	connection_charge(connection);
+	watch_socket(connection, wants_input);
+	return expects_more || !wants_input || !connection_is_quiet(connection);
+}
+
+static void service(struct task *task)
+{
+	struct connection *connection = CONTAINER_OF(task, struct connection, service);
+	struct tasks *tasks = &connection->server->tasks;
+	struct user *user = connection->user;
+	uint64_t started_at = monotonic_ns();
+
+	if (user->round != tasks->round)
+		user->spent_ns = 0;
+	user->round = tasks->round;
+	if (user->spent_ns >= SLICE_NS) {
+		task_defer(tasks, task);
+		return;
+	}
+	if (!exchange(connection, started_at + SLICE_NS - user->spent_ns))
 		connection_close(connection);
-	else
-		connection_resume(connection);
+	user->spent_ns += monotonic_ns() - started_at;
 }
 
 void connection_resume(struct connection *connection)
@@ -397,7 +320,7 @@ void connection_end_call(struct connection *connection, struct call *call)
 {
 	DL_DELETE(connection->calls, call);
 	connection->n_calls--;
-	charge_user(connection);
+	connection_charge(connection);
 	connection_resume(connection);
 	connection_release(connection);
 }

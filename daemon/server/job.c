@@ -252,8 +252,7 @@ static bool is_admitted(const struct call *call, struct error *err)
 
 	if (call->server->state != SERVER_SERVING)
 		return error_set(err, ERR_BUSY, "the daemon is shutting down");
-	return user_has_room(user, HOLDING_JOBS, 1, err) &&
-	       user_has_room(user, HOLDING_PENDING_BYTES, 1, err);
+	return user_has_room(user, HOLDING_JOBS, 1, err) && call_has_room(call, err);
 }
 
 void job_start(struct call *call)

@@ -20,6 +20,17 @@ static const struct device_info *device_view(const struct job *job)
 	return &job->device->views[job->api];
 }
 
+/* After a stage, which has taken `size` bytes more. Ends the job if it does not. */
+static bool goes_on(struct job *job, uint64_t size)
+{
+	struct error err;
+
+	call_hold_bytes(job->call, size);
+	if (job->is_heavy && !job->failure && !call_has_room(job->call, &err))
+		job_note_failure(job, &err);
+	return !job_fail_if_due(job);
+}
+
 static void bind_plan(struct call *call)
 {
 	struct job *job = call->params;
@@ -43,9 +54,8 @@ static void on_bound(struct call *call)
 {
 	struct job *job = call->params;
 
-	if (job_fail_if_due(job))
+	if (!goes_on(job, job->plan.size))
 		return;
-	call_hold_bytes(call, job->plan.size);
 	job->queued_at = monotonic_ns();
 	station_enqueue(job);
 }
@@ -120,7 +130,7 @@ static void on_planned(struct call *call)
 {
 	struct job *job = call->params;
 
-	if (job_fail_if_due(job))
+	if (!goes_on(job, job->is_heavy ? call->arena.size : 0))
 		return;
 	job_move(job, JOB_COMPILING);
 	job->placed_at = job->compiled_at = monotonic_ns();

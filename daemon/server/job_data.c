@@ -273,7 +273,7 @@ static void spoil(const struct job *job, struct resource *resource, uint64_t sta
 	else
 		*spoil = (struct spoil){start, end, horizon};
 	if (horizon == OPEN_HORIZON)
-		connection_await_reader(job->call->connection);
+		awareness_await(job->call->connection);
 }
 
 /* Until there is a plan, any step may write any buffer. */

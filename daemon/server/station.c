@@ -258,6 +258,7 @@ static bool find_runner(struct station *station, const struct job *job, struct r
 		return error_set(err, ERR_NO_DEVICE, "the device is unavailable: %s",
 		                 station->device->failure);
 	return job_data_is_intact(job, err) &&
+	       (!job->output_bytes || call_has_room(job->call, err)) &&
 	       runners_get(&station->server->runners, &wish, runner, err);
 }
 

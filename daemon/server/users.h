@@ -23,7 +23,7 @@ struct user {
 	uint64_t holdings[N_HOLDINGS];
 	uint64_t n_passed; /* descriptors that have come and are not yet closed, regions included */
 	struct lane lane;
-	uint64_t round; /* of the loop, in which the user's requests have had `spent_ns` */
+	uint64_t round; /* of the loop, in which the user's connections have had `spent_ns` */
 	uint64_t spent_ns;
 	struct user *next;
 };

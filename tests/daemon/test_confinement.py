@@ -192,6 +192,40 @@ def test_a_compile_has_a_memory_limit(start_daemon, any_target, kernel):
     assert client.run(any_target.add())["buffers"]["c"]["data"] == SUMS
 
 
+@needs_tool("nvcc")
+def test_a_quoted_line_is_not_taken_for_a_lack_of_memory(client):
+    source = '__global__ void k() { printf("out of memory allocating %d", missing); }'
+    assert client.error(client.send("inspect", cuda(source)))["kind"] == "compile"
+
+
+@needs_tool("nvcc")
+def test_compilers_work_in_a_relative_folder(start_daemon, tmp_path):
+    (tmp_path / "work").mkdir()
+    client = start_daemon(env={"TMPDIR": "work"}, cwd=tmp_path).connect()
+    assert client.call("inspect", cuda(FOR_NVCC % ""))["kernels"]
+
+
+@pytest.mark.parametrize(
+    "variable, path",
+    [
+        ("VK_DRIVER_FILES", "share/vulkan/icd.d"),
+        ("VK_DRIVER_FILES", "share/vulkan/icd.d/own.json"),
+        ("XDG_DATA_DIRS", "share"),
+    ],
+)
+def test_a_driver_may_be_installed_by_itself(start_daemon, tmp_path, variable, path):
+    manifest = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), None)
+    if not manifest:
+        pytest.skip("needs lavapipe")
+    own = json.loads(manifest.read_text())
+    (tmp_path / "lib64").mkdir()
+    own["ICD"]["library_path"] = str(shutil.copy(own["ICD"]["library_path"], tmp_path / "lib64"))
+    (tmp_path / "share/vulkan/icd.d").mkdir(parents=True)
+    (tmp_path / "share/vulkan/icd.d/own.json").write_text(json.dumps(own))
+    daemon = start_daemon(env={variable: path, "VK_INSTANCE_LAYERS": ""}, cwd=tmp_path)
+    assert any(device["kind"] == "cpu" for device in daemon.connect().call("devices"))
+
+
 def descendants(pid):
     with contextlib.suppress(OSError):
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():

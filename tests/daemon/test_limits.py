@@ -2,6 +2,7 @@
 
 import json
 import resource
+import signal
 
 import pytest
 from harness import SUMS, USERS, is_sanitized, memfd, needs_root, wait_until
@@ -59,9 +60,7 @@ def test_connections_far_past_the_limit_are_told_and_closed_at_once(start_daemon
 
 
 @needs_root
-@pytest.mark.parametrize(
-    "limit", ["connections", "jobs", "pending_bytes", "descriptors", "keepers"]
-)
+@pytest.mark.parametrize("limit", ["connections", "jobs", "descriptors", "keepers"])
 def test_one_users_excess_does_not_count_against_another(start_daemon, any_target, limit):
     daemon = start_daemon(*EXCESSES[limit].flags)
     other = daemon.connect(USERS[0])
@@ -69,7 +68,9 @@ def test_one_users_excess_does_not_count_against_another(start_daemon, any_targe
     assert f"`{limit}`" in EXCESSES[limit].prepare(daemon, any_target, 2 * allowed)()["message"]
     with memfd(size=8) as file:
         other.attach("r", file)
-    request = other.submit(any_target.job(buffers={"x": {"dtype": "int32", "data": [3], "keep": "k"}}))
+    request = other.submit(
+        any_target.job(buffers={"x": {"dtype": "int32", "data": [3], "keep": "k"}})
+    )
     assert other.call("status") and daemon.connect(USERS[0]).call("status")
     for client in daemon.clients[1:]:
         client.close()
@@ -104,3 +105,70 @@ def test_descriptors_that_wait_are_bounded(start_daemon, any_target, many_descri
         client.close()
     wait_until(lambda: daemon.descriptors() < 100)
     wait_until(lambda: watcher.usage()["descriptors"] == 0)
+
+
+def hold_bytes(daemon, count):
+    """In requests that never end."""
+    holders = [daemon.connect() for _ in range(count // 30_000 + 1)]
+    for holder in holders:
+        holder.socket.sendall(b" " * 30_000)
+    watcher = daemon.connect()
+    wait_until(lambda: watcher.usage()["pending_bytes"] >= count)
+    return holders
+
+
+@needs_root
+def test_pending_bytes_count_for_each_user(start_daemon, any_target):
+    daemon = start_daemon("--max-pending-bytes", "1M")
+    hold_bytes(daemon, 2**20)
+    assert "`pending_bytes`" in daemon.connect().fail(any_target.add())["message"]
+    assert daemon.connect(USERS[0]).run(any_target.add())["buffers"]["c"]["data"] == SUMS
+
+
+def test_a_slowed_connection_is_read_again_when_there_is_room(start_daemon, any_target):
+    daemon = start_daemon("--max-pending-bytes", "2M")
+    holders, client = hold_bytes(daemon, 2**20 + 100_000), daemon.connect()
+    endless = client.submit(any_target.endless_compile())
+    daemon.connect().wait_for_states("compiling")
+    client.send("cancel", {"request": endless})
+    for holder in holders:
+        holder.close()
+    assert client.error(endless)["kind"] == "cancelled"
+
+
+def large_output(_):
+    return {"buffers": {"x": {"from": "k", "output": {"base64": True}}}}
+
+
+def large_plan(target):
+    a, b = ({"dtype": "float32", "shape": shape} for shape in ([25, 1] * 2, [1, 25] * 2))
+    a["shape"], b["shape"] = a["shape"] + [1, 1], b["shape"] + [1, 1]
+    step = {"op": "matmul", "args": ["a", "b"], "out": "c"}
+    return target.job(buffers={"a": a, "b": b, "c": {}}, steps=[step])
+
+
+@pytest.mark.parametrize("job", [large_output, large_plan])
+def test_short_requests_that_take_much_memory_count_too(start_daemon, any_target, job):
+    daemon = start_daemon("--max-pending-bytes", "16M")
+    client, watcher = daemon.connect(), daemon.connect()
+    client.run(any_target.job(buffers={"x": {"dtype": "uint8", "shape": [2**22], "keep": "k"}}))
+    client.submit(any_target.spin(0.5))
+    line = json.dumps({"id": 0, "method": "submit", "params": job(any_target)}).encode() + b"\n"
+    client.socket.sendall(line * 80)
+    wait_until(lambda: watcher.call("status")["counters"]["failed"]["busy"])
+    watcher.wait_for_states()
+    assert is_sanitized() or daemon.memory("VmHWM") < MEMORY_CAP
+
+
+def test_descriptors_find_their_requests_when_many_come_at_once(start_daemon, many_descriptors):
+    """More sockets are ready than the loop hears of in one call."""
+    daemon = start_daemon()
+    clients = [daemon.connect() for _ in range(1100)]
+    clients[-1].call("status")
+    daemon.process.send_signal(signal.SIGSTOP)
+    with memfd(size=8) as file:
+        sent = [
+            (c, c.send("attach", {"region": r}, [file.fileno()])) for c in clients for r in "abc"
+        ]
+    daemon.process.send_signal(signal.SIGCONT)
+    assert all(client.result(request) == {"pinned": True} for client, request in sent)

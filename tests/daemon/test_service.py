@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -37,7 +38,8 @@ def units(folder):
     service = (UNITS / "gpud.service.in").read_text().replace("@sysconfdir@", "/etc")
     (folder / "gpud.service").write_text(service.replace("@bindir@", str(BIN)))
     shutil.copy(UNITS / "gpud.socket", folder)
-    return [folder / "gpud.service", folder / "gpud.socket"]
+    shutil.copy(UNITS / "gpud-nvidia.service", folder)
+    return [folder / name for name in ("gpud.service", "gpud.socket", "gpud-nvidia.service")]
 
 
 def analyze(*arguments):
@@ -84,9 +86,15 @@ def test_activation_readiness_and_the_watchdog(folder, notices, any_target):
     daemon = subprocess.Popen(["systemd-socket-activate", "--listen", path, *variables, *command])
     try:
         wait_until(path.exists)
-        assert add_works(path, any_target)
+        client = Client(path)
+        request = client.submit(any_target.add())
         wait_until(lambda: notices.recv(100) == b"READY=1")
+        # The daemon would block if these were left unread.
+        while not select.select([client.socket], [], [], 0)[0]:
+            assert notices.recv(100) == b"WATCHDOG=1"
         assert [notices.recv(100) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+        assert client.result(request)["buffers"]["c"]["data"] == SUMS
+        client.close()
     finally:
         daemon.terminate()
     wait_until(lambda: notices.recv(100) == b"STOPPING=1")
