@@ -26,6 +26,7 @@ include daemon/local.mk
 include client/lib/local.mk
 include client/local.mk
 include man/local.mk
+include client/python/local.mk
 include systemd/local.mk
 include tests/local.mk
 include tests/library/local.mk

@@ -1,0 +1,258 @@
+"""Spreads jobs over the GPUs of a Ray cluster: one actor a GPU, each with a private daemon.
+
+Files and arrays stay with the caller. A job travels with its inputs and comes back with its
+outputs, so it can be run again anywhere, and its outputs are written once.
+"""
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .client import Client, private
+from .contents import Contents
+from .errors import Error, InternalError, InvalidError, NoDaemonError, NoDeviceError
+from .footprint import Footprint
+from .jobfile.inputs import StoredArray
+from .jobfile.loading import Job, StrPath, load
+from .progress import Progress
+from .result import Result
+from .ticket import result_or_raise
+
+try:
+    import ray
+except ImportError as error:
+    raise ImportError("gpud.cluster needs Ray; install it with the extra, gpud[ray]") from error
+
+# One runs while the next one's data arrives.
+_JOBS_A_WORKER = 2
+# How far the others may get ahead of a slow job, whose result has to come first.
+_WINDOW_A_WORKER = 16
+_MAX_WINDOW = 256
+# So that a job which kills whatever runs it does not do so for ever.
+_MAX_ATTEMPTS = 4
+_SECONDS_BETWEEN_CHECKS = 1
+
+
+class _Actor:
+    """Ray gives it one GPU, by CUDA_VISIBLE_DEVICES, which the daemon obeys for both APIs."""
+
+    def __init__(self, flags: list[str], program: str) -> None:
+        self._flags, self._program = flags, program
+        self._client: Client | None = None
+
+    def start(self) -> Error | None:
+        try:
+            self._client = self._client or private(*self._flags, program=self._program)
+        except Error as error:
+            return error
+        return None
+
+    def run(self, job: dict[str, Any]) -> Result | Error:
+        assert self._client
+        try:
+            return self._client.run(job)
+        except Error as error:
+            return error
+
+
+@dataclass(eq=False)
+class _Task:
+    footprint: Footprint
+    contents: Contents | None = None
+    job: Any = None  # in Ray's object store
+    attempts: int = 0
+    outcome: Result | Error | None = None
+
+
+@dataclass(eq=False)
+class _Worker:
+    actor: Any
+    starting: Any  # None once Ray has found it a GPU and its daemon runs
+    running: dict[Any, _Task] = field(default_factory=dict)
+
+
+class Cluster:
+    """Uses the Ray cluster that ray.init() has joined. For one thread, and one map at a time."""
+
+    def __init__(self, *flags: StrPath, gpus: int | None = None, program: StrPath = "gpud") -> None:
+        """Takes `gpus` GPUs, or all there are. `flags` and `program` are for each daemon."""
+        if not ray.is_initialized():
+            raise InvalidError("join a Ray cluster first, with ray.init()")
+        if gpus is not None and gpus < 1:
+            raise InvalidError(f"`gpus` must be 1 or more, not {gpus}")
+        self._actor_class = ray.remote(num_gpus=1, num_cpus=0)(_Actor)
+        self._arguments = [*map(str, flags)], os.fspath(program)
+        self._queue: deque[_Task] = deque()
+        self._is_mapping = False
+        present = _count_gpus()
+        self._workers = [self._new_worker() for _ in range(gpus or present)]
+
+    def map(
+        self, jobs: Iterable[Job], *, progress: bool | None = None, **keys: Any
+    ) -> list[Result]:
+        """As Client.map(). Jobs whose node, actor or daemon dies are run again."""
+        return list(self.imap(jobs, progress=progress, **keys))
+
+    def imap(
+        self, jobs: Iterable[Job], *, progress: bool | None = None, **keys: Any
+    ) -> Generator[Result, None, None]:
+        """As map(), but takes jobs and yields results as it goes."""
+        if not self._workers:
+            raise NoDaemonError("the cluster has been closed")
+        if self._is_mapping:
+            raise InvalidError("an earlier imap() is still under way; finish or close it")
+        window = min(_WINDOW_A_WORKER * len(self._workers), _MAX_WINDOW)
+        tasks: deque[_Task] = deque()
+
+        def finish(leaving: int) -> Iterator[Result]:
+            while len(tasks) > leaving:
+                result = self._finish(tasks[0])
+                tasks.popleft()
+                bar.advance()
+                yield result
+
+        with Progress(jobs, progress) as bar:
+            self._is_mapping = True
+            try:
+                for job in jobs:
+                    try:
+                        loaded = load(job) | keys
+                        task = _Task(Footprint(loaded, shares_memory=False))
+                        while any(task.footprint.needs(earlier.footprint) for earlier in tasks):
+                            yield from finish(len(tasks) - 1)
+                        self._enqueue(task, loaded)
+                    except Error:
+                        yield from finish(0)
+                        raise
+                    tasks.append(task)
+                    yield from finish(window)
+                yield from finish(0)
+            finally:
+                self._is_mapping = False
+                self._abandon(tasks)
+
+    def close(self) -> None:
+        """Ends the actors, and with them their daemons."""
+        while self._workers:
+            ray.kill(self._workers.pop().actor)
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _new_worker(self) -> _Worker:
+        actor = self._actor_class.remote(*self._arguments)
+        return _Worker(actor, actor.start.remote())
+
+    def _replace(self, worker: _Worker) -> None:
+        """Its successor waits, without jobs, until Ray has a GPU for it."""
+        ray.kill(worker.actor)
+        self._workers[self._workers.index(worker)] = self._new_worker()
+
+    def _enqueue(self, task: _Task, job: dict[str, Any]) -> None:
+        task.contents = Contents(job)
+        try:
+            task.job = ray.put(_portable(task.contents))
+        except BaseException:
+            task.contents.close()
+            raise
+        task.footprint.forget_copied_inputs()
+        self._queue.append(task)
+        self._step(0)
+
+    def _finish(self, task: _Task) -> Result:
+        while task.outcome is None:
+            if not self._step(_SECONDS_BETWEEN_CHECKS):
+                _count_gpus()
+        result = result_or_raise(task.outcome)
+        assert task.contents
+        # Arrays in the object store are read-only, and would pin it.
+        result.outputs = {
+            name: task.contents.deliver(name, array.copy())
+            for name, array in result.outputs.items()
+        }
+        task.contents.publish()
+        task.contents.close()
+        return result
+
+    def _abandon(self, tasks: Iterable[_Task]) -> None:
+        self._queue.clear()
+        for task in tasks:
+            if task.contents:
+                task.contents.close()
+        # Ray cannot interrupt an actor's call, but a daemon stops its job when its actor dies.
+        for worker in [worker for worker in self._workers if worker.running]:
+            self._replace(worker)
+
+    def _step(self, timeout: float) -> bool:
+        """Hands out jobs, and takes one answer. Returns whether one came."""
+        ready = [worker for worker in self._workers if worker.starting is None]
+        while self._queue and ready:
+            worker = min(ready, key=lambda worker: len(worker.running))
+            if len(worker.running) >= _JOBS_A_WORKER:
+                break
+            task = self._queue.popleft()
+            worker.running[worker.actor.run.remote(task.job)] = task
+
+        calls = {
+            call: worker
+            for worker in self._workers
+            for call in (worker.running if worker.starting is None else [worker.starting])
+        }
+        answered, _ = ray.wait(list(calls), timeout=timeout)
+        for call in answered:
+            self._take_answer(calls[call], call)
+        return bool(answered)
+
+    def _take_answer(self, worker: _Worker, call: Any) -> None:
+        try:
+            answer = ray.get(call)
+        except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError) as error:
+            self._recover(worker, error)
+            return
+        if worker.starting is not None:
+            if answer:
+                raise answer
+            worker.starting = None
+        elif isinstance(answer, NoDaemonError):
+            self._recover(worker, answer)
+        else:
+            task = worker.running.pop(call)
+            task.outcome, task.job = answer, None
+
+    def _recover(self, worker: _Worker, cause: Exception) -> None:
+        self._replace(worker)
+        for task in reversed(worker.running.values()):
+            task.attempts += 1
+            if task.attempts < _MAX_ATTEMPTS:
+                self._queue.appendleft(task)
+            else:
+                task.outcome = InternalError(
+                    f"the job's worker died {task.attempts} times: {cause}"
+                )
+
+
+def _count_gpus() -> int:
+    count = int(ray.cluster_resources().get("GPU", 0))
+    if not count:
+        raise NoDeviceError("no live node of the Ray cluster has a GPU")
+    return count
+
+
+def _portable(contents: Contents) -> dict[str, Any]:
+    """The job with every input as an array, and every output as a new one."""
+    for name, buffer in contents.buffers.items():
+        if isinstance(buffer, dict) and ("from" in buffer or "keep" in buffer):
+            raise InvalidError(f"buffers.{name}: a job that may run anywhere cannot keep buffers")
+    for name, data in contents.inputs.items():
+        array = data.read() if isinstance(data, StoredArray) else np.asarray(data)
+        contents.buffers[name]["data"] = array
+    for name in contents.outputs:
+        contents.buffers[name]["output"] = True
+    return contents.job

@@ -1,0 +1,111 @@
+"""Sends a session's jobs in an order that keeps their data right, and bounds what they hold."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .connection import Connection
+from .contents import Contents
+from .errors import Error, LostError
+from .footprint import Footprint
+from .result import Result
+from .session import Session
+from .ticket import Ticket, result_or_raise
+from .transfer import Transfer
+
+# Well below what stops the daemon reading, so that a cancel gets through.
+_MAX_JOBS = 1024
+# A process may have as few as 1024 descriptors.
+_MAX_DESCRIPTORS = 128
+_MAX_STAGED_BYTES = 2**30
+
+
+class _Holding(NamedTuple):
+    footprint: Footprint
+    descriptors: int
+    staged_bytes: int
+
+
+class Pipeline:
+    """Threads share its tables without a lock: each change is atomic, and loops run on copies."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._session = Session(connection)
+        self._pending: dict[Ticket, None] = {}
+        self._holdings: dict[Ticket, _Holding] = {}  # of those pending that hold anything
+        self._failures: dict[Ticket, _Holding | None] = {}  # that the caller has yet to hear of
+
+    def run(self, job: Mapping[str, Any]) -> Result:
+        """As submit() and waiting, without the books that only a later job would need."""
+        if self._holdings or self._failures:
+            self._await_turn(Footprint(job))
+        transfer = Transfer(self._session, Contents(job), self.run)
+        ticket = Ticket(self.connection, transfer)
+        try:
+            self.connection.send(*transfer.messages)
+            outcome = ticket.settle()
+        except BaseException:
+            ticket.abandon()
+            raise
+        return result_or_raise(outcome)
+
+    def submit(self, job: Mapping[str, Any]) -> Ticket:
+        footprint = Footprint(job)
+        self._await_turn(footprint)
+        self._make_room()
+        footprint.forget_copied_inputs()
+        transfer = Transfer(self._session, Contents(job), self.run)
+        ticket = Ticket(self.connection, transfer, self._update)
+        try:
+            # A footprint counts as a descriptor, which bounds the search for conflicts too.
+            if descriptors := len(transfer.contents.open_files) or int(bool(footprint)):
+                self._holdings[ticket] = _Holding(footprint, descriptors, transfer.staged_bytes)
+            self._pending[ticket] = None
+            self.connection.send(*transfer.messages)
+        except BaseException:
+            ticket.abandon()
+            raise
+        return ticket
+
+    def drain(self) -> None:
+        """Waits for every job, and raises the first error that the caller has not heard of."""
+        for ticket in self._pending.copy():
+            ticket.settle()
+        for ticket in self._failures.copy():
+            if not ticket.was_cancelled:
+                result_or_raise(ticket.outcome)
+
+    def close(self) -> None:
+        self.connection.close()
+        for ticket in self._pending.copy():
+            ticket.settle()
+        self._failures.clear()
+
+    def _update(self, ticket: Ticket) -> None:
+        if isinstance(ticket.outcome, Error) and not ticket.is_reported:
+            self._failures.setdefault(ticket, self._holdings.get(ticket))
+        else:
+            self._failures.pop(ticket, None)
+        self._holdings.pop(ticket, None)
+        self._pending.pop(ticket, None)
+
+    def _await_turn(self, footprint: Footprint) -> None:
+        if not footprint:
+            return
+        for ticket, holding in self._holdings.copy().items():
+            if footprint.must_follow(holding.footprint):
+                ticket.settle()
+        for failed in self._failures.copy().values():
+            if failed and footprint.needs(failed.footprint):
+                raise LostError("an earlier job was to write what this one reads, and failed")
+
+    def _make_room(self) -> None:
+        if len(self._pending) >= _MAX_JOBS:
+            for ticket in list(self._pending)[: _MAX_JOBS // 2]:
+                ticket.settle()
+        while holdings := self._holdings.copy():
+            descriptors = sum(holding.descriptors for holding in holdings.values())
+            staged_bytes = sum(holding.staged_bytes for holding in holdings.values())
+            if descriptors < _MAX_DESCRIPTORS and staged_bytes < _MAX_STAGED_BYTES:
+                break
+            next(iter(holdings)).settle()

@@ -1,0 +1,1 @@
+EXTRA_DIST += client/python/pyproject.toml client/python/gpud tests/python tests/requirements.txt
