@@ -37,3 +37,5 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/job/step.c
 
 protocol_libs = protocol/libprotocol.a $(PROTOCOL_LIBS) -lm
+
+dist_pkgdata_DATA = protocol/job.schema.json
