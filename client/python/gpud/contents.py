@@ -1,5 +1,6 @@
 """Where a job's data comes from and goes to, on this side of the socket."""
 
+import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from io import FileIO
@@ -110,8 +111,8 @@ class Contents:
             _check_sole_source(buffer, "file", ("data", *_OTHER_SOURCES))
             if not is_path(path):
                 raise InvalidError("expected a file's path")
-        with blaming(f"buffers.{name}.file", str(path)):
-            data = self.inputs[name] = open_input(str(path), self.buffers, buffer)
+        with blaming(f"buffers.{name}.file", os.fspath(path)):
+            data = self.inputs[name] = open_input(os.fspath(path), self.buffers, buffer)
             if isinstance(data, StoredArray):
                 self.open_files.append(data.file)
             layout = data.layout if isinstance(data, StoredArray) else layout_of(data)
@@ -136,9 +137,9 @@ class Contents:
                     raise InvalidError("the array is read-only")
                 adopt(self.buffers, buffer, layout_of(output))
                 self._claim(name, output)
-        elif is_path(output):
-            with blaming(f"buffers.{name}.output", str(output)):
-                self.open_files.append(file := OutputFile(str(output)))
+        elif isinstance(output, str | os.PathLike):
+            with blaming(f"buffers.{name}.output", os.fspath(output)):
+                self.open_files.append(file := OutputFile(os.fspath(output)))
                 self._claim(name, file)
 
     def _claim(self, name: str, output: Array | OutputFile) -> None:

@@ -91,7 +91,9 @@ def _decode_unusual_png(data: bytes) -> Array:
     try:
         width, height, rows, info = png.Reader(bytes=data).read()
         dtype = np.uint16 if info["bitdepth"] == 16 else np.uint8
-        stored: Array = np.array([np.asarray(row) for row in rows], dtype).reshape(height, width, -1)
+        stored: Array = np.array([np.asarray(row) for row in rows], dtype).reshape(
+            height, width, -1
+        )
     except png.Error as error:
         raise ValueError(error) from None
     full_scale = np.iinfo(dtype).max

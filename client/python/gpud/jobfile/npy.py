@@ -53,7 +53,8 @@ def read_header(file: FileIO) -> Header:
 
 def format_header(layout: Layout) -> bytes:
     sides = "".join(f"{side}," for side in layout.shape)
-    descr = DTYPES[layout.dtype].str
+    dtype = DTYPES[layout.dtype]
+    descr = f"{'<' if dtype.itemsize > 1 else '|'}{dtype.kind}{dtype.itemsize}"
     text = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': ({sides}), }}"
     length = HEADER_BYTES - len(MAGIC) - 4
     return MAGIC + struct.pack("<BBH", 1, 0, length) + text.encode().ljust(length - 1) + b"\n"

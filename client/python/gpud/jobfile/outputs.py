@@ -13,14 +13,14 @@ from ..errors import InvalidError
 from ..layout import Array, Layout, layout_of
 from . import images, npy
 from .formats import Format, format_of
-from .loading import NOT_PATHS
+from .loading import NOT_PATHS, is_path
 
 
 class OutputFile:
     """Written as a draft beside its path, which it replaces only when it is published."""
 
     def __init__(self, path: str) -> None:
-        if path in NOT_PATHS:
+        if path in NOT_PATHS or not is_path(path):
             raise InvalidError("expected a file's path, or true without quotes")
         self._format = format_of(path)
         if self._format is Format.FOREIGN:
