@@ -5,7 +5,6 @@ import io
 import os
 import signal
 import socket
-from collections import Counter
 from pathlib import Path
 
 import gpud
@@ -135,10 +134,14 @@ def main():
 
         survive(cluster, "second", lambda _: nodes.remove_node(second, allow_graceful=False))
         wait_until(lambda: list(daemons()) == ["head"])
-        assert Counter(node["Alive"] for node in ray.nodes()) == {True: 1, False: 1}
+        wait_until(lambda: sorted(node["Alive"] for node in ray.nodes()) == [False, True])
         print("passed: a dead node", flush=True)
     wait_until(lambda: not daemons())
     print("passed: closing", flush=True)
+
+    with Cluster(program="missing") as cluster, pytest.raises(gpud.NoDaemonError, match="missing"):
+        cluster.map([summing(1)])
+    print("passed: no daemon", flush=True)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,16 @@ def transcript():
 
 @pytest.mark.parametrize(
     "scenario",
-    ["the manual", "spreading", "files", "a dead daemon", "an error", "a dead node", "closing"],
+    [
+        "the manual",
+        "spreading",
+        "files",
+        "a dead daemon",
+        "an error",
+        "a dead node",
+        "closing",
+        "no daemon",
+    ],
 )
 def test_cluster(transcript, scenario):
     assert f"passed: {scenario}\n" in transcript, transcript

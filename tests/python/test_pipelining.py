@@ -67,15 +67,31 @@ def test_jobs_on_one_array_take_effect_in_order(gpu, axpy, place, size):
     assert set(axpy(gpud.out(size // 2, "f4"), y[::2], size // 2)) == {16}
 
 
+@pytest.mark.parametrize("error_is_read", [False, True])
 @pytest.mark.parametrize("place", PLACES)
-def test_nothing_reads_what_a_failed_job_was_to_write(gpu, axpy, place):
+def test_nothing_reads_what_a_failed_job_was_to_write(gpu, axpy, place, error_is_read):
     y = PLACES[place](4, "f4")
     y[:] = 1
     failed = gpu.submit(mismatching(axpy(gpud.inout(y), y, 4, job=True)))
+    if error_is_read:
+        wait_until(lambda: not gpu.jobs())
     with pytest.raises(gpud.LostError):
         axpy(gpud.out_like(y), y, 4)
     assert isinstance(failed.exception(), gpud.MismatchError)
     assert axpy(gpud.out_like(y), y, 4).tolist() == [1] * 4
+
+
+def test_nothing_reads_a_kept_buffer_behind_an_error_that_was_only_read(gpu, target, axpy):
+    with gpu.keep(np.ones(4, "f4"), **target.job()) as y:
+        reader = gpu.submit(mismatching(target.job(buffers={"y": y})))
+        wait_until(lambda: not gpu.jobs())
+        assert y.get().tolist() == [1] * 4
+        writer = gpu.submit(axpy(y, y, 4, a=[], job=True))
+        wait_until(lambda: not gpu.jobs())
+        with pytest.raises(gpud.LostError):
+            y.get()
+        assert (reader.exception().kind, writer.exception().kind) == ("mismatch", "invalid")
+        assert y.get().tolist() == [1] * 4
 
 
 def test_jobs_hand_files_on(gpu, any_target, tmp_path):

@@ -2,8 +2,7 @@
 
 import functools
 import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,18 +10,16 @@ from numpy.typing import ArrayLike
 
 from . import daemon
 from .connection import Connection
-from .errors import Error, NoDaemonError
+from .errors import NoDaemonError
 from .future import Future
 from .jobfile.kernels import resolve_kernel
 from .jobfile.loading import Job, StrPath, load
 from .kept import Kept
 from .kernel import Kernel
+from .mapper import Mapper
 from .pipeline import Pipeline
-from .progress import Progress
 from .result import Result
 from .ticket import Ticket
-
-_MAP_WINDOW = 64
 
 
 def connect(socket: StrPath | None = None) -> "Client":
@@ -36,8 +33,10 @@ def private(*flags: StrPath, program: StrPath = "gpud") -> "Client":
     return Client(functools.partial(daemon.start, os.fspath(program), [*map(str, flags)]))
 
 
-class Client:
+class Client(Mapper[Ticket]):
     """Threads may share one. A forked child that uses it gets a connection of its own."""
+
+    _window = 64
 
     def __init__(self, open_connection: Callable[[], Connection]) -> None:
         self._open_connection = open_connection
@@ -54,43 +53,7 @@ class Client:
 
     def submit(self, job: Job, params: Mapping[str, Any] | None = None, **keys: Any) -> Future:
         """As run(), without waiting. Raises at once if the job cannot be sent."""
-        return Future(self._pipeline().submit(load(job, params) | keys))
-
-    def map(
-        self, jobs: Iterable[Job], *, progress: bool | None = None, **keys: Any
-    ) -> list[Result]:
-        """Runs many jobs, and returns their results in order. The first error cancels the rest."""
-        return list(self.imap(jobs, progress=progress, **keys))
-
-    def imap(
-        self, jobs: Iterable[Job], *, progress: bool | None = None, **keys: Any
-    ) -> Generator[Result, None, None]:
-        """As map(), but takes jobs and yields results as it goes."""
-        tickets: deque[Ticket] = deque()
-
-        def finish(leaving: int) -> Generator[Result, None, None]:
-            while len(tickets) > leaving:
-                result = Future(tickets[0]).result()
-                tickets.popleft()
-                bar.advance()
-                yield result
-
-        with Progress(jobs, progress) as bar:
-            try:
-                for job in jobs:
-                    try:
-                        tickets.append(self._pipeline().submit(load(job) | keys))
-                    except Error:
-                        yield from finish(0)
-                        raise
-                    yield from finish(_MAP_WINDOW)
-                yield from finish(0)
-            finally:
-                # From the back, so that none starts only to be stopped.
-                for ticket in reversed(tickets):
-                    ticket.cancel()
-                for ticket in tickets:
-                    ticket.abandon()
+        return Future(self._start(load(job, params) | keys))
 
     def keep(self, array: ArrayLike, **keys: Any) -> Kept:
         """Copies an array to a device. `keys` are a job's, such as `device` and `api`."""
@@ -137,6 +100,19 @@ class Client:
         if process not in self._pipelines:
             self._pipelines.setdefault(process, Pipeline(self._open_connection()))
         return self._pipelines[process]
+
+    def _start(self, job: dict[str, Any]) -> Ticket:
+        return self._pipeline().submit(job)
+
+    def _finish(self, started: Ticket) -> Result:
+        return Future(started).result()
+
+    def _abandon(self, started: Sequence[Ticket]) -> None:
+        # From the back, so that none starts only to be stopped.
+        for ticket in reversed(started):
+            ticket.cancel()
+        for ticket in started:
+            ticket.abandon()
 
     def _run_loaded(self, job: dict[str, Any]) -> Result:
         return self._pipeline().run(job)

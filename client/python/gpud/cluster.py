@@ -6,7 +6,7 @@ outputs, so it can be run again anywhere, and its outputs are written once.
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,11 +14,11 @@ import numpy as np
 
 from .client import Client, private
 from .contents import Contents
-from .errors import Error, InternalError, InvalidError, NoDaemonError, NoDeviceError
+from .errors import CancelledError, Error, InternalError, InvalidError, NoDaemonError, NoDeviceError
 from .footprint import Footprint
 from .jobfile.inputs import StoredArray
-from .jobfile.loading import Job, StrPath, load
-from .progress import Progress
+from .jobfile.loading import StrPath
+from .mapper import Mapper
 from .result import Result
 from .ticket import result_or_raise
 
@@ -33,7 +33,7 @@ _JOBS_A_WORKER = 2
 _WINDOW_A_WORKER = 16
 _MAX_WINDOW = 256
 # So that a job which kills whatever runs it does not do so for ever.
-_MAX_ATTEMPTS = 4
+_MAX_DEATHS = 4
 _SECONDS_BETWEEN_CHECKS = 1
 
 
@@ -62,9 +62,9 @@ class _Actor:
 @dataclass(eq=False)
 class _Task:
     footprint: Footprint
-    contents: Contents | None = None
-    job: Any = None  # in Ray's object store
-    attempts: int = 0
+    contents: Contents
+    job: Any  # in Ray's object store
+    deaths: int = 0
     outcome: Result | Error | None = None
 
 
@@ -75,8 +75,11 @@ class _Worker:
     running: dict[Any, _Task] = field(default_factory=dict)
 
 
-class Cluster:
-    """Uses the Ray cluster that ray.init() has joined. For one thread, and one map at a time."""
+class Cluster(Mapper[_Task]):
+    """Uses the Ray cluster that ray.init() has joined, from one thread.
+
+    Jobs whose node, actor or daemon dies are run again.
+    """
 
     def __init__(self, *flags: StrPath, gpus: int | None = None, program: StrPath = "gpud") -> None:
         """Takes `gpus` GPUs, or all there are. `flags` and `program` are for each daemon."""
@@ -87,53 +90,10 @@ class Cluster:
         self._actor_class = ray.remote(num_gpus=1, num_cpus=0)(_Actor)
         self._arguments = [*map(str, flags)], os.fspath(program)
         self._queue: deque[_Task] = deque()
-        self._is_mapping = False
+        self._undelivered: list[_Task] = []
         present = _count_gpus()
         self._workers = [self._new_worker() for _ in range(gpus or present)]
-
-    def map(
-        self, jobs: Iterable[Job], *, progress: bool | None = None, **keys: Any
-    ) -> list[Result]:
-        """As Client.map(). Jobs whose node, actor or daemon dies are run again."""
-        return list(self.imap(jobs, progress=progress, **keys))
-
-    def imap(
-        self, jobs: Iterable[Job], *, progress: bool | None = None, **keys: Any
-    ) -> Generator[Result, None, None]:
-        """As map(), but takes jobs and yields results as it goes."""
-        if not self._workers:
-            raise NoDaemonError("the cluster has been closed")
-        if self._is_mapping:
-            raise InvalidError("an earlier imap() is still under way; finish or close it")
-        window = min(_WINDOW_A_WORKER * len(self._workers), _MAX_WINDOW)
-        tasks: deque[_Task] = deque()
-
-        def finish(leaving: int) -> Iterator[Result]:
-            while len(tasks) > leaving:
-                result = self._finish(tasks[0])
-                tasks.popleft()
-                bar.advance()
-                yield result
-
-        with Progress(jobs, progress) as bar:
-            self._is_mapping = True
-            try:
-                for job in jobs:
-                    try:
-                        loaded = load(job) | keys
-                        task = _Task(Footprint(loaded, shares_memory=False))
-                        while any(task.footprint.needs(earlier.footprint) for earlier in tasks):
-                            yield from finish(len(tasks) - 1)
-                        self._enqueue(task, loaded)
-                    except Error:
-                        yield from finish(0)
-                        raise
-                    tasks.append(task)
-                    yield from finish(window)
-                yield from finish(0)
-            finally:
-                self._is_mapping = False
-                self._abandon(tasks)
+        self._window = min(_WINDOW_A_WORKER * len(self._workers), _MAX_WINDOW)
 
     def close(self) -> None:
         """Ends the actors, and with them their daemons."""
@@ -151,47 +111,70 @@ class Cluster:
         return _Worker(actor, actor.start.remote())
 
     def _replace(self, worker: _Worker) -> None:
-        """Its successor waits, without jobs, until Ray has a GPU for it."""
+        """Its jobs go back in line, and its successor waits until Ray has a GPU for it."""
         ray.kill(worker.actor)
         self._workers[self._workers.index(worker)] = self._new_worker()
+        unfinished = [task for task in worker.running.values() if task.outcome is None]
+        self._queue.extendleft(reversed(unfinished))
 
-    def _enqueue(self, task: _Task, job: dict[str, Any]) -> None:
-        task.contents = Contents(job)
+    def _start(self, job: dict[str, Any]) -> _Task:
+        footprint = Footprint(job, is_local=False)
+        for earlier in self._undelivered.copy():
+            if footprint.must_wait_for(earlier.footprint):
+                self._finish(earlier)
+        footprint.forget_copied_inputs()
+        contents = Contents(job)
         try:
-            task.job = ray.put(_portable(task.contents))
+            task = _Task(footprint, contents, ray.put(_portable(contents)))
         except BaseException:
-            task.contents.close()
+            contents.close()
             raise
-        task.footprint.forget_copied_inputs()
-        self._queue.append(task)
-        self._step(0)
+        try:
+            self._undelivered.append(task)
+            self._queue.append(task)
+            self._step(0)
+        except BaseException:
+            self._abandon([task])
+            raise
+        return task
 
-    def _finish(self, task: _Task) -> Result:
-        while task.outcome is None:
+    def _finish(self, started: _Task) -> Result:
+        while started.outcome is None:
             if not self._step(_SECONDS_BETWEEN_CHECKS):
                 _count_gpus()
-        result = result_or_raise(task.outcome)
-        assert task.contents
-        # Arrays in the object store are read-only, and would pin it.
-        result.outputs = {
-            name: task.contents.deliver(name, array.copy())
-            for name, array in result.outputs.items()
-        }
-        task.contents.publish()
-        task.contents.close()
-        return result
+        result = result_or_raise(started.outcome)
+        if started in self._undelivered:
+            self._deliver(started, result)
+        return result_or_raise(started.outcome)
 
-    def _abandon(self, tasks: Iterable[_Task]) -> None:
-        self._queue.clear()
-        for task in tasks:
-            if task.contents:
-                task.contents.close()
+    def _deliver(self, task: _Task, result: Result) -> None:
+        try:
+            # Arrays in the object store are read-only, and would pin it.
+            result.outputs = {
+                name: task.contents.deliver(name, array.copy())
+                for name, array in result.outputs.items()
+            }
+            task.contents.publish()
+        except Error as error:
+            task.outcome = error
+        task.contents.close()
+        self._undelivered.remove(task)
+
+    def _abandon(self, started: Sequence[_Task]) -> None:
+        for task in started:
+            task.outcome = CancelledError("the job was cancelled")
+            task.contents.close()
+        self._undelivered = [task for task in self._undelivered if task not in started]
+        self._queue = deque(task for task in self._queue if task not in started)
         # Ray cannot interrupt an actor's call, but a daemon stops its job when its actor dies.
-        for worker in [worker for worker in self._workers if worker.running]:
-            self._replace(worker)
+        for worker in self._workers.copy():
+            if any(task in started for task in worker.running.values()):
+                self._replace(worker)
 
     def _step(self, timeout: float) -> bool:
         """Hands out jobs, and takes one answer. Returns whether one came."""
+        if not self._workers:
+            raise NoDaemonError("the cluster has been closed")
         ready = [worker for worker in self._workers if worker.starting is None]
         while self._queue and ready:
             worker = min(ready, key=lambda worker: len(worker.running))
@@ -214,6 +197,9 @@ class Cluster:
         try:
             answer = ray.get(call)
         except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError) as error:
+            # Such as a node without the package, where another try would end the same way.
+            if worker.starting is not None and getattr(error, "actor_init_failed", False):
+                raise InternalError(f"a worker could not start: {error}") from None
             self._recover(worker, error)
             return
         if worker.starting is not None:
@@ -227,15 +213,11 @@ class Cluster:
             task.outcome, task.job = answer, None
 
     def _recover(self, worker: _Worker, cause: Exception) -> None:
+        for task in worker.running.values():
+            task.deaths += 1
+            if task.deaths == _MAX_DEATHS:
+                task.outcome = InternalError(f"the job's worker died {task.deaths} times: {cause}")
         self._replace(worker)
-        for task in reversed(worker.running.values()):
-            task.attempts += 1
-            if task.attempts < _MAX_ATTEMPTS:
-                self._queue.appendleft(task)
-            else:
-                task.outcome = InternalError(
-                    f"the job's worker died {task.attempts} times: {cause}"
-                )
 
 
 def _count_gpus() -> int:

@@ -76,7 +76,10 @@ def _why(error: json.JSONDecodeError) -> str:
         return "JSON has no comments"
     if before.endswith(",") and rest.startswith(("}", "]")):
         return "remove the trailing comma before this"
-    return error.msg.removesuffix(" at")
+    if not error.doc.strip():
+        return "the file is empty"
+    found = repr(rest[:12]) if rest else "the end of the file"
+    return f"{error.msg.removesuffix(' at')}; found {found}"
 
 
 def _plain(value: object) -> object:

@@ -7,6 +7,7 @@ from .connection import Connection
 from .contents import Contents
 from .errors import Error, LostError
 from .footprint import Footprint
+from .future import Future
 from .result import Result
 from .session import Session
 from .ticket import Ticket, result_or_raise
@@ -36,9 +37,9 @@ class Pipeline:
         self._failures: dict[Ticket, _Holding | None] = {}  # that the caller has yet to hear of
 
     def run(self, job: Mapping[str, Any]) -> Result:
-        """As submit() and waiting, without the books that only a later job would need."""
         if self._holdings or self._failures:
-            self._await_turn(Footprint(job))
+            return Future(self.submit(job)).result()
+        # With nothing to wait for, it needs none of the books.
         transfer = Transfer(self._session, Contents(job), self.run)
         ticket = Ticket(self.connection, transfer)
         try:
@@ -51,8 +52,11 @@ class Pipeline:
 
     def submit(self, job: Mapping[str, Any]) -> Ticket:
         footprint = Footprint(job)
-        self._await_turn(footprint)
         self._make_room()
+        for earlier, holding in self._holdings.copy().items():
+            if footprint.must_wait_for(holding.footprint):
+                earlier.settle()
+        self._check_unspoiled(footprint)
         footprint.forget_copied_inputs()
         transfer = Transfer(self._session, Contents(job), self.run)
         ticket = Ticket(self.connection, transfer, self._update)
@@ -62,6 +66,7 @@ class Pipeline:
                 self._holdings[ticket] = _Holding(footprint, descriptors, transfer.staged_bytes)
             self._pending[ticket] = None
             self.connection.send(*transfer.messages)
+            self._check_unspoiled(footprint, ticket)  # sending may have read an error
         except BaseException:
             ticket.abandon()
             raise
@@ -89,14 +94,17 @@ class Pipeline:
         self._holdings.pop(ticket, None)
         self._pending.pop(ticket, None)
 
-    def _await_turn(self, footprint: Footprint) -> None:
+    def _check_unspoiled(self, footprint: Footprint, own: Ticket | None = None) -> None:
+        """The daemon refuses such a job only until the error is read, which the caller may miss."""
         if not footprint:
             return
-        for ticket, holding in self._holdings.copy().items():
-            if footprint.must_follow(holding.footprint):
+        for ticket in self._holdings.copy():
+            if ticket.has_error_reply:
                 ticket.settle()
-        for failed in self._failures.copy().values():
-            if failed and footprint.needs(failed.footprint):
+        for ticket, failed in self._failures.copy().items():
+            if not failed or ticket is own or not isinstance(ticket.outcome, Error):
+                continue
+            if footprint.is_spoiled_by(failed.footprint, ticket.outcome):
                 raise LostError("an earlier job was to write what this one reads, and failed")
 
     def _make_room(self) -> None:

@@ -28,6 +28,10 @@ class Ticket:
         self._on_change = on_change
         self._settling = threading.Lock()
 
+    @property
+    def has_error_reply(self) -> bool:
+        return self._request.reply is not None and "error" in self._request.reply
+
     def settle(self, timeout: float | None = None) -> Result | Error | None:
         """Waits for the outcome, which is None if the time runs out."""
         if self.outcome is None:
