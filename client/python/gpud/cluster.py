@@ -233,8 +233,11 @@ def _portable(contents: Contents) -> dict[str, Any]:
         if isinstance(buffer, dict) and ("from" in buffer or "keep" in buffer):
             raise InvalidError(f"buffers.{name}: a job that may run anywhere cannot keep buffers")
     for name, data in contents.inputs.items():
-        array = data.read() if isinstance(data, StoredArray) else np.asarray(data)
-        contents.buffers[name]["data"] = array
+        if isinstance(data, StoredArray):
+            with data.file:
+                contents.buffers[name]["data"] = data.read()
+        else:
+            contents.buffers[name]["data"] = np.asarray(data)
     for name in contents.outputs:
         contents.buffers[name]["output"] = True
     return contents.job
