@@ -72,6 +72,10 @@ def held(gpu):
     return user["descriptors"], user["kept_bytes"]
 
 
+def count_cancelled(gpu):
+    return gpu.status()["counters"]["failed"]["cancelled"]
+
+
 def assert_same(actual, expected):
     """To the bit, so that NaN and -0 count."""
     native = expected.dtype.newbyteorder("=")

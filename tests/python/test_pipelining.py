@@ -7,7 +7,7 @@ import gpud
 import numpy as np
 import pytest
 from harness import SUMS, wait_until
-from support import SIZES, copy_job, open_files
+from support import SIZES, copy_job, count_cancelled, open_files
 
 PLACES = {
     "ordinary": np.empty,
@@ -148,11 +148,13 @@ def test_map_keeps_order_and_shows_progress_only_if_wanted(gpu, any_target, caps
 
 @pytest.mark.parametrize("bad", [{"timeout": -1}, {"buffers": {"x": {"file": "/missing.npy"}}}])
 def test_imap_yields_up_to_the_first_error_and_cancels_the_rest(gpu, any_target, bad):
-    results = gpu.imap([any_target.add(), any_target.add() | bad, any_target.spin(600)])
+    before = count_cancelled(gpu)
+    results = gpu.imap([any_target.add(), any_target.add() | bad, any_target.spin(20)])
     assert next(results)["c"].tolist() == SUMS
     with pytest.raises(gpud.InvalidError):
         next(results)
-    assert gpu.jobs() == []
+    # After a job that cannot even be sent, no other is.
+    assert (gpu.jobs(), count_cancelled(gpu) - before) == ([], int("timeout" in bad))
 
 
 def test_imap_takes_jobs_as_it_needs_them(gpu, any_target):

@@ -13,7 +13,7 @@ import gpud
 import numpy as np
 import pytest
 from harness import BIN, PATIENCE, SUMS, is_alive, wait_until
-from support import copy_job, environment, run_python
+from support import copy_job, count_cancelled, environment, run_python
 
 
 def children():
@@ -67,18 +67,19 @@ def test_threads_share_a_client(gpu, any_target):
 def test_a_waiting_thread_holds_up_no_other_and_is_woken_by_close(daemon, any_target):
     gpu = gpud.connect(daemon.path)
     with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(gpu.run, any_target.spin(600))
+        waiting = pool.submit(gpu.run, any_target.spin(20))
         wait_until(lambda: [job["state"] for job in gpu.jobs()] == ["running"])
         gpu.close()
         assert "closed" in str(waiting.exception(PATIENCE))
 
 
 @pytest.mark.parametrize("wait", ["gpu.run(job)", "gpu.submit(job).result()", "gpu.map([job] * 3)"])
-def test_ctrl_c_cancels_and_the_client_goes_on(daemon, client, any_target, wait):
+def test_ctrl_c_cancels_and_the_client_goes_on(daemon, gpu, any_target, wait):
+    before = count_cancelled(gpu)
     code = f"""
 import gpud, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
-gpu, job = gpud.connect(), {any_target.spin(600)}
+gpu, job = gpud.connect(), {any_target.spin(20)}
 try:
     {wait}
 except KeyboardInterrupt:
@@ -87,10 +88,11 @@ except KeyboardInterrupt:
     variables = environment(GPUD_SOCKET=str(daemon.path))
     command = [sys.executable, "-c", code]
     with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
-        wait_until(lambda: any(job["state"] == "running" for job in client.call("jobs")))
+        wait_until(lambda: any(job["state"] == "running" for job in gpu.jobs()))
         wait_until(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text())
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=PATIENCE)[0] == f"[] {SUMS}\n"
+    assert count_cancelled(gpu) > before
 
 
 def test_an_interrupt_at_any_moment_leaves_the_connection_in_step(gpu):
