@@ -148,6 +148,7 @@ def test_map_keeps_order_and_shows_progress_only_if_wanted(gpu, any_target, caps
 
 @pytest.mark.parametrize("bad", [{"timeout": -1}, {"buffers": {"x": {"file": "/missing.npy"}}}])
 def test_imap_yields_up_to_the_first_error_and_cancels_the_rest(gpu, any_target, bad):
+    gpu.run(any_target.add())  # compiled, so that the long job cannot overtake it
     before = count_cancelled(gpu)
     results = gpu.imap([any_target.add(), any_target.add() | bad, any_target.spin(20)])
     assert next(results)["c"].tolist() == SUMS
