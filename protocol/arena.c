@@ -6,6 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__SANITIZE_ADDRESS__)
+#define HAS_ADDRESS_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_ADDRESS_SANITIZER
+#endif
+#endif
+
 enum { BLOCK_SIZE = 8000 };
 
 struct arena_block {
@@ -24,6 +32,10 @@ static void *add_block(struct arena *arena, size_t size)
 
 void *arena_allocate(struct arena *arena, size_t size)
 {
+#ifdef HAS_ADDRESS_SANITIZER
+	/* It sees an overrun only at the end of a block. */
+	return add_block(arena, size);
+#endif
 	size = roundup(MAX(size, 1), alignof(max_align_t));
 	if (size > arena->room) {
 		/* A block of its own leaves the current one in use. */
