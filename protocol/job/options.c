@@ -4,7 +4,7 @@
 
 #include "protocol/job/parser.h"
 
-enum { MAX_WORDS = 1024 };
+enum { MAX_WORDS = 1024, MAX_VALUE_BYTES = 32 };
 
 struct word {
 	char *text;
@@ -74,6 +74,15 @@ static bool refuse(const struct reader *in, struct word word, enum api api)
 	return reader_locate(in, word.origin);
 }
 
+static bool takes_value(const struct compiler_flag *flag, const char *value, struct arena *arena)
+{
+	if (!flag->values || !value)
+		return !flag->values && !value;
+	/* fnmatch() recurses for each repetition, so a long value would overflow the stack. */
+	return strlen(value) <= MAX_VALUE_BYTES &&
+	       !fnmatch(arena_format(arena, "@(%s)", flag->values), value, FNM_EXTMATCH);
+}
+
 static bool add_flag(const struct reader *in, struct word word, struct words *words,
                      struct kernel_spec *kernel)
 {
@@ -85,9 +94,7 @@ static bool add_flag(const struct reader *in, struct word word, struct words *wo
 		return refuse(in, word, language_api(kernel->language));
 	if (flag->values && !value)
 		value = next_value(words);
-	if (flag->values ? !value || fnmatch(arena_format(in->arena, "@(%s)", flag->values), value,
-	                                     FNM_EXTMATCH)
-	                 : value != NULL)
+	if (!takes_value(flag, value, in->arena))
 		return reader_fail(in, word.origin, "%s takes %s", name,
 		                   flag->values ? flag->values : "no value");
 	kernel->options[kernel->n_options] = (struct compiler_option){
