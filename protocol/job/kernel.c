@@ -18,6 +18,7 @@ static bool is_source(enum language language)
 static enum language guess_language(struct span code)
 {
 	const char *text = code.data;
+	bool may_be_ptx = true;
 
 	if (code.size >= 4 && !memcmp(text, "\x03\x02\x23\x07", 4))
 		return LANGUAGE_SPIRV;
@@ -27,8 +28,12 @@ static enum language guess_language(struct span code)
 		line += strspn(line, " \t\r\n");
 		if (!strncmp(line, "#version", strlen("#version")))
 			return LANGUAGE_GLSL;
-		if (!strncmp(line, ".version ", strlen(".version ")) && strstr(line, ".target"))
+		if (!may_be_ptx || strncmp(line, ".version ", strlen(".version ")) != 0)
+			continue;
+		if (strstr(line, ".target"))
 			return LANGUAGE_PTX;
+		may_be_ptx =
+		        false; /* searching again for each such line would take quadratic time */
 	}
 	return LANGUAGE_CUDA;
 }
