@@ -2,7 +2,7 @@
 
 #include "daemon/ipc/wire.h"
 
-bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b)
+static bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b)
 {
 	if (a->n_defines != b->n_defines)
 		return false;

@@ -17,7 +17,6 @@ struct compile_request {
 /* The exit status of a compiler that has run into its limit on memory. */
 enum { COMPILER_OUT_OF_MEMORY = 12 };
 
-bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b);
 /* Whether two kernels belong in one request. */
 bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b);
 

@@ -26,6 +26,7 @@ struct planner {
 	size_t kernel_room; /* in the job's arrays */
 	size_t buffer_room;
 	size_t scratches[N_SCRATCHES]; /* indices of buffers, plus 1 */
+	struct bytes variants;         /* of struct variant, for the job's last kernels */
 	struct bytes launches;         /* of struct step_spec, for the step at hand */
 	size_t step_number;
 	uint64_t n_extra_runs; /* that the job's broadcast matmuls are split into */

@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "daemon/ipc/compile.h"
 #include "daemon/ipc/embed.h"
 #include "daemon/ipc/plan.h"
 #include "daemon/plan/builtin.h"
@@ -69,18 +68,26 @@ static struct kernel_spec describe_kernel(struct planner *planner, const struct 
 	return kernel;
 }
 
+/* Names are compared by address, since each built-in is described in one place. */
+static bool same_variant(const struct variant *a, const struct variant *b)
+{
+	return a->builtin == b->builtin && a->threads == b->threads &&
+	       !memcmp(a->settings, b->settings, sizeof(a->settings));
+}
+
 static size_t add_kernel(struct planner *planner, const struct variant *variant)
 {
 	struct job_spec *job = planner->job;
-	struct kernel_spec kernel = describe_kernel(planner, variant);
+	const struct variant *added = (const struct variant *)planner->variants.data;
+	size_t n_added = planner->variants.size / sizeof(*added);
 
-	for (size_t i = 0; i < job->n_kernels; i++)
-		if (job->kernels[i].code.data == kernel.code.data &&
-		    same_defines(&job->kernels[i], &kernel))
-			return i;
+	for (size_t i = 0; i < n_added; i++)
+		if (same_variant(&added[i], variant))
+			return job->n_kernels - n_added + i;
+	bytes_append(&planner->variants, variant, sizeof(*variant));
 	job->kernels = with_room(planner->arena, job->kernels, job->n_kernels,
-	                         &planner->kernel_room, sizeof(kernel));
-	job->kernels[job->n_kernels] = kernel;
+	                         &planner->kernel_room, sizeof(*job->kernels));
+	job->kernels[job->n_kernels] = describe_kernel(planner, variant);
 	return job->n_kernels++;
 }
 
@@ -173,5 +180,7 @@ bool plan_builtins(struct job_spec *job, enum api api, const struct device_info 
 		if (job->buffers[i].source == SOURCE_RANDOM && !plan_random(&planner, i))
 			ok = error_locate(err, "buffers.%s.random", job->buffers[i].name);
 	job->setup = take_launches(&planner);
-	return ok && plan_steps(&planner, &job->steps);
+	ok = ok && plan_steps(&planner, &job->steps);
+	bytes_free(&planner.variants);
+	return ok;
 }
