@@ -108,26 +108,31 @@ static bool is_called(const struct variable *variable, const char *name, bool ex
 	return !strcmp(tail, name) && (tail == variable->name || (!exactly && tail[-1] == ':'));
 }
 
+static bool refuse_variable(const struct program *program, const char *name, size_t matches,
+                            struct error *err)
+{
+	struct suggestion suggestion = {.typed = name};
+
+	for (size_t i = 0; i < program->n_variables; i++)
+		suggestion_consider(&suggestion, program->variables[i].name);
+	return error_set(err, ERR_INVALID,
+	                 "the code has %s __constant__ or __device__ variable \"%.64s\"%s%s",
+	                 matches ? "more than one" : "no", name,
+	                 suggestion.best ? "; the nearest is " : "",
+	                 suggestion.best ? suggestion.best : "");
+}
+
 bool variable_fits(const struct program *program, const char *name,
                    const struct buffer_spec *buffer, uint32_t *index, struct error *err)
 {
-	struct suggestion suggestion = {.typed = name};
 	size_t matches = 0;
 
-	for (int exactly = 1; exactly >= 0 && !matches; exactly--) {
-		for (uint32_t i = 0; i < program->n_variables; i++) {
-			suggestion_consider(&suggestion, program->variables[i].name);
+	for (int exactly = 1; exactly >= 0 && !matches; exactly--)
+		for (uint32_t i = 0; i < program->n_variables; i++)
 			if (is_called(&program->variables[i], name, exactly) && !matches++)
 				*index = i;
-		}
-	}
 	if (matches != 1)
-		return error_set(
-		        err, ERR_INVALID,
-		        "the code has %s __constant__ or __device__ variable \"%.64s\"%s%s",
-		        matches ? "more than one" : "no", name,
-		        suggestion.best ? "; the nearest is " : "",
-		        suggestion.best ? suggestion.best : "");
+		return refuse_variable(program, name, matches, err);
 	return buffer->size <= program->variables[*index].size ||
 	       error_set(err, ERR_INVALID,
 	                 "the variable has %" PRIu64 " bytes, but \"%s\" has %" PRIu64,
