@@ -5,5 +5,6 @@
 bool device_info_is_valid(const struct device_info *info)
 {
 	return info->kind < DEVICE_N_KINDS && memchr(info->name, '\0', sizeof(info->name)) &&
-	       info->warp_size > 0 && info->max_threads > 0 && info->offset_alignment > 0;
+	       info->warp_size > 0 && info->max_threads > 0 && info->max_grid[0] > 0 &&
+	       info->offset_alignment > 0;
 }

@@ -2,6 +2,9 @@
 
 #include "daemon/ipc/wire.h"
 
+/* Twice what a runner lets through. Escaped in a reply, it may grow sixfold. */
+#define MAX_PRINTED_BYTES (2 * MIB)
+
 void outcome_encode(struct bytes *out, const struct outcome *outcome)
 {
 	wire_put_number(out, outcome->ticket);
@@ -34,6 +37,7 @@ bool outcome_decode(struct span encoded, struct outcome *outcome)
 	outcome->run_ns = wire_get_number(&in);
 	outcome->times = wire_get_span(&in);
 	outcome->printed = wire_get_span(&in);
+	in.failed |= outcome->printed.size > MAX_PRINTED_BYTES;
 	outcome->outputs = wire_get_span(&in);
 	return wire_finished(&in);
 }

@@ -1,5 +1,7 @@
 #include "daemon/ipc/program.h"
 
+#include <stdlib.h>
+
 #include "daemon/ipc/wire.h"
 #include "protocol/dtype.h"
 
@@ -51,6 +53,21 @@ static bool type_is_valid(const struct signature *signature, size_t index)
 	return type->inner > index && type->inner + n_inner <= signature->n_types;
 }
 
+/* The binder follows arrays of arrays further than an argument nests, and partly by recursion.
+ * They may be 255 deep, which is as far as SPIR-V can index. */
+static bool arrays_are_shallow(const struct signature *signature)
+{
+	uint8_t *depths = allocate(signature->n_types);
+	bool ok = true;
+
+	for (size_t i = signature->n_types; ok && i-- > 0;)
+		if (signature->types[i].kind == TYPE_ARRAY)
+			ok = !__builtin_add_overflow(depths[signature->types[i].inner], 1,
+			                             &depths[i]);
+	free(depths);
+	return ok;
+}
+
 static bool parameter_is_valid(const struct signature *signature, size_t index)
 {
 	const struct parameter *parameter = &signature->parameters[index];
@@ -79,6 +96,7 @@ static void signature_decode(struct wire_reader *in, struct signature *signature
 		in->failed |= !type_is_valid(signature, i);
 	for (size_t i = 0; i < signature->n_parameters; i++)
 		in->failed |= !parameter_is_valid(signature, i);
+	in->failed = in->failed || !arrays_are_shallow(signature);
 }
 
 bool program_decode(struct span encoded, struct arena *arena, struct program *program)

@@ -7,10 +7,21 @@
 
 enum { POINTER_SIZE = 8, MAX_VECTOR_ALIGNMENT = 16, MAX_UNIFORM_BYTES = 65536 };
 
+#define MAX_JOB_VALUE_BYTES (64 * MIB)
+
 static const char *const argument_kinds[] = {
         [ARGUMENT_NULL] = "null",   [ARGUMENT_BUFFER] = "a buffer", [ARGUMENT_NUMBER] = "a number",
         [ARGUMENT_LIST] = "a list", [ARGUMENT_STRUCT] = "a struct",
 };
+
+bool count_value_bytes(uint64_t *job_value_bytes, uint64_t more, struct error *err)
+{
+	*job_value_bytes += more;
+	return *job_value_bytes <= MAX_JOB_VALUE_BYTES ||
+	       error_set(err, ERR_LIMIT,
+	                 "the job passes over %" PRIu64 " MiB of arguments by value; use buffers",
+	                 MAX_JOB_VALUE_BYTES / MIB);
+}
 
 static bool wrong_kind(const struct argument_binder *binder, const char *wanted,
                        const struct argument *argument)
@@ -245,6 +256,8 @@ static bool bind_uniform(const struct argument_binder *binder, const struct argu
 	bool is_whole = !is_single || argument->kind == ARGUMENT_STRUCT;
 	size_t n_bindings = binder->bindings->size;
 	inside.value_bytes = roundup(block->size, MAX_VECTOR_ALIGNMENT);
+	if (!count_value_bytes(binder->job_value_bytes, inside.value_bytes, binder->err))
+		return false;
 	inside.values = arena_allocate(binder->arena, inside.value_bytes);
 	if (!store_value(&inside, argument, is_whole ? block : member,
 	                 is_whole ? 0 : member->offset))

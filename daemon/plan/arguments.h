@@ -15,8 +15,12 @@ struct argument_binder {
 	struct arena *arena; /* for their bytes */
 	char *values;        /* the signature's value bytes, zeroed */
 	uint64_t value_bytes;
-	size_t parameter; /* the one being bound */
+	uint64_t *job_value_bytes; /* of all launches and blocks so far */
+	size_t parameter;          /* the one being bound */
 	struct error *err;
 };
+
+/* Call before making room for values. A signature can ask for far more than a job spells out. */
+bool count_value_bytes(uint64_t *job_value_bytes, uint64_t more, struct error *err);
 
 bool bind_arguments(struct argument_binder *binder, const struct step_spec *step);

@@ -16,6 +16,7 @@ struct binder {
 	struct bytes bindings;
 	struct bytes data;
 	struct bytes blocks;
+	uint64_t value_bytes;
 	struct arena arena;
 	struct error *err;
 };
@@ -114,16 +115,22 @@ static struct plan_command *end_command(struct binder *binder, size_t index)
 	return command;
 }
 
+static bool admit_values(struct binder *binder, uint32_t size)
+{
+	if (size > binder->device->max_value_bytes)
+		return error_set(binder->err, ERR_LIMIT,
+		                 "the kernel takes %u bytes of values; this device passes %u", size,
+		                 binder->device->max_value_bytes);
+	return count_value_bytes(&binder->value_bytes, size, binder->err);
+}
+
 static bool bind_launch(struct binder *binder, const struct step_spec *step)
 {
 	const struct compiled_kernel *kernel = &binder->kernels[step->launch.kernel];
 	const struct signature *signature = &kernel->program->entries[kernel->reference.entry];
 	struct plan_launch launch = {.kernel = step->launch.kernel};
 
-	if (signature->value_bytes > binder->device->max_value_bytes) {
-		error_format(binder->err, ERR_LIMIT,
-		             "the kernel takes %u bytes of values; this device passes %u",
-		             signature->value_bytes, binder->device->max_value_bytes);
+	if (!admit_values(binder, signature->value_bytes)) {
 		job_locate_step(binder->job, step->number, ".args", binder->err);
 		return false;
 	}
@@ -139,6 +146,7 @@ static bool bind_launch(struct binder *binder, const struct step_spec *step)
 	        .arena = &binder->arena,
 	        .values = binder->data.data + launch.values,
 	        .value_bytes = signature->value_bytes,
+	        .job_value_bytes = &binder->value_bytes,
 	        .err = binder->err,
 	};
 	if (!bind_arguments(&arguments, step) ||

@@ -23,7 +23,8 @@ static bool bind_block(const struct launch_spec *spec, const struct signature *s
 			                 "the block is %" PRIu64 " along %c; this device takes %u",
 			                 side, axis_names[axis], device->max_block[axis]);
 		block[axis] = side;
-		threads *= side;
+		if (__builtin_mul_overflow(threads, side, &threads))
+			threads = UINT64_MAX;
 	}
 	if (threads > device->max_threads)
 		return error_set(err, ERR_LIMIT,

@@ -57,7 +57,7 @@ static struct tile choose_tile(const struct planner *planner, const struct gemm_
 	for (size_t i = 0; i < ARRAY_LENGTH(tiles); i++) {
 		struct tile tile = tiles[i];
 
-		while (shared_bytes(&tile) > planner->device->max_shared_bytes)
+		while (tile.depth > 1 && shared_bytes(&tile) > planner->device->max_shared_bytes)
 			tile.depth /= 2;
 		if (!i || estimate_cost(shape, &tile) < estimate_cost(shape, &best))
 			best = tile;
