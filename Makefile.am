@@ -29,6 +29,7 @@ include man/local.mk
 include systemd/local.mk
 include tests/local.mk
 include tests/library/local.mk
+include tests/fuzz/local.mk
 
 # PKGLIBEXECDIR follows the prefix, which may have changed since the last build.
 daemon/children/supervisor.$(OBJEXT): Makefile

@@ -1,0 +1,199 @@
+/* A child sends what it likes and writes anywhere in the link's memory, while the daemon's end
+ * receives, decodes and sends. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "daemon/ipc/link.h"
+#include "daemon/ipc/outcome.h"
+#include "daemon/ipc/program.h"
+#include "daemon/ipc/wire.h"
+#include "daemon/schedule/devices.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/link_moves.h"
+
+#define MAX_MESSAGE_BYTES (200 * KIB) /* more than a ring holds */
+
+enum { MAX_MOVES = 64 };
+
+struct game {
+	struct span input;
+	struct link *daemon;
+	struct link *child;
+	uint64_t *words; /* the link's memory, as the child sees it */
+	size_t n_words;
+};
+
+static void assert_within(struct span part, struct span whole)
+{
+	size_t at = (uintptr_t)part.data - (uintptr_t)whole.data;
+
+	assert(at <= whole.size && part.size <= whole.size - at);
+}
+
+static void use_outcome(struct span body)
+{
+	struct outcome outcome;
+
+	if (!outcome_decode(body, &outcome))
+		return;
+	assert(outcome.succeeded || outcome.error.kind < ERR_N_KINDS);
+	assert((uintptr_t)outcome.times.data % _Alignof(struct step_time) == 0);
+	assert_within(outcome.times, body);
+	assert_within(outcome.printed, body);
+	assert_within(outcome.outputs, body);
+}
+
+static void use_devices(struct span body)
+{
+	struct wire_reader in = {.rest = body};
+	struct devices devices = {0};
+	struct error err;
+	size_t count;
+
+	wire_get_success(&in, &err);
+	const struct device_info *list = wire_get_array(&in, sizeof(*list), &count);
+	for (size_t i = 0; wire_finished(&in) && i < count; i++)
+		if (device_info_is_valid(&list[i]))
+			devices_add(&devices, i % API_COUNT, &list[i]);
+	if (!devices_place(&devices, "0", &(enum api){API_ANY}, &err))
+		assert_explained(&err);
+	devices_free(&devices);
+}
+
+static void use_compiled(struct span body)
+{
+	struct wire_reader in = {.rest = body};
+	struct arena arena = {0};
+	struct program program;
+	struct error err;
+
+	wire_get_success(&in, &err);
+	const char *log = wire_get_string(&in);
+	struct span encoded = wire_get_span(&in);
+	if (wire_finished(&in) && program_decode(encoded, &arena, &program)) {
+		assert_within((struct span){log, strlen(log) + 1}, body);
+		assert_within(program.binary, encoded);
+	}
+	arena_free(&arena);
+}
+
+static void use_message(struct message message)
+{
+	/* The link's own buffer has room to spare, which would hide a read past the end. */
+	size_t size = message.body.size;
+	void *copy = memcpy(allocate(size), message.body.data, size);
+	struct span body = {copy, size};
+
+	assert(size <= MAX_MESSAGE_BYTES);
+	if (message.type == MESSAGE_OUTCOME)
+		use_outcome(body);
+	else if (message.type == MESSAGE_DEVICES)
+		use_devices(body);
+	else if (message.type == MESSAGE_COMPILED)
+		use_compiled(body);
+	free(copy);
+}
+
+/* Returns false if the daemon would kill the child. */
+static bool daemon_receive(struct link *link)
+{
+	struct message message;
+	enum link_status status;
+
+	link_flush(link);
+	while ((status = link_receive(link, MAX_MESSAGE_BYTES, &message)) == LINK_MESSAGE)
+		use_message(message);
+	return status != LINK_CORRUPT;
+}
+
+static struct span take(struct game *game, size_t size)
+{
+	struct span taken = {game->input.data, MIN(size, game->input.size)};
+
+	game->input.data = (const char *)taken.data + taken.size;
+	game->input.size -= taken.size;
+	return taken;
+}
+
+static uint64_t take_number(struct game *game, size_t size)
+{
+	struct span bytes = take(game, size);
+	uint64_t number = 0;
+
+	memcpy(&number, bytes.data, bytes.size);
+	return number;
+}
+
+static void send_zeros(struct game *game, struct link *link)
+{
+	static const char zeros[UINT8_MAX * KIB];
+
+	link_send(link, MESSAGE_OUTCOME, NULL, (struct span){zeros, take_number(game, 1) * KIB});
+}
+
+static void send_message(struct game *game)
+{
+	enum message_type type = take_number(game, 1);
+
+	link_send(game->child, type, NULL, take(game, take_number(game, 2)));
+}
+
+/* Counters, flags and first frames all lie near where one of the two rings begins. */
+static void scribble(struct game *game)
+{
+	size_t ring = take_number(game, 1) % 2 * game->n_words / 2;
+	size_t word = (game->n_words + ring + (int8_t)take_number(game, 1)) % game->n_words;
+
+	game->words[word] = take_number(game, sizeof(uint64_t));
+}
+
+static bool play_move(struct game *game)
+{
+	switch (take_number(game, 1) % N_LINK_MOVES) {
+	case CHILD_SENDS:
+		send_message(game);
+		return true;
+	case CHILD_FLOODS:
+		send_zeros(game, game->child);
+		return true;
+	case CHILD_SCRIBBLES:
+		scribble(game);
+		return true;
+	case CHILD_RECEIVES:
+		link_flush(game->child);
+		link_receive(game->child, MIB, &(struct message){0});
+		return true;
+	case DAEMON_SENDS:
+		send_zeros(game, game->daemon);
+		return true;
+	case DAEMON_RECEIVES:
+		return daemon_receive(game->daemon);
+	default:
+		return !link_prepare_sleep(game->daemon) || link_wake(game->daemon);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct game game = {.input = {data, size}};
+	struct stat file;
+	struct error err;
+	int socket;
+	int memory;
+
+	game.daemon = link_create(&socket, &memory, &err);
+	if (!game.daemon || fstat(memory, &file))
+		abort();
+	game.words = mmap(NULL, file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	game.n_words = file.st_size / sizeof(*game.words);
+	game.child = link_join(socket, memory, &err);
+	assert(game.words != MAP_FAILED && game.child);
+
+	for (size_t i = 0; i < MAX_MOVES && game.input.size && play_move(&game); i++)
+		continue;
+	munmap(game.words, file.st_size);
+	link_destroy(game.child);
+	link_destroy(game.daemon);
+	return 0;
+}

@@ -1,0 +1,33 @@
+# Only `./bootstrap fuzz` links these, since that takes clang. Every test build compiles them.
+fuzz_programs = fuzz-bind fuzz-job fuzz-link fuzz-npy fuzz-seeds
+EXTRA_PROGRAMS = $(fuzz_programs)
+CLEANFILES += $(fuzz_programs)
+EXTRA_DIST += tests/fuzz/run tests/fuzz/tokens.dict
+
+fuzz_ldflags = $(AM_LDFLAGS) -fsanitize=fuzzer
+fuzz_planning = tests/fuzz/planning.c tests/fuzz/planning.h
+
+fuzz_bind_SOURCES = tests/fuzz/bind_fuzz.c tests/fuzz/fuzz.h $(fuzz_planning)
+fuzz_bind_LDADD = daemon/libpure.a $(ipc_libs)
+fuzz_bind_LDFLAGS = $(fuzz_ldflags)
+
+fuzz_job_SOURCES = tests/fuzz/job_fuzz.c tests/fuzz/fuzz.h $(fuzz_planning)
+fuzz_job_LDADD = daemon/libpure.a $(ipc_libs)
+fuzz_job_LDFLAGS = $(fuzz_ldflags)
+
+fuzz_link_SOURCES = tests/fuzz/link_fuzz.c tests/fuzz/fuzz.h tests/fuzz/link_moves.h
+fuzz_link_LDADD = daemon/libpure.a $(ipc_libs)
+fuzz_link_LDFLAGS = $(fuzz_ldflags)
+
+fuzz_npy_SOURCES = tests/fuzz/npy_fuzz.c tests/fuzz/fuzz.h
+fuzz_npy_LDADD = $(client_libs)
+fuzz_npy_LDFLAGS = $(fuzz_ldflags)
+
+fuzz_seeds_SOURCES = tests/fuzz/seeds.c tests/fuzz/link_moves.h $(fuzz_planning)
+fuzz_seeds_LDADD = daemon/libpure.a $(client_libs) $(compiler_libs)
+
+.PHONY: fuzz-programs
+fuzz-programs: $(fuzz_programs)
+
+check-programs: $(fuzz_bind_OBJECTS) $(fuzz_job_OBJECTS) $(fuzz_link_OBJECTS) \
+	$(fuzz_npy_OBJECTS) $(fuzz_seeds_OBJECTS)

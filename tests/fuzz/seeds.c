@@ -1,0 +1,235 @@
+/* Usage: fuzz-seeds FOLDER FILE.json...
+ * Turns job files and replay files into first inputs, in a subfolder for each target. */
+#include <err.h>
+#include <stdlib.h>
+
+#include "client/formats/npy.h"
+#include "client/jobfile/job_file.h"
+#include "client/jobfile/params.h"
+#include "daemon/compiler/compilation.h"
+#include "daemon/ipc/messages.h"
+#include "daemon/ipc/outcome.h"
+#include "daemon/ipc/wire.h"
+#include "protocol/file.h"
+#include "tests/fuzz/link_moves.h"
+#include "tests/fuzz/planning.h"
+
+struct sower {
+	const char *folder;
+	char *scratch; /* for compilers */
+	unsigned n_seeds;
+};
+
+/* Empties `seed`. */
+static void sow(struct sower *sower, const char *target, struct bytes *seed)
+{
+	char *path = string_format("%s/%s/seed-%u", sower->folder, target, sower->n_seeds++);
+
+	if (!file_write(path, bytes_span(seed)))
+		err(EXIT_FAILURE, "%s", path);
+	free(path);
+	bytes_free(seed);
+}
+
+/* Empties `body`. */
+static void sow_message(struct sower *sower, enum message_type type, struct bytes *body)
+{
+	struct bytes moves = {0};
+
+	bytes_append(&moves, (uint8_t[]){CHILD_SENDS, type}, 2);
+	bytes_append(&moves, &(uint16_t){body->size}, sizeof(uint16_t));
+	bytes_append(&moves, body->data, body->size);
+	bytes_append(&moves, (uint8_t[]){DAEMON_RECEIVES, DAEMON_SLEEPS}, 2);
+	sow(sower, "link", &moves);
+	bytes_free(body);
+}
+
+static void sow_devices(struct sower *sower)
+{
+	struct bytes body = {0};
+
+	wire_put_error(&body, NULL);
+	WIRE_PUT_ARRAY(&body, model_devices, API_COUNT);
+	sow_message(sower, MESSAGE_DEVICES, &body);
+}
+
+static void sow_outcome(struct sower *sower, const struct error *failure)
+{
+	struct outcome outcome = {.succeeded = !failure,
+	                          .times = {&(struct step_time){0}, sizeof(struct step_time)}};
+	struct bytes body = {0};
+
+	if (failure)
+		outcome.error = *failure;
+	outcome_encode(&body, &outcome);
+	sow_message(sower, MESSAGE_OUTCOME, &body);
+}
+
+static void sow_compiled(struct sower *sower, struct span program)
+{
+	struct bytes body = {0};
+
+	wire_put_error(&body, NULL);
+	wire_put_string(&body, "");
+	wire_put_span(&body, program);
+	sow_message(sower, MESSAGE_COMPILED, &body);
+}
+
+static void sow_npy_header(struct sower *sower, const struct buffer_spec *buffer)
+{
+	struct array array = {buffer->dtype, .rank = buffer->shape.rank};
+	struct bytes header = {0};
+
+	for (size_t i = 0; i < array.rank; i++)
+		array.sides[i] = buffer->shape.sides[i];
+	npy_print_header(&header, &array);
+	sow(sower, "npy", &header);
+}
+
+static bool append_program(struct sower *sower, struct bytes *scene, struct kernel_spec *kernel)
+{
+	uint32_t target = model_devices[language_api(kernel->language)].target;
+	struct compilation compilation = {{target, *kernel, &kernel->entry, .n_entries = 1},
+	                                  .folder = sower->scratch};
+	struct bytes encoded = {0};
+	bool ok = compilation_run(&compilation);
+
+	if (ok) {
+		/* The daemon never looks into it, so mutations there would be wasted. */
+		compilation.program.binary.size = 0;
+		program_encode(&encoded, &compilation.program);
+		wire_put_span(scene, bytes_span(&encoded));
+		sow_compiled(sower, bytes_span(&encoded));
+	}
+	bytes_free(&encoded);
+	compilation_free(&compilation);
+	return ok;
+}
+
+/* In the form that bind_fuzz.c reads. */
+static void sow_scene(struct sower *sower, const cJSON *json, const struct job_spec *job,
+                      enum api api)
+{
+	struct bytes scene = {0};
+
+	wire_put_number(&scene, api);
+	WIRE_PUT_ARRAY(&scene, &model_devices[api], 1);
+	wire_put_number(&scene, job->n_kernels);
+	for (size_t i = 0; i < job->n_kernels; i++)
+		if (!append_program(sower, &scene, &job->kernels[i]))
+			goto out;
+	json_print(&scene, json);
+	sow(sower, "bind", &scene);
+out:
+	bytes_free(&scene);
+}
+
+/* Nothing compiles a seed's code again, and it would draw most of the mutations. */
+static void shorten_code(cJSON *json, const struct job_spec *job)
+{
+	const struct kernel_spec *spec = job->kernels;
+	cJSON *kernel;
+
+	cJSON_ArrayForEach (kernel, json_get(json, "kernels")) {
+		enum language language = spec++->language;
+
+		cJSON_DeleteItemFromObject(kernel, "source");
+		json_set(kernel, "base64", cJSON_CreateString("Ow=="));
+		json_set(kernel, "language", cJSON_CreateString(language_names[language]));
+	}
+}
+
+static void sow_text(struct sower *sower, const cJSON *json)
+{
+	struct bytes text = {0};
+
+	json_print(&text, json);
+	sow(sower, "job", &text);
+}
+
+static void sow_resolved(struct sower *sower, cJSON *json, enum api api)
+{
+	struct arena arena = {0};
+	struct job_spec job;
+	struct error error;
+	const cJSON *kernel;
+
+	cJSON_ArrayForEach (kernel, json_get(json, "kernels"))
+		sow_text(sower, kernel);
+	bool is_planned = plan_json(json, api, &model_devices[api], &arena, &job, &error);
+	if (is_planned && (job.api == api || job.api == API_ANY)) {
+		shorten_code(json, &job);
+		sow_scene(sower, json, &job, api);
+		for (size_t i = 0; i < job.n_buffers; i++)
+			sow_npy_header(sower, &job.buffers[i]);
+	}
+	sow_text(sower, json);
+	sow_outcome(sower, is_planned ? NULL : &error);
+	arena_free(&arena);
+}
+
+/* In a replay file, a kernel's file that ends in ".*" has a twin for each API. */
+static void choose_twins(cJSON *json, enum api api)
+{
+	cJSON *kernel;
+
+	cJSON_ArrayForEach (kernel, json_get(json, "kernels")) {
+		const char *file = json_text(kernel, "file");
+		const char *star = strstr(file, ".*");
+
+		if (!star)
+			continue;
+		char *twin = string_format("%.*s.%s", (int)(star - file), file,
+		                           api == API_CUDA ? "cu" : "comp");
+		json_set(kernel, "file", cJSON_CreateString(twin));
+		free(twin);
+	}
+}
+
+static void sow_job(struct sower *sower, const cJSON *json, const char *folder, enum api api)
+{
+	struct job_file file = {cJSON_Duplicate(json, true), .folder = folder};
+	struct error error;
+	cJSON *combinations = params_take(file.json, NULL, 0, 1, &error);
+
+	choose_twins(file.json, api);
+	if (combinations && params_apply(file.json, combinations->child, &error) &&
+	    job_file_resolve(&file, &error))
+		sow_resolved(sower, file.json, api);
+	cJSON_Delete(combinations);
+	job_file_free(&file);
+}
+
+static void sow_file(struct sower *sower, const char *path)
+{
+	struct job_file file;
+	struct error error;
+	const cJSON *test;
+
+	if (!job_file_read(&file, path, &error))
+		errx(EXIT_FAILURE, "%s: %s", path, error.message);
+	for (enum api api = 0; api < API_COUNT; api++) {
+		if (json_get(file.json, "steps"))
+			sow_job(sower, file.json, file.folder, api);
+		cJSON_ArrayForEach (test, file.json)
+			if (json_get(test, "job"))
+				sow_job(sower, json_get(test, "job"), file.folder, api);
+	}
+	job_file_free(&file);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 3)
+		errx(EXIT_FAILURE, "usage: fuzz-seeds FOLDER FILE.json...");
+
+	struct sower sower = {argv[1], .scratch = string_format("%s/scratch", argv[1])};
+	if (!file_make_folders(sower.scratch, S_IRWXU))
+		err(EXIT_FAILURE, "%s", sower.scratch);
+	sow_devices(&sower);
+	for (int i = 2; i < argc; i++)
+		sow_file(&sower, argv[i]);
+	file_remove_tree(sower.scratch);
+	free(sower.scratch);
+	return EXIT_SUCCESS;
+}
