@@ -1,12 +1,17 @@
 check_PROGRAMS += test-unit
 test_unit_SOURCES = \
+	tests/fuzz/planning.c tests/fuzz/planning.h \
 	tests/unit/devices_test.c \
+	tests/unit/distrust_test.c \
+	tests/unit/job_test.c \
 	tests/unit/json_test.c \
 	tests/unit/lines_test.c \
 	tests/unit/link_test.c \
 	tests/unit/main.c \
 	tests/unit/number_test.c \
 	tests/unit/queue_test.c \
+	tests/unit/random_job.c tests/unit/random_job.h \
+	tests/unit/scramble.c tests/unit/scramble.h \
 	tests/unit/unit.h
 test_unit_LDADD = daemon/libpure.a $(compiler_libs) $(CHECK_LIBS)
 

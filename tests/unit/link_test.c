@@ -31,7 +31,7 @@ START_TEST(messages_of_any_size_arrive_whole_and_in_order)
 	static const size_t sizes[] = {0, 1, 131055, 131072, 7, 1000003, 64};
 	struct pair pair = open_pair();
 	char *data = allocate(MIB);
-	uint64_t seed = 1;
+	uint64_t seed = unit_seed();
 	struct message message;
 
 	for (size_t i = 0; i < MIB; i++)
@@ -48,6 +48,82 @@ START_TEST(messages_of_any_size_arrive_whole_and_in_order)
 
 	link_send(pair.child, MESSAGE_OUTCOME, NULL, (struct span){data, 100});
 	ck_assert_int_eq(link_receive(pair.daemon, 99, &message), LINK_CORRUPT);
+	free(data);
+	link_destroy(pair.daemon);
+	link_destroy(pair.child);
+}
+END_TEST
+
+/* One direction of a link. Both ends draw the same messages from their own copy of a state. */
+struct stream {
+	struct link *from, *to;
+	uint64_t sender_state, receiver_state;
+	size_t n_sent, n_received;
+};
+
+/* Of any order of size, up to twice a ring's. */
+static struct message draw_message(uint64_t *state, const char *data)
+{
+	struct message message = {.type = unit_below(state, MESSAGE_OUTCOME + 1)};
+
+	message.body.data = data + unit_below(state, MIB / 2);
+	message.body.size = unit_below(state, (uint64_t)1 << unit_below(state, 19));
+	return message;
+}
+
+static void send_next(struct stream *stream, const char *data)
+{
+	struct message message = draw_message(&stream->sender_state, data);
+	uint64_t number = stream->n_sent++;
+
+	link_send(stream->from, message.type, &number, message.body);
+}
+
+/* Returns whether anything came. */
+static bool receive_next(struct stream *stream, const char *data)
+{
+	struct message found;
+	enum link_status status = link_receive(stream->to, MIB, &found);
+	uint64_t number = stream->n_received;
+
+	if (status != LINK_MESSAGE)
+		return status == LINK_PARTIAL;
+	struct message wanted = draw_message(&stream->receiver_state, data);
+	const char *body = found.body.data;
+	if (found.type != wanted.type || found.body.size != sizeof(number) + wanted.body.size ||
+	    memcmp(body, &number, sizeof(number)) != 0 ||
+	    memcmp(body + sizeof(number), wanted.body.data, wanted.body.size) != 0)
+		ck_abort_msg("message %zu changed", stream->n_received);
+	stream->n_received++;
+	return true;
+}
+
+START_TEST(frames_survive_any_order_of_sending_and_receiving)
+{
+	struct pair pair = open_pair();
+	char *data = allocate(MIB);
+	uint64_t state = unit_seed();
+	struct stream streams[] = {{pair.daemon, pair.child, ~state, ~state, 0, 0},
+	                           {pair.child, pair.daemon, -state, -state, 0, 0}};
+
+	for (size_t i = 0; i < MIB; i++)
+		data[i] = (char)unit_random(&state);
+	for (int round = 0; round < 100000; round++) {
+		struct stream *stream = &streams[unit_below(&state, ARRAY_LENGTH(streams))];
+		uint64_t move = unit_below(&state, 4);
+
+		if (move == 0)
+			send_next(stream, data);
+		else if (move == 1)
+			link_flush(stream->from);
+		else
+			receive_next(stream, data);
+	}
+	for (struct stream *stream = streams; stream < streams + ARRAY_LENGTH(streams); stream++) {
+		while (link_flush(stream->from) || receive_next(stream, data))
+			continue;
+		ck_assert_uint_eq(stream->n_received, stream->n_sent);
+	}
 	free(data);
 	link_destroy(pair.daemon);
 	link_destroy(pair.child);
@@ -85,5 +161,6 @@ START_TEST(a_ticket_is_taken_once)
 }
 END_TEST
 
-UNIT_SUITE("link", messages_of_any_size_arrive_whole_and_in_order, only_a_sleeper_is_woken,
+UNIT_SUITE("link", messages_of_any_size_arrive_whole_and_in_order,
+           frames_survive_any_order_of_sending_and_receiving, only_a_sleeper_is_woken,
            a_ticket_is_taken_once)

@@ -1,3 +1,5 @@
+#include <err.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,6 +9,24 @@
 enum { TIMEOUT_SECONDS = 120 };
 
 static SRunner *runner;
+static uint64_t seed = 1;
+
+uint64_t unit_seed(void)
+{
+	return seed;
+}
+
+static void read_seed(void)
+{
+	const char *text = getenv("GPUD_TEST_SEED");
+	char *end;
+
+	if (!text)
+		return;
+	seed = strtoull(text, &end, 10);
+	if (end == text || *end)
+		errx(EXIT_FAILURE, "GPUD_TEST_SEED must be a whole number, not \"%s\"", text);
+}
 
 void unit_register(const char *name, const TTest *const *tests, size_t count)
 {
@@ -24,8 +44,11 @@ void unit_register(const char *name, const TTest *const *tests, size_t count)
 
 int main(void)
 {
+	read_seed();
 	srunner_run_all(runner, CK_ENV);
 	int failed = srunner_ntests_failed(runner);
+	if (failed)
+		printf("the random cases came from GPUD_TEST_SEED=%" PRIu64 "\n", seed);
 	printf("unit: %d passed, %d failed, 0 skipped\n", srunner_ntests_run(runner) - failed,
 	       failed);
 	srunner_free(runner);

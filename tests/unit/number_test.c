@@ -35,7 +35,7 @@ static void assert_survives(enum dtype dtype, uint64_t bits)
 
 START_TEST(every_value_survives_printing)
 {
-	uint64_t state = 1;
+	uint64_t state = unit_seed();
 
 	for (uint64_t bits = 0; bits <= UINT16_MAX; bits++) {
 		assert_survives(DTYPE_FLOAT16, bits);

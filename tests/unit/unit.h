@@ -20,6 +20,9 @@ void unit_register(const char *name, const TTest *const *tests, size_t count);
 #define assert_contains(text, part) \
 	ck_assert_msg(strstr(text, part), "\"%s\" lacks \"%s\"", text, part)
 
+/* Where random cases start: $GPUD_TEST_SEED, or a fixed number. */
+uint64_t unit_seed(void);
+
 /* SplitMix64, so that a seed gives the same cases everywhere. */
 static inline uint64_t unit_random(uint64_t *state)
 {
@@ -28,4 +31,9 @@ static inline uint64_t unit_random(uint64_t *state)
 	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
 	z = (z ^ z >> 27) * 0x94d049bb133111eb;
 	return z ^ z >> 31;
+}
+
+static inline uint64_t unit_below(uint64_t *state, uint64_t bound)
+{
+	return unit_random(state) % bound;
 }
