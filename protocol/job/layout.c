@@ -41,6 +41,11 @@ bool buffer_adopt_layout(struct buffer_spec *buffer, enum dtype dtype, struct sh
 	return true;
 }
 
+static bool has_borrowed_shape(const struct buffer_spec *buffer)
+{
+	return buffer->like && buffer->like->shape.sides == buffer->shape.sides;
+}
+
 static bool settle_buffer(struct buffer_spec *buffer, struct error *err)
 {
 	const char *key = "";
@@ -54,7 +59,7 @@ static bool settle_buffer(struct buffer_spec *buffer, struct error *err)
 	} else if (!shape_size(buffer->shape, buffer->dtype, &buffer->size)) {
 		error_format(err, ERR_INVALID, "the size of the shape %s overflows",
 		             shape_text(buffer->shape).text);
-		key = ".shape";
+		key = has_borrowed_shape(buffer) ? ".like" : ".shape";
 	} else if (buffer->source == SOURCE_FILL &&
 	           !number_store(&buffer->fill, buffer->dtype, &element, err)) {
 		key = ".fill";

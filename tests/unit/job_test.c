@@ -250,6 +250,20 @@ START_TEST(a_changed_byte_parses_or_is_located)
 }
 END_TEST
 
+START_TEST(a_borrowed_shape_that_overflows_is_blamed_on_like)
+{
+	struct trial trial = {0};
+
+	bytes_append_string(
+	        &trial.text,
+	        "{\"buffers\": {\"wide\": {\"like\": \"narrow\", \"dtype\": \"int64\"},"
+	        "\"narrow\": {\"dtype\": \"int8\", \"shape\": [1000000000000000000]}}}");
+	ck_assert(!trial_parse(&trial));
+	ck_assert_str_eq(trial.err.path, "buffers.wide.like");
+	trial_free(&trial);
+}
+END_TEST
+
 /* The job has one kernel, whose keys are `start`, so many times `piece`, and `end`. */
 static bool parse_long_kernel(struct trial *trial, const char *start, const char *piece,
                               size_t times, const char *end)
@@ -286,5 +300,5 @@ START_TEST(guessing_the_language_does_not_hang)
 END_TEST
 
 UNIT_SUITE("job", a_job_means_the_same_however_it_is_written, a_changed_value_parses_or_is_located,
-           a_changed_byte_parses_or_is_located, a_long_option_does_not_overflow_the_stack,
-           guessing_the_language_does_not_hang)
+           a_changed_byte_parses_or_is_located, a_borrowed_shape_that_overflows_is_blamed_on_like,
+           a_long_option_does_not_overflow_the_stack, guessing_the_language_does_not_hang)
