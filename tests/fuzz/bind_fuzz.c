@@ -4,6 +4,7 @@
 #include "daemon/ipc/wire.h"
 #include "daemon/plan/bind.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/mutate.h"
 #include "tests/fuzz/planning.h"
 
 enum { MAX_PROGRAMS = 64 };
@@ -123,4 +124,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	cJSON_Delete(json);
 	arena_free(&scene.arena);
 	return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
+{
+	struct scene scene = {0};
+
+	read_scene((struct span){data, size}, &scene);
+	arena_free(&scene.arena);
+	return mutate_with_json(data, size, max_size, size - scene.text.size, seed);
 }

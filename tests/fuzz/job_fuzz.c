@@ -1,6 +1,7 @@
 /* The input is what a client sends as a job, or as a kernel to inspect. */
 #include "protocol/json.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/mutate.h"
 #include "tests/fuzz/planning.h"
 
 static void assert_blames_the_job(const struct error *err)
@@ -116,4 +117,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check_job(json, api);
 	cJSON_Delete(json);
 	return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
+{
+	return mutate_with_json(data, size, max_size, 0, seed);
 }

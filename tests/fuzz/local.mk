@@ -5,13 +5,14 @@ CLEANFILES += $(fuzz_programs)
 EXTRA_DIST += tests/fuzz/run tests/fuzz/tokens.dict
 
 fuzz_ldflags = $(AM_LDFLAGS) -fsanitize=fuzzer
+fuzz_mutate = tests/fuzz/mutate.c tests/fuzz/mutate.h
 fuzz_planning = tests/fuzz/planning.c tests/fuzz/planning.h
 
-fuzz_bind_SOURCES = tests/fuzz/bind_fuzz.c tests/fuzz/fuzz.h $(fuzz_planning)
+fuzz_bind_SOURCES = tests/fuzz/bind_fuzz.c tests/fuzz/fuzz.h $(fuzz_mutate) $(fuzz_planning)
 fuzz_bind_LDADD = daemon/libpure.a $(ipc_libs)
 fuzz_bind_LDFLAGS = $(fuzz_ldflags)
 
-fuzz_job_SOURCES = tests/fuzz/job_fuzz.c tests/fuzz/fuzz.h $(fuzz_planning)
+fuzz_job_SOURCES = tests/fuzz/job_fuzz.c tests/fuzz/fuzz.h $(fuzz_mutate) $(fuzz_planning)
 fuzz_job_LDADD = daemon/libpure.a $(ipc_libs)
 fuzz_job_LDFLAGS = $(fuzz_ldflags)
 
