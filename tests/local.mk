@@ -1,6 +1,7 @@
 check_PROGRAMS += test-unit
 test_unit_SOURCES = \
 	tests/fuzz/planning.c tests/fuzz/planning.h \
+	tests/unit/compile_test.c \
 	tests/unit/devices_test.c \
 	tests/unit/distrust_test.c \
 	tests/unit/job_test.c \

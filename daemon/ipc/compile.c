@@ -13,6 +13,35 @@ static bool same_defines(const struct kernel_spec *a, const struct kernel_spec *
 	return true;
 }
 
+static bool same_options(const struct kernel_spec *a, const struct kernel_spec *b)
+{
+	if (a->n_options != b->n_options)
+		return false;
+	for (size_t i = 0; i < a->n_options; i++)
+		if (strcmp(a->options[i].text, b->options[i].text) != 0)
+			return false;
+	return true;
+}
+
+static bool same_headers(const struct kernel_spec *a, const struct kernel_spec *b)
+{
+	if (a->n_headers != b->n_headers)
+		return false;
+	for (size_t i = 0; i < a->n_headers; i++)
+		if (strcmp(a->headers[i].name, b->headers[i].name) != 0 ||
+		    strcmp(a->headers[i].text, b->headers[i].text) != 0)
+			return false;
+	return true;
+}
+
+/* Every pair of a job's kernels may come here, so nothing is copied. CUDA has no constants. */
+bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b)
+{
+	return language_api(a->language) == API_CUDA && a->language == b->language &&
+	       a->code.size == b->code.size && same_defines(a, b) && same_options(a, b) &&
+	       !memcmp(a->code.data, b->code.data, a->code.size) && same_headers(a, b);
+}
+
 static void encode_settings(struct bytes *out, const struct kernel_spec *kernel)
 {
 	wire_put_number(out, kernel->n_defines);
@@ -40,23 +69,6 @@ static void encode_settings(struct bytes *out, const struct kernel_spec *kernel)
 		wire_put_number(out, value->magnitude);
 		bytes_append(out, &value->real, sizeof(value->real));
 	}
-}
-
-bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b)
-{
-	struct bytes settings[2] = {0};
-
-	if (language_api(a->language) != API_CUDA || a->language != b->language ||
-	    a->code.size != b->code.size || !same_defines(a, b) ||
-	    memcmp(a->code.data, b->code.data, a->code.size) != 0)
-		return false;
-	encode_settings(&settings[0], a);
-	encode_settings(&settings[1], b);
-	bool same = settings[0].size == settings[1].size &&
-	            !memcmp(settings[0].data, settings[1].data, settings[0].size);
-	bytes_free(&settings[0]);
-	bytes_free(&settings[1]);
-	return same;
 }
 
 void compile_request_encode(struct bytes *out, const struct compile_request *request)

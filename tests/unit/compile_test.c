@@ -1,0 +1,42 @@
+#include "daemon/ipc/compile.h"
+#include "tests/unit/unit.h"
+
+enum { CODE, DEFINE_NAME, DEFINE_VALUE, OPTION, HEADER_NAME, HEADER_TEXT, N_PARTS };
+
+/* Every part is "a", but for the one that is `changed`. */
+static struct kernel_spec make_kernel(struct arena *arena, int changed)
+{
+	const char *parts[N_PARTS];
+
+	for (int part = 0; part < N_PARTS; part++)
+		parts[part] = arena_string(arena, part == changed ? "b" : "a");
+	struct define define = {parts[DEFINE_NAME], parts[DEFINE_VALUE]};
+	struct compiler_option option = {.text = parts[OPTION]};
+	struct header header = {parts[HEADER_NAME], parts[HEADER_TEXT]};
+	return (struct kernel_spec){
+	        .language = LANGUAGE_CUDA,
+	        .code = {parts[CODE], 1},
+	        .defines = arena_copy(arena, &define, sizeof(define)),
+	        .n_defines = 1,
+	        .options = arena_copy(arena, &option, sizeof(option)),
+	        .n_options = 1,
+	        .headers = arena_copy(arena, &header, sizeof(header)),
+	        .n_headers = 1,
+	};
+}
+
+START_TEST(only_kernels_alike_in_every_part_compile_together)
+{
+	struct arena arena = {0};
+	struct kernel_spec plain = make_kernel(&arena, N_PARTS);
+
+	for (int changed = 0; changed <= N_PARTS; changed++) {
+		struct kernel_spec other = make_kernel(&arena, changed);
+
+		ck_assert_int_eq(compile_together(&plain, &other), changed == N_PARTS);
+	}
+	arena_free(&arena);
+}
+END_TEST
+
+UNIT_SUITE("compile", only_kernels_alike_in_every_part_compile_together)
