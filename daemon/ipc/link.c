@@ -19,8 +19,9 @@
 struct ring {
 	alignas(CACHE_LINE) _Atomic uint64_t written;
 	alignas(CACHE_LINE) _Atomic uint64_t read;
-	alignas(CACHE_LINE) atomic_bool reader_sleeps;
-	atomic_bool writer_sleeps; /* and waits for room */
+	/* Not bools, since the other end may write any value into them. */
+	alignas(CACHE_LINE) atomic_uchar reader_sleeps;
+	atomic_uchar writer_sleeps; /* and waits for room */
 	alignas(CACHE_LINE) char data[RING_SIZE];
 };
 
@@ -130,7 +131,7 @@ struct window *link_window(const struct link *link)
 }
 
 /* A failed send needs no care: either a wake-up is already pending, or the other end is gone. */
-static void wake_if(const struct link *link, atomic_bool *sleeps)
+static void wake_if(const struct link *link, atomic_uchar *sleeps)
 {
 	if (atomic_load(sleeps) && atomic_exchange(sleeps, false))
 		send(link->socket, "", 1, MSG_NOSIGNAL);

@@ -1,5 +1,7 @@
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "daemon/ipc/link.h"
 #include "daemon/ipc/window.h"
@@ -149,6 +151,28 @@ START_TEST(only_a_sleeper_is_woken)
 }
 END_TEST
 
+START_TEST(garbage_in_the_shared_memory_is_refused)
+{
+	struct message message;
+	struct error err;
+	int socket;
+	int memory;
+	struct link *daemon = link_create(&socket, &memory, &err);
+	size_t size = lseek(memory, 0, SEEK_END);
+	void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	struct link *child = link_join(socket, memory, &err);
+
+	memset(shared, 2, size);
+	link_send(daemon, MESSAGE_RUN, NULL, (struct span){0});
+	ck_assert(link_has_backlog(daemon));
+	ck_assert(is_readable(child));
+	ck_assert_int_eq(link_receive(daemon, MIB, &message), LINK_CORRUPT);
+	munmap(shared, size);
+	link_destroy(daemon);
+	link_destroy(child);
+}
+END_TEST
+
 START_TEST(a_ticket_is_taken_once)
 {
 	struct window window = {0};
@@ -163,4 +187,4 @@ END_TEST
 
 UNIT_SUITE("link", messages_of_any_size_arrive_whole_and_in_order,
            frames_survive_any_order_of_sending_and_receiving, only_a_sleeper_is_woken,
-           a_ticket_is_taken_once)
+           garbage_in_the_shared_memory_is_refused, a_ticket_is_taken_once)
