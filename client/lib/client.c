@@ -138,10 +138,8 @@ uint64_t client_send(struct client *client, const char *method, struct span para
 		bytes_append_string(out, ",\"params\":");
 		bytes_append(out, params.data, params.size);
 	}
-	if (client->counts_errors) {
-		bytes_append_string(out, ",\"errors_read\":");
-		json_print_unsigned(out, client->n_errors_read);
-	}
+	bytes_append_string(out, ",\"errors_read\":");
+	json_print_unsigned(out, client->n_errors_read);
 	bytes_append_string(out, "}\n");
 	return client->last_id;
 }

@@ -11,8 +11,7 @@ struct client {
 	int fd;
 	pid_t daemon; /* a private one, or 0 */
 	uint64_t last_id;
-	bool counts_errors; /* then each request tells the daemon `n_errors_read` */
-	uint64_t n_errors_read;
+	uint64_t n_errors_read; /* by the caller; each request tells the daemon */
 	struct bytes output;
 	size_t output_sent;
 	struct bytes passing; /* descriptors that wait in `output` */

@@ -14,7 +14,6 @@ struct gpud *gpud_connect(const char *path)
 	struct gpud *gpud = allocate(sizeof(*gpud));
 
 	gpud->has_failed = !client_connect(&gpud->client, path, &gpud->failure);
-	gpud->client.counts_errors = true;
 	return gpud;
 }
 
@@ -23,7 +22,6 @@ struct gpud *gpud_start(const char *program)
 	struct gpud *gpud = allocate(sizeof(*gpud));
 
 	gpud->has_failed = !client_start_daemon(&gpud->client, program ?: "gpud", &gpud->failure);
-	gpud->client.counts_errors = true;
 	return gpud;
 }
 

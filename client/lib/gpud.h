@@ -102,7 +102,7 @@ struct gpud_arg gpud_real(double value);
 /* Any other argument of a job, such as "[640, 480]". */
 struct gpud_arg gpud_json(const char *json);
 
-/* Leave at zero what you do not need. */
+/* `source` and `size` are needed. Leave at zero what else you do not need. */
 struct gpud_launch {
 	const char *source;  /* CUDA C++, PTX or GLSL */
 	const char *entry;   /* the function; a shader needs none */

@@ -121,9 +121,52 @@ static bool add_dimensions(cJSON *step, const struct gpud_launch *launch, struct
 			return error_set(err, ERR_INVALID,
 			                 "`size` or `block` has %zu sides, so set `dimensions`",
 			                 i + 1);
-	cJSON_AddItemToObject(step, "size", create_sides(launch->size, count));
+	if (launch->size[0] || !json_get(step, "grid"))
+		cJSON_AddItemToObject(step, "size", create_sides(launch->size, count));
 	if (launch->block[0] || launch->block[1] || launch->block[2])
 		cJSON_AddItemToObject(step, "block", create_sides(launch->block, count));
+	return true;
+}
+
+static bool is_written(const struct gpud_arg *arg)
+{
+	return arg->count && (arg->kind == ARG_OUT || arg->kind == ARG_INOUT);
+}
+
+static bool has_no_threads(const cJSON *step)
+{
+	const cJSON *side;
+
+	cJSON_ArrayForEach (side, json_get(step, "size"))
+		if (side->valuedouble == 0)
+			return true;
+	return false;
+}
+
+/* Either mistake would leave an array with numbers that no kernel computed. */
+static bool check_outputs(const struct launch_job *job, const cJSON *step,
+                          const struct gpud_arg *args, size_t n_args, struct error *err)
+{
+	for (size_t i = 0; i < n_args; i++) {
+		uintptr_t start = (uintptr_t)args[i].value.array;
+
+		if (!is_written(&args[i]))
+			continue;
+		if (has_no_threads(step))
+			return error_set(
+			        err, ERR_INVALID,
+			        "`size` is 0 or has a side of 0, so nothing would write args[%zu]",
+			        i);
+		for (size_t j = 0; j < i; j++) {
+			uintptr_t other = (uintptr_t)args[j].value.array;
+
+			if (is_written(&args[j]) && start < other + job->extents[j].size &&
+			    other < start + job->extents[i].size)
+				return error_set(err, ERR_INVALID,
+				                 "the outputs args[%zu] and args[%zu] overlap", j,
+				                 i);
+		}
+	}
 	return true;
 }
 
@@ -166,10 +209,11 @@ bool launch_job_make(struct launch_job *job, const struct gpud_launch *launch,
 	cJSON *step = cJSON_CreateObject();
 	cJSON_AddItemToArray(cJSON_AddArrayToObject(job->json, "steps"), step);
 	cJSON_AddStringToObject(step, "kernel", KERNEL_KEY);
-	return add_dimensions(step, launch, err) && add_args(job, step, args, n_args, err) &&
+	return add_keys(step, "step_keys", launch->step_keys, err) &&
+	       add_dimensions(step, launch, err) && add_args(job, step, args, n_args, err) &&
+	       check_outputs(job, step, args, n_args, err) &&
 	       add_keys(job->json, "job_keys", launch->job_keys, err) &&
-	       add_keys(kernel, "kernel_keys", launch->kernel_keys, err) &&
-	       add_keys(step, "step_keys", launch->step_keys, err);
+	       add_keys(kernel, "kernel_keys", launch->kernel_keys, err);
 }
 
 void launch_job_free(struct launch_job *job)

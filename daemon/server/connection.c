@@ -159,7 +159,6 @@ static bool receive(struct connection *connection)
 	if (!connection->is_readable)
 		return true;
 	connection->is_readable = false;
-	awareness_watch(connection);
 
 	char *room = lines_reserve(&connection->input, READ_SIZE);
 	ssize_t size = user->n_passed < user->limits->descriptors + MAX_CALLS
@@ -183,16 +182,19 @@ static bool receive(struct connection *connection)
 
 static bool has_replies(const struct connection *connection)
 {
-	return connection->output.size && !connection->awareness.quiet_until;
+	return connection->output.size && connection->output.n_sent < connection->awareness.held_at;
 }
 
 static bool send_replies(struct connection *connection)
 {
-	if (!has_replies(connection))
-		return true;
+	if (has_replies(connection)) {
+		server_note_progress(connection->server);
+		if (!outbox_send(&connection->output, connection->fd,
+		                 connection->awareness.held_at))
+			return false;
+	}
 	awareness_watch(connection);
-	server_note_progress(connection->server);
-	return outbox_send(&connection->output, connection->fd);
+	return true;
 }
 
 static void on_socket(uv_poll_t *poll, int status, int events)
@@ -285,6 +287,7 @@ bool connection_open(struct server *server, int fd)
 	        .id = ++server->last_id,
 	        .user = user,
 	        .service.run = service,
+	        .awareness.held_at = NOTHING_HELD,
 	        .holders = 1,
 	};
 	if (!is_welcome(server, user, &refusal))
@@ -310,8 +313,10 @@ void connection_begin_call(struct connection *connection, struct call *call)
 
 void connection_reply(struct connection *connection, struct bytes *reply)
 {
-	if (connection->fd >= 0)
+	if (connection->fd >= 0) {
 		outbox_add(&connection->output, reply);
+		awareness_note_reply(connection);
+	}
 	bytes_clear(reply);
 	connection_resume(connection);
 }

@@ -112,6 +112,7 @@ static void wrong_arguments(struct gpud *gpud)
 {
 	float values[4] = {7};
 	struct gpud_arg y = gpud_out(GPUD_FLOAT32, values, 4);
+	struct gpud_arg x = gpud_in(GPUD_FLOAT32, values, 4);
 	struct gpud_arg a = gpud_real(1);
 	void *unreadable = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -121,11 +122,11 @@ static void wrong_arguments(struct gpud *gpud)
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, NULL, 4), a), "invalid", "is NULL");
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, SIZE_MAX), a), "invalid", "no array");
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, unreadable, 4), a), "invalid", "cannot copy");
-	fails(run_axpy(gpud, y, gpud_out(GPUD_FLOAT32, values, 1024 * GIB), a), "limit", "pinned");
+	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, 1024 * GIB), a), "limit", "pinned");
 	fails(run_axpy(gpud, y, (struct gpud_arg){0}, a), "invalid", "gpud_in()");
 	fails(run_axpy(gpud, y, y, gpud_json("[1,")), "invalid", "args[3]: line 1");
 	fails(run_axpy(gpud, y, y, gpud_json(NULL)), "invalid", "args[3]");
-	fails(gpud_run(gpud, &axpy, (struct gpud_arg[]){y, y, gpud_integer(INT64_MIN + 1), a}, 4),
+	fails(gpud_run(gpud, &axpy, (struct gpud_arg[]){y, x, gpud_integer(INT64_MIN + 1), a}, 4),
 	      "invalid", "-9223372036854775807 is outside");
 	fails(gpud_run(gpud, &axpy, NULL, 4), "invalid", "no list");
 	CHECK(values[0] == 7);
@@ -152,6 +153,18 @@ static void wrong_launches(struct gpud *gpud)
 		fails(gpud_run(gpud, &cases[i].launch, NULL, 0), "invalid", cases[i].words);
 	fails(gpud_run(gpud, NULL, NULL, 0), "invalid", "needs `source`");
 
+	float y[8] = {0};
+	axpy.size[0] = 0;
+	fails(run_axpy(gpud, gpud_out(GPUD_FLOAT32, y, 4), gpud_in(GPUD_FLOAT32, y, 4),
+	               gpud_real(1)),
+	      "invalid", "`size` is 0");
+	axpy.step_keys = "{\"grid\": [1]}";
+	succeeds(run_axpy(gpud, gpud_out(GPUD_FLOAT32, y, 4), gpud_out(GPUD_FLOAT32, y + 4, 4),
+	                  gpud_real(1)));
+	fails(run_axpy(gpud, gpud_out(GPUD_FLOAT32, y, 4), gpud_out(GPUD_FLOAT32, y + 3, 4),
+	               gpud_real(1)),
+	      "invalid", "overlap");
+
 	struct gpud_launch broken = axpy;
 	broken.kernel_keys = "{\"defines\": {\"float\": \"no_such_type\"}}";
 	struct gpud_reply *reply = gpud_run(gpud, &broken, NULL, 0);
@@ -165,7 +178,9 @@ static void file_size_limit(struct gpud *gpud)
 	struct gpud_arg y = gpud_out(GPUD_FLOAT32, values, 4);
 
 	CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){KIB, KIB}));
-	fails(run_axpy(gpud, y, y, gpud_real(1)), "limit", "file size limit");
+	axpy.size[0] = 4;
+	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, 4), gpud_real(1)), "limit",
+	      "file size limit");
 }
 
 static void decimal_comma(struct gpud *gpud)

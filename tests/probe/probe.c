@@ -24,7 +24,11 @@ static void report(const char *name, bool succeeded)
 
 static int number_from(const char *variable)
 {
-	return (int)strtol(getenv(variable), NULL, 10);
+	const char *text = getenv(variable);
+
+	if (!text)
+		abort();
+	return (int)strtol(text, NULL, 10);
 }
 
 static const char *laid_out(const char *name)

@@ -1,5 +1,6 @@
 """Futures and map(): order, back-pressure, and what they hold."""
 
+import os
 import resource
 import sys
 
@@ -163,3 +164,53 @@ def test_imap_takes_jobs_as_it_needs_them(gpu, any_target):
     assert next(results)["c"].tolist() == SUMS
     results.close()
     assert gpu.jobs() == []
+
+
+def test_an_error_that_has_come_but_is_unread_still_spoils(gpu, daemon, any_target):
+    watcher = daemon.connect()
+    x = gpud.empty(4, np.int32)
+    gpu.run(copy_job(any_target, x))
+    for _ in range(20):
+        before = watcher.call("status")["counters"]["failed"]["invalid"]
+        writer = {"buffers": {"x": {"data": np.int32([1, 2, 3, 4]), "output": x}}, "stepz": []}
+        failed = gpu.submit(any_target.job(**writer))
+        wait_until(lambda n=before: watcher.call("status")["counters"]["failed"]["invalid"] > n)
+        with pytest.raises(gpud.LostError):
+            gpu.run(copy_job(any_target, x))
+        assert isinstance(failed.exception(), gpud.InvalidError)
+
+
+def test_a_small_file_may_be_reused_once_its_job_is_submitted(gpu, any_target, tmp_path):
+    def jobs():
+        for i in range(20):
+            np.save(tmp_path / "x.npy", np.int32([i]))
+            yield any_target.job(buffers={"x": {"file": tmp_path / "x.npy", "output": True}})
+
+    assert [result["x"][0] for result in gpu.map(jobs())] == list(range(20))
+
+
+def test_a_large_file_that_changes_under_its_job_is_an_error(gpu, any_target, tmp_path):
+    path = tmp_path / "x.npy"
+    np.save(path, np.zeros(2**20, np.int32))
+    os.utime(path, (0, 0))
+    future = gpu.submit(any_target.job(buffers={"x": {"file": path, "output": True}}))
+    with open(path, "r+b") as file:
+        os.pwrite(file.fileno(), b"x", 1000)
+    with pytest.raises(gpud.InvalidError, match="was changed"):
+        future.result()
+
+
+def test_leaving_a_map_early_loses_no_kept_buffer(gpu, any_target):
+    with gpu.keep(np.int32([7]), **any_target.job()) as kept:
+        for _ in gpu.imap([any_target.spin(0.1)] * 3):
+            break
+        assert kept.get().tolist() == [7]
+
+
+def test_map_takes_a_list_of_jobs(gpu, any_target):
+    with pytest.raises(gpud.InvalidError, match="one job"):
+        gpu.map(any_target.add())
+
+
+def test_a_wait_may_be_endless(gpu, any_target):
+    assert gpu.submit(any_target.add()).result(float("inf"))["c"].tolist() == SUMS

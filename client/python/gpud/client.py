@@ -108,11 +108,8 @@ class Client(Mapper[Ticket]):
         return Future(started).result()
 
     def _abandon(self, started: Sequence[Ticket]) -> None:
-        # From the back, so that none starts only to be stopped.
-        for ticket in reversed(started):
-            ticket.cancel()
-        for ticket in started:
-            ticket.abandon()
+        if pipeline := self._pipelines.get(os.getpid()):
+            pipeline.abandon(started)
 
     def _run_loaded(self, job: dict[str, Any]) -> Result:
         return self._pipeline().run(job)

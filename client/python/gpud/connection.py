@@ -21,6 +21,7 @@ from typing import Any, Protocol
 from . import errors, jsontext
 
 _READ_BYTES = 64 * 1024
+_LONGEST_WAIT = 86400  # seconds, in one system call
 _SEND_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
 _ids = itertools.count(1)
@@ -34,13 +35,13 @@ class HasDescriptor(Protocol):
 class Message:
     """A request, with its reply once that has come, or else a notification, which gets none."""
 
-    __slots__ = ("file", "id", "line", "reply", "sent")
+    __slots__ = ("errors_before", "file", "id", "line", "reply", "sent")
 
     def __init__(
         self, method: str, params: object, file: HasDescriptor | None = None, answered: bool = True
     ) -> None:
         self.id = next(_ids) if answered else None
-        self.line = b'{"jsonrpc":"2.0",%b"method":"%b","params":%b}\n' % (
+        self.line = b'{"jsonrpc":"2.0",%b"method":"%b","params":%b' % (
             b'"id":%d,' % self.id if self.id else b"",
             method.encode(),
             jsontext.to_bytes(params),
@@ -48,6 +49,7 @@ class Message:
         self.file = file
         self.sent: list[int] = []
         self.reply: dict[str, Any] | None = None
+        self.errors_before: int | None = None  # among the replies that came before its own
 
 
 class Connection:
@@ -60,6 +62,7 @@ class Connection:
         self._awaited: dict[int, Message] = {}
         self._received: list[bytes] = []
         self._ended: errors.Error | None = None
+        self._errors_read = 0
         self._make_locks()
         _connections.add(self)
 
@@ -73,6 +76,7 @@ class Connection:
         """Reads while the daemon takes no more, since it may be waiting for just that."""
         self._check_open()
         for message in messages:
+            self._end_line(message)
             if message.id:
                 self._awaited[message.id] = message
         self._outbox.extend(messages)
@@ -81,7 +85,9 @@ class Connection:
     def notify(self, method: str, params: object) -> None:
         """Never waits, so a finalizer may call it, in the middle of any other method."""
         if not self._ended:
-            self._outbox.append(Message(method, params, answered=False))
+            message = Message(method, params, answered=False)
+            self._end_line(message)
+            self._outbox.append(message)
             if not self._sending.locked():
                 self._send_some()
 
@@ -122,6 +128,10 @@ class Connection:
         self._socket.close()
         self._daemon = None
         self._ended = errors.NoDaemonError("this belongs to the process that this one forked from")
+
+    def _end_line(self, message: Message) -> None:
+        """By this count the daemon knows which jobs were sent behind a failed one."""
+        message.line += b',"errors_read":%d}\n' % self._errors_read
 
     def _check_open(self) -> None:
         if self._ended:
@@ -181,7 +191,7 @@ class Connection:
             if self._ended:
                 return 0
             poller.register(self._socket, events)
-        ready = poller.poll(None if timeout is None else timeout * 1000)
+        ready = poller.poll(None if timeout is None else min(timeout, _LONGEST_WAIT) * 1000)
         return ready[0][1] if ready else 0
 
     def _take_turn(self, request: Message | None, timeout: float | None) -> None:
@@ -192,7 +202,7 @@ class Connection:
                 if self._ended or (request and request.reply):
                     return
                 if self._reader not in (None, thread):
-                    self._reader_left.wait(timeout)
+                    self._reader_left.wait(timeout and min(timeout, _LONGEST_WAIT))
                     return
                 self._reader = thread
             self._read(timeout)
@@ -228,6 +238,9 @@ class Connection:
             self._end(errors.from_reply(reply["error"]))
         elif request := self._awaited.get(reply["id"]):
             request.reply = reply
+            if request.errors_before is None:
+                request.errors_before = self._errors_read
+            self._errors_read = request.errors_before + ("error" in reply)
             del self._awaited[reply["id"]]
 
 

@@ -28,6 +28,7 @@ class Kept:
     ) -> None:
         self.name = fresh_name("kept buffer") if name is None else name
         self._session = session
+        session.has_kept = True
         self._run = run
         self._is_released = False
         self._release = weakref.finalize(

@@ -81,6 +81,8 @@ def _argument(value: Any, name: str, buffers: dict[str, Any], needs_type: bool) 
     """Moves the buffers within a value to `buffers`, and leaves their names."""
     if isinstance(value, np.generic):
         return {dtype_name(value.dtype): value} if needs_type else value
+    if isinstance(value, Buffer):
+        name = next((known for known, buffer in buffers.items() if buffer is value), name)
     if isinstance(value, Buffer) or hasattr(value, "__array__"):
         buffers[name] = value
         return name

@@ -1,11 +1,12 @@
 """map(), for a client and for a cluster."""
 
+import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from .errors import Error
+from .errors import Error, InvalidError
 from .jobfile.loading import Job, load
 from .progress import Progress
 from .result import Result
@@ -26,6 +27,9 @@ class Mapper(ABC, Generic[Started]):
         self, jobs: Iterable[Job], *, progress: bool | None = None, **keys: Any
     ) -> Generator[Result, None, None]:
         """As map(), but takes jobs and yields results as it goes."""
+        if isinstance(jobs, Mapping | str | os.PathLike):
+            raise InvalidError("this is one job, and not a list of jobs; use run()")
+        params = keys.pop("params", None)
         started: deque[Started] = deque()
 
         def finish(leaving: int) -> Iterator[Result]:
@@ -39,7 +43,7 @@ class Mapper(ABC, Generic[Started]):
             try:
                 for job in jobs:
                     try:
-                        started.append(self._start(load(job) | keys))
+                        started.append(self._start(load(job, params) | keys))
                     except Error:
                         yield from finish(0)
                         raise

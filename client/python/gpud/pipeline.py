@@ -1,6 +1,8 @@
 """Sends a session's jobs in an order that keeps their data right, and bounds what they hold."""
 
-from collections.abc import Mapping
+import copy
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .connection import Connection
@@ -80,6 +82,17 @@ class Pipeline:
             if not ticket.was_cancelled:
                 result_or_raise(ticket.outcome)
 
+    def abandon(self, tickets: Sequence[Ticket]) -> None:
+        """Stopping a running job would lose the kept buffers, which only Ctrl-C is worth."""
+        if self._session.has_kept and not isinstance(sys.exception(), KeyboardInterrupt):
+            for ticket in tickets:
+                Future(ticket).exception()
+        # From the back, so that none starts only to be stopped.
+        for ticket in reversed(tickets):
+            ticket.cancel()
+        for ticket in tickets:
+            ticket.abandon()
+
     def close(self) -> None:
         self.connection.close()
         for ticket in self._pending.copy():
@@ -102,10 +115,12 @@ class Pipeline:
             if ticket.has_error_reply:
                 ticket.settle()
         for ticket, failed in self._failures.copy().items():
-            if not failed or ticket is own or not isinstance(ticket.outcome, Error):
+            error = ticket.outcome
+            if not failed or ticket is own or ticket.was_cancelled or not isinstance(error, Error):
                 continue
-            if footprint.is_spoiled_by(failed.footprint, ticket.outcome):
-                raise LostError("an earlier job was to write what this one reads, and failed")
+            if footprint.is_spoiled_by(failed.footprint, error):
+                reason = "an earlier job was to write what this one reads, and failed"
+                raise LostError(f"{reason}: {error.message}") from copy.copy(error)
 
     def _make_room(self) -> None:
         if len(self._pending) >= _MAX_JOBS:

@@ -20,6 +20,7 @@ class Session:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self.has_kept = False  # any buffer, at any time
         self._regions: weakref.WeakKeyDictionary[SharedMemory, str] = weakref.WeakKeyDictionary()
         self._attaching = threading.Lock()
         weakref.finalize(self, connection.close)

@@ -2,6 +2,7 @@
 
 import binascii
 import math
+import os
 from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from .connection import Message, result_of
 from .contents import Contents
 from .descriptors import memory_file, read_into, write_array
-from .errors import blaming
+from .errors import InvalidError, blaming
 from .jobfile.inputs import StoredArray
 from .jobfile.outputs import OutputFile
 from .kept import Kept
@@ -23,6 +24,8 @@ from .shared import locate
 
 # Above this, base64 costs more than attaching a descriptor does.
 INLINE_BYTES = 32 * 1024
+# A file up to this size is read at once, so that the caller may go on to reuse it.
+_COPIED_FILE_BYTES = 2**20
 # The daemon takes 128 regions a job. The rest are left for files and shared arrays.
 _MAX_OUTPUT_REGIONS = 64
 
@@ -41,6 +44,7 @@ class Transfer:
         self._detachments: list[Message] = []
         self._staging: tuple[FileIO, str] | None = None
         self._landings: dict[str, FileIO] = {}
+        self._stamps: dict[str, tuple[FileIO, tuple[int, int]]] = {}  # of files read in place
         self._kept: dict[str, Kept] = {}
         self._borrowed: list[Kept] = []  # so that none is released ahead of the job
         try:
@@ -57,6 +61,10 @@ class Transfer:
             for attachment in self._attachments:
                 result_of(self._session.connection.wait(attachment))
         result = result_of(reply)
+        for name, (file, stamp) in self._stamps.items():
+            if _stamp(file) != stamp:
+                with blaming(f"buffers.{name}.file"):
+                    raise InvalidError("the file was changed before the job had finished")
         outputs = {}
         for name, buffer in result["buffers"].items():
             if name in self.contents.outputs:
@@ -79,15 +87,18 @@ class Transfer:
     def _route_buffers(self) -> None:
         buffers = self.contents.buffers
         for name, data in self.contents.inputs.items():
-            buffers[name].update(self._route_input(data))
+            buffers[name].update(self._route_input(name, data))
         for name, output in self.contents.outputs.items():
             buffers[name]["output"] = self._route_output(name, output)
         for name, buffer in buffers.items():
             if isinstance(buffer, dict) and ("from" in buffer or "keep" in buffer):
                 self._route_kept(name, buffer)
 
-    def _route_input(self, data: Array | StoredArray) -> dict[str, Any]:
+    def _route_input(self, name: str, data: Array | StoredArray) -> dict[str, Any]:
+        if isinstance(data, StoredArray) and _stamp(data.file)[0] <= _COPIED_FILE_BYTES:
+            data = data.read()
         if isinstance(data, StoredArray):
+            self._stamps[name] = data.file, _stamp(data.file)
             return {"region": self._attach(data.file), "byte_offset": data.offset}
         if place := self._in_shared_memory(data):
             return place
@@ -167,6 +178,11 @@ class Transfer:
         if name not in self._kept:
             self._kept[name] = Kept(self._session, self._run, buffer["keep"])
         self._kept[name].dtype, self._kept[name].shape = buffer["dtype"], tuple(buffer["shape"])
+
+
+def _stamp(file: FileIO) -> tuple[int, int]:
+    status = os.fstat(file.fileno())
+    return status.st_size, status.st_mtime_ns
 
 
 def _is_small(job: dict[str, Any], name: str) -> bool:
