@@ -2,13 +2,14 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <utlist.h>
 
 #include "daemon/ipc/compile.h"
 #include "daemon/ipc/wire.h"
 #include "daemon/log.h"
-#include "protocol/file.h"
+
+/* Well above what a compiler lets through. */
+#define MAX_LOG_BYTES MIB
 
 enum { IDLE_MS = 60 * 1000 };
 
@@ -16,8 +17,6 @@ struct compiler {
 	struct compilers *pool;
 	struct child *child;
 	uid_t uid;
-	char *folder;
-	uv_work_t removal;
 	bool dismissed;
 	struct compile_task *task; /* NULL while idle */
 	uv_timer_t timer;          /* for the task's time limit, or for retirement */
@@ -70,7 +69,8 @@ static bool on_message(void *owner, struct message message)
 	const char *log = wire_get_string(&in);
 	struct span program = wire_get_span(&in);
 
-	if (message.type != MESSAGE_COMPILED || !compiler->task || !wire_finished(&in))
+	if (message.type != MESSAGE_COMPILED || strlen(log) > MAX_LOG_BYTES || !compiler->task ||
+	    !wire_finished(&in))
 		return false;
 	uv_timer_start(&compiler->timer, on_timer, IDLE_MS, 0);
 	task_schedule(compiler->pool->tasks, &compiler->pool->assign);
@@ -78,24 +78,9 @@ static bool on_message(void *owner, struct message message)
 	return true;
 }
 
-static void remove_folder(uv_work_t *removal)
-{
-	file_remove_tree(CONTAINER_OF(removal, struct compiler, removal)->folder);
-}
-
-static void on_removed(uv_work_t *removal, UNUSED int status)
-{
-	struct compiler *compiler = CONTAINER_OF(removal, struct compiler, removal);
-
-	free(compiler->folder);
-	free(compiler);
-}
-
 static void on_closed(uv_handle_t *timer)
 {
-	struct compiler *compiler = timer->data;
-
-	uv_queue_work(timer->loop, &compiler->removal, remove_folder, on_removed);
+	free(timer->data);
 }
 
 static void on_exited(void *owner, int status, int signal)
@@ -120,30 +105,17 @@ static void on_exited(void *owner, int status, int signal)
 	uv_close((uv_handle_t *)&compiler->timer, on_closed);
 }
 
-const char *compilers_parent_folder(void)
-{
-	const char *folder = getenv("TMPDIR");
-
-	return folder && *folder ? folder : "/tmp";
-}
-
 static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct error *err)
 {
 	static const struct child_events events = {on_message, on_exited};
 	struct compiler *compiler = allocate(sizeof(*compiler));
-
-	compiler->folder = string_format("%s/gpud-compiler-XXXXXX", compilers_parent_folder());
 	char *memory = string_format("%" PRIu64, pool->limits->compile_memory_bytes);
-	const char *command[] = {"gpud-compiler", compiler->folder, memory, NULL};
-	if (mkdtemp(compiler->folder))
-		compiler->child = child_spawn(pool->supervisor, command, &events, compiler, err);
-	else
-		error_format(err, ERR_INTERNAL, "cannot make the compiler's folder %s: %m",
-		             compiler->folder);
+
+	compiler->child =
+	        child_spawn(pool->supervisor, "gpud-compiler", memory, &events, compiler, err);
 	free(memory);
 	if (!compiler->child) {
-		rmdir(compiler->folder);
-		on_removed(&compiler->removal, 0);
+		free(compiler);
 		return NULL;
 	}
 	compiler->pool = pool;

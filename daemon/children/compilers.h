@@ -26,9 +26,6 @@ struct compilers {
 	struct compile_task *waiting;
 };
 
-/* Where each compiler gets a folder to work in. */
-const char *compilers_parent_folder(void);
-
 void compilers_init(struct compilers *compilers, struct supervisor *supervisor, struct tasks *tasks,
                     const struct limits *limits);
 /* Cancel the tasks first. */

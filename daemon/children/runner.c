@@ -16,6 +16,7 @@ enum {
 	LISTED_IDLE_MS = 5 * 1000,
 	READY_IDLE_MS = 300 * 1000,
 	MAX_LOADED_PROGRAMS = 256,
+	MAX_DEVICES = 1024,
 };
 
 /* A program or a region that the runner has been sent. */
@@ -103,6 +104,7 @@ static bool on_devices(struct runner *runner, struct wire_reader *in)
 	bool succeeded = wire_get_success(in, &err);
 	const struct device_info *devices = wire_get_array(in, sizeof(*devices), &count);
 
+	in->failed |= count > MAX_DEVICES;
 	for (size_t i = 0; i < count; i++)
 		in->failed |= !device_info_is_valid(&devices[i]);
 	if (!wire_finished(in))
@@ -211,8 +213,7 @@ struct runner *runner_start(struct runners *pool, enum api api, struct error *er
 	struct runner *runner = allocate(sizeof(*runner));
 
 	runner->child =
-	        child_spawn(pool->supervisor, (const char *[]){"gpud-runner", api_names[api], NULL},
-	                    &events, runner, err);
+	        child_spawn(pool->supervisor, "gpud-runner", api_names[api], &events, runner, err);
 	if (!runner->child) {
 		free(runner);
 		return NULL;

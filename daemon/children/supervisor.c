@@ -8,6 +8,7 @@
 #include <utlist.h>
 
 #include "daemon/log.h"
+#include "protocol/file.h"
 #include "protocol/lines.h"
 
 enum {
@@ -24,6 +25,8 @@ struct child {
 	const struct child_events *events;
 	void *owner;
 	struct link *link;
+	char *folder;
+	uv_work_t removal;
 	bool killed;
 	uv_process_t process;
 	uv_poll_t socket;
@@ -164,6 +167,19 @@ static void on_output(uv_stream_t *output, ssize_t size, UNUSED const uv_buf_t *
 			          status == LINE_READY ? line : "(a line too long to log)");
 }
 
+static void remove_folder(uv_work_t *removal)
+{
+	file_remove_tree(CONTAINER_OF(removal, struct child, removal)->folder);
+}
+
+static void on_removed(uv_work_t *removal, UNUSED int status)
+{
+	struct child *child = CONTAINER_OF(removal, struct child, removal);
+
+	free(child->folder);
+	free(child);
+}
+
 static void on_handle_closed(uv_handle_t *handle)
 {
 	struct child *child = handle->data;
@@ -172,7 +188,7 @@ static void on_handle_closed(uv_handle_t *handle)
 		return;
 	link_destroy(child->link);
 	lines_free(&child->output_lines);
-	free(child);
+	uv_queue_work(handle->loop, &child->removal, remove_folder, on_removed);
 }
 
 static void child_close(struct child *child)
@@ -206,7 +222,26 @@ char *supervisor_program_path(const char *name)
 	return string_format("%s/%s", PKGLIBEXECDIR, name);
 }
 
-static bool child_exec(struct child *child, const char *const *command, int socket, int memory,
+const char *supervisor_parent_folder(void)
+{
+	const char *folder = getenv("TMPDIR");
+
+	return folder && *folder ? folder : "/tmp";
+}
+
+static char *make_folder(const char *name, struct error *err)
+{
+	char *folder = string_format("%s/%s-XXXXXX", supervisor_parent_folder(), name);
+
+	if (mkdtemp(folder))
+		return folder;
+	error_format(err, ERR_INTERNAL, "cannot make a folder in %s: %m; set TMPDIR for the daemon",
+	             supervisor_parent_folder());
+	free(folder);
+	return NULL;
+}
+
+static bool child_exec(struct child *child, const char *argument, int socket, int memory,
                        struct error *err)
 {
 	char *path = supervisor_program_path(child->name);
@@ -220,7 +255,7 @@ static bool child_exec(struct child *child, const char *const *command, int sock
 	};
 	uv_process_options_t options = {
 	        .file = path,
-	        .args = (char **)command,
+	        .args = (char *[]){path, child->folder, (char *)argument, NULL},
 	        .stdio = stdio,
 	        .stdio_count = ARRAY_LENGTH(stdio),
 	        .exit_cb = on_process_exit,
@@ -240,20 +275,25 @@ static bool child_exec(struct child *child, const char *const *command, int sock
 	return !status;
 }
 
-struct child *child_spawn(struct supervisor *supervisor, const char *const *command,
+struct child *child_spawn(struct supervisor *supervisor, const char *name, const char *argument,
                           const struct child_events *events, void *owner, struct error *err)
 {
 	int socket;
 	int memory;
-	struct link *link = link_create(&socket, &memory, err);
+	char *folder = make_folder(name, err);
+	struct link *link = folder ? link_create(&socket, &memory, err) : NULL;
 
-	if (!link)
+	if (!link) {
+		if (folder)
+			rmdir(folder);
+		free(folder);
 		return NULL;
+	}
 	struct child *child = allocate(sizeof(*child));
-	*child = (struct child){supervisor, command[0], events, owner, link, .open_handles = 3};
+	*child = (struct child){supervisor, name, events, owner, link, folder, .open_handles = 3};
 	uv_poll_init(supervisor->loop, &child->socket, link_socket(link));
 	uv_pipe_init(supervisor->loop, &child->output, false);
-	bool started = child_exec(child, command, socket, memory, err);
+	bool started = child_exec(child, argument, socket, memory, err);
 	child->process.data = child->socket.data = child->output.data = child;
 	close(socket);
 	close(memory);

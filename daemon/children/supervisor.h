@@ -31,9 +31,12 @@ void supervisor_stay_awake(struct supervisor *supervisor);
 /* Where a child's program is, for free(). */
 char *supervisor_program_path(const char *name);
 
-/* `command` is the program's name, its arguments and NULL. The child is freed after its `exited`
+/* Where each child gets a folder of its own, which goes when the child does. */
+const char *supervisor_parent_folder(void);
+
+/* The program's arguments are that folder and `argument`. The child is freed after its `exited`
  * event. */
-struct child *child_spawn(struct supervisor *supervisor, const char *const *command,
+struct child *child_spawn(struct supervisor *supervisor, const char *name, const char *argument,
                           const struct child_events *events, void *owner, struct error *err);
 void child_post(struct child *child, enum message_type type, const uint64_t *number,
                 struct span body);

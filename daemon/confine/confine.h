@@ -7,7 +7,7 @@
 enum role { ROLE_COMPILER, ROLE_RUNNER, N_ROLES };
 
 /* For good, and for all that the process starts. Call it before there is a second thread.
- * `folder`, if not NULL, is where the process may write. On a kernel without Landlock, files stay
+ * `folder` is where the process may write. On a kernel without Landlock, files stay
  * open to it; the daemon has asked confinement_holds(). */
 bool confine_self(enum role role, const char *folder, struct error *err);
 

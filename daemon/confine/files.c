@@ -80,8 +80,7 @@ bool confine_files(enum role role, const char *folder, struct error *err)
 		return error_set(err, ERR_INTERNAL, "cannot make a Landlock ruleset: %m");
 	readable_paths_visit(role, allow_reading, &ruleset);
 	allow(&ruleset, "/dev/null", READ_WRITE);
-	if (folder)
-		allow(&ruleset, folder, WORK_IN);
+	allow(&ruleset, folder, WORK_IN);
 	if (role == ROLE_RUNNER)
 		allow_driving(&ruleset);
 

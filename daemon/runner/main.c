@@ -13,6 +13,7 @@
 
 struct session {
 	struct link *link;
+	const char *folder;
 	const struct backend *backend; /* NULL if this build lacks the API */
 	struct bytes devices;          /* of struct device_info */
 	struct error failure;          /* why a device cannot be opened */
@@ -53,8 +54,10 @@ static bool discover(struct session *session)
 	setenv("CUDA_CACHE_DISABLE", "1", true);
 	setenv("MESA_SHADER_CACHE_DISABLE", "true", true);
 	setenv("__GL_SHADER_DISK_CACHE", "0", true);
+	/* Some builds of Mesa keep device memory in files there. */
+	setenv("XDG_RUNTIME_DIR", session->folder, true);
 	make_device_nodes(session);
-	return confine_self(ROLE_RUNNER, NULL, &session->failure) &&
+	return confine_self(ROLE_RUNNER, session->folder, &session->failure) &&
 	       session->backend->discover(&session->devices, &session->failure);
 }
 
@@ -154,13 +157,17 @@ static void serve(struct session *session)
 	}
 }
 
+/* The arguments are an empty folder, which the daemon removes afterwards, and an API. */
 int main(int argc, char **argv)
 {
 	struct session session = {.link = child_start(SIGKILL)};
 
+	if (argc != 3)
+		return EXIT_FAILURE;
+	session.folder = argv[1];
 	signal(SIGXFSZ, SIG_IGN); /* an output past the size limit is an error, not a crash */
 	for (enum api api = 0; api < API_COUNT; api++)
-		if (argc == 2 && !strcmp(argv[1], api_names[api]))
+		if (!strcmp(argv[2], api_names[api]))
 			session.backend = backends[api];
 	list_devices(&session);
 	serve(&session);

@@ -176,7 +176,7 @@ static void raise_descriptor_limit(void)
 
 static void check_confinement(struct server *server)
 {
-	const char *folders[] = {server->options->cache_dir, compilers_parent_folder()};
+	const char *folders[] = {server->options->cache_dir, supervisor_parent_folder()};
 
 	file_make_folders(folders[0], 0700);
 	server->is_confined =

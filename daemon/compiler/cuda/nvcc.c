@@ -30,11 +30,13 @@ static bool write_sources(struct compilation *compilation, const struct cuda_bui
 		             2 * i, build->addresses[i], 2 * i + 1,
 		             probe_expression(arena, build->addresses[i]));
 	bool ok = write_text(compilation, "main.cu", source.data);
-	for (const struct header *header = kernel->headers;
-	     ok && header < kernel->headers + kernel->n_headers; header++)
+	for (size_t i = 0; ok && i < kernel->n_headers; i++) {
+		const struct header *header = &kernel->headers[i];
+
 		ok = write_text(
 		        compilation, arena_format(arena, "headers/%s", header->name),
 		        arena_format(arena, "#line 1 \"%s\"\n%s", header->name, header->text));
+	}
 	bytes_free(&source);
 	return ok;
 }

@@ -112,8 +112,9 @@ void ptx_limit_printing(struct compilation *compilation, struct cuda_build *buil
 	const char *rest = declaration ? strchr(declaration, ';') : NULL;
 	struct bytes ptx = {0};
 
-	if (!rest++)
+	if (!rest)
 		return;
+	rest++;
 	/* All on one line, so that the assembler's line numbers still hold. */
 	bytes_append(&ptx, build->ptx, (size_t)(rest - build->ptx));
 	append_counted_printf(&ptx);
