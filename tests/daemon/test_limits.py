@@ -90,8 +90,8 @@ def test_clients_that_pipeline_are_slowed_and_not_refused(start_daemon, any_targ
 def test_descriptors_that_wait_are_bounded(start_daemon, any_target, many_descriptors):
     """Each attach waits behind a job that does not end, and holds its descriptor meanwhile."""
     daemon = start_daemon("--max-descriptors", 4)
-    job = any_target.spin(60)
-    job["buffers"]["o"]["output"] = {"region": "r"}
+    job = any_target.endless_compile()
+    job["buffers"]["c"]["output"] = {"region": "r"}
     watcher = daemon.connect()
     with memfd(size=8) as file:
         for client in daemon.connect(), daemon.connect():
