@@ -316,7 +316,12 @@ def test_confinement_needs_no_privileges(target, as_service):
             shutil.copytree(BIN.parent / "lib", folder / "lib")
         os.chown(folder, USERS[0], USERS[0])
         account = {"user": USERS[0], "group": USERS[0], "cwd": folder}
-        account["preexec_fn"] = filter_of_the_service() if as_service else None
+        if as_service:
+            # The filter forbids ptrace, which a sanitized daemon needs to look for leaks.
+            account |= {
+                "preexec_fn": filter_of_the_service(),
+                "env": {"LSAN_OPTIONS": "detect_leaks=0"},
+            }
         with Daemon(folder, executable=folder / "bin" / "gpud", **account) as daemon:
             client = daemon.connect(USERS[1])
             assert client.run(target.add())["buffers"]["c"]["data"] == SUMS
