@@ -1,1 +1,2 @@
-EXTRA_DIST += client/python/pyproject.toml client/python/gpud tests/python tests/requirements.txt
+EXTRA_DIST += pyproject.toml client/python/pyproject.toml client/python/gpud \
+	tests/python tests/requirements.txt
