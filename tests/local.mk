@@ -1,5 +1,6 @@
 check_PROGRAMS += test-unit
 test_unit_SOURCES = \
+	tests/cases.c tests/cases.h \
 	tests/fuzz/planning.c tests/fuzz/planning.h \
 	tests/unit/compile_test.c \
 	tests/unit/devices_test.c \
@@ -18,6 +19,7 @@ test_unit_LDADD = daemon/libpure.a $(compiler_libs) $(CHECK_LIBS)
 
 check_PROGRAMS += test-replay
 test_replay_SOURCES = \
+	tests/cases.c tests/cases.h \
 	tests/replay/daemon.c tests/replay/daemon.h \
 	tests/replay/main.c \
 	tests/replay/match.c \

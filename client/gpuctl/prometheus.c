@@ -225,13 +225,12 @@ static void print_device_texts(const cJSON *devices)
 {
 	static const char *const states[] = {"idle", "busy", "unavailable"};
 	struct family info = {"gpud_device_info", GAUGE,
-	                      .help = "A device, and its problem if any."};
+	                      .help = "A device, and why it is unavailable if it is."};
 	struct family in_state = {"gpud_device_state", GAUGE, .help = "1 for the device's state."};
 	const cJSON *device;
 
 	cJSON_ArrayForEach (device, devices)
-		print_info(&info, device,
-		           (const char *[]){"uuid", "name", "kind", "problem", "reason", NULL});
+		print_info(&info, device, (const char *[]){"uuid", "name", "kind", "reason", NULL});
 	cJSON_ArrayForEach (device, devices) {
 		const char *actual = json_get_string(device, "state");
 		struct label labels[] = {label_from(device, "uuid"), label_from(device, "state")};

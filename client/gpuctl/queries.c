@@ -23,8 +23,7 @@ static void show_devices(const cJSON *devices)
 
 	table_row(&table, "UUID\tNAME\tKIND\tAPIS\tMEMORY\tQUEUED\tSTATE");
 	cJSON_ArrayForEach (device, devices) {
-		const char *problem =
-		        json_get_string(device, "problem") ?: json_text(device, "reason");
+		const char *reason = json_text(device, "reason");
 
 		table_cell(&table, "%s", json_text(device, "uuid"));
 		table_cell(&table, "%s", json_text(device, "name"));
@@ -33,8 +32,8 @@ static void show_devices(const cJSON *devices)
 		table_cell(&table, "%s",
 		           format_bytes(json_get_number(device, "memory_bytes")).text);
 		table_cell(&table, "%.0f", json_get_number(device, "queued"));
-		table_cell(&table, "%s%s%s", json_text(device, "state"), *problem ? ": " : "",
-		           problem);
+		table_cell(&table, "%s%s%s", json_text(device, "state"), *reason ? ": " : "",
+		           reason);
 		table_end_row(&table);
 	}
 	table_show(&table);

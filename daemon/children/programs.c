@@ -117,12 +117,11 @@ static void on_compiled(struct compile_task *task, const struct error *err, cons
 		error_format(&malformed, ERR_INTERNAL, "the compiler returned a malformed program");
 		err = &malformed;
 	}
-	program->holders++;
-	settle(program, err, log);
-	if (err)
-		program_unref(program);
-	else
+	if (!err) {
+		program->holders++; /* the write */
 		uv_queue_work(program->cache->loop, &program->disk, write_to_disk, on_written);
+	}
+	settle(program, err, log);
 }
 
 static void read_from_disk(uv_work_t *disk)

@@ -124,7 +124,7 @@ void job_finish(struct job *job, struct runner *runner, const struct outcome *ou
 			                  job->spec.buffers[outcome->buffer].name);
 		job_locate_step(&job->spec, outcome->step, "", &err);
 		job->outcome = outcome;
-		job_fail_with_log(job, &err, "");
+		job_fail(job, &err);
 		return;
 	}
 	job_data_commit(job, runner);

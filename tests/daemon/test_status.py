@@ -14,7 +14,7 @@ STATUS = {
     "counters": {"submitted": 3, "failed": {"fault": 2}, "novelties": 4},
     "devices": [
         {"uuid": "a", "name": "First", "state": "busy", "queued": 2},
-        {"uuid": "b", "name": "Second", "state": "unavailable", "queued": 0, "problem": "stuck"},
+        {"uuid": "b", "name": "Second", "state": "unavailable", "queued": 0, "reason": "stuck"},
     ],
     "users": [
         {"uid": 1000, "jobs": 1, "connections": 2, "runners": 3, "device_seconds": 1.5},
@@ -89,7 +89,7 @@ def test_new_numbers_appear_and_absent_ones_do_not():
 
 
 def status_full_of(text):
-    device = dict.fromkeys(["uuid", "name", "kind", "state", "problem"], text) | {"apis": [text]}
+    device = dict.fromkeys(["uuid", "name", "kind", "state", "reason"], text) | {"apis": [text]}
     return {
         "version": text,
         "limits": {text: 1},

@@ -6,7 +6,7 @@ EXTRA_DIST += tests/fuzz/run tests/fuzz/tokens.dict
 
 fuzz_ldflags = $(AM_LDFLAGS) -fsanitize=fuzzer
 fuzz_mutate = tests/fuzz/mutate.c tests/fuzz/mutate.h
-fuzz_planning = tests/fuzz/planning.c tests/fuzz/planning.h
+fuzz_planning = tests/cases.c tests/cases.h tests/fuzz/planning.c tests/fuzz/planning.h
 
 fuzz_bind_SOURCES = tests/fuzz/bind_fuzz.c tests/fuzz/fuzz.h $(fuzz_mutate) $(fuzz_planning)
 fuzz_bind_LDADD = daemon/libpure.a $(ipc_libs)

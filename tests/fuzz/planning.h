@@ -1,11 +1,8 @@
 /* Takes a job as far as the daemon does before it compiles, with no daemon and no device. */
 #pragma once
 
-#include "daemon/ipc/device_info.h"
 #include "protocol/job.h"
-
-/* A large CUDA card, and a Vulkan device with about the least that the standard allows. */
-extern const struct device_info model_devices[API_COUNT];
+#include "tests/cases.h"
 
 /* Parses a copy of `text`. */
 cJSON *parse_span(struct span text, struct error *err);

@@ -168,24 +168,6 @@ static void sow_resolved(struct sower *sower, cJSON *json, enum api api)
 	arena_free(&arena);
 }
 
-/* In a replay file, a kernel's file that ends in ".*" has a twin for each API. */
-static void choose_twins(cJSON *json, enum api api)
-{
-	cJSON *kernel;
-
-	cJSON_ArrayForEach (kernel, json_get(json, "kernels")) {
-		const char *file = json_text(kernel, "file");
-		const char *star = strstr(file, ".*");
-
-		if (!star)
-			continue;
-		char *twin = string_format("%.*s.%s", (int)(star - file), file,
-		                           api == API_CUDA ? "cu" : "comp");
-		json_set(kernel, "file", cJSON_CreateString(twin));
-		free(twin);
-	}
-}
-
 static void sow_job(struct sower *sower, const cJSON *json, const char *folder, enum api api)
 {
 	struct job_file file = {cJSON_Duplicate(json, true), .folder = folder};

@@ -5,6 +5,7 @@
 
 #include "client/jobfile/job_file.h"
 #include "client/lib/reply.h"
+#include "tests/cases.h"
 #include "tests/replay/daemon.h"
 
 enum { MAX_TARGETS = 64 };
@@ -49,24 +50,6 @@ static bool applies(const cJSON *test, const struct target *target)
 	return true;
 }
 
-/* A kernel's file that ends in ".*" is a pair of twins, one for each API. */
-static void choose_twins(cJSON *job, const struct target *target)
-{
-	cJSON *kernel;
-
-	cJSON_ArrayForEach (kernel, json_get(job, "kernels")) {
-		const char *file = json_text(kernel, "file");
-		const char *star = strstr(file, ".*");
-
-		if (!star)
-			continue;
-		char *twin = string_format("%.*s.%s", (int)(star - file), file,
-		                           strcmp(target->api, "cuda") != 0 ? "comp" : "cu");
-		cJSON_ReplaceItemInObject(kernel, "file", cJSON_CreateString(twin));
-		free(twin);
-	}
-}
-
 /* Returns NULL if the job would have had to run, and there is no device for it. */
 static cJSON *submit(struct replay *replay, const char *folder, const cJSON *test,
                      const struct target *target)
@@ -75,7 +58,7 @@ static cJSON *submit(struct replay *replay, const char *folder, const cJSON *tes
 	struct error error;
 	cJSON *reply;
 
-	choose_twins(job.json, target);
+	choose_twins(job.json, strcmp(target->api, "cuda") != 0 ? API_VULKAN : API_CUDA);
 	cJSON_AddStringToObject(job.json, "api", target->api);
 	if (target->uuid)
 		cJSON_AddStringToObject(job.json, "device", target->uuid);

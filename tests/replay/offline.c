@@ -5,22 +5,10 @@
 #include "daemon/compiler/compilation.h"
 #include "daemon/plan/bind.h"
 #include "daemon/plan/planner.h"
+#include "tests/cases.h"
 #include "tests/replay/replay.h"
 
-static const struct device_info h100 = {
-        .target = 90,
-        .multiprocessors = 132,
-        .warp_size = 32,
-        .max_threads = 1024,
-        .max_block = {1024, 1024, 64},
-        .max_grid = {INT32_MAX, 65535, 65535},
-        .max_shared_bytes = 232448,
-        .max_value_bytes = 32764,
-        .offset_alignment = 1,
-        .max_buffer_bytes = 80 * GIB,
-        .has_float64 = true,
-        .memory_bytes = 80 * GIB,
-};
+static const struct device_info *const h100 = &model_devices[API_CUDA];
 
 static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *compilations,
                                struct arena *arena)
@@ -33,7 +21,7 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 		struct compilation *compilation = &compilations[i];
 		struct kernel_spec *kernel = &job->kernels[i];
 
-		compilation->request = (struct compile_request){h100.target, *kernel,
+		compilation->request = (struct compile_request){h100->target, *kernel,
 		                                                &kernel->entry, .n_entries = 1};
 		if (!compilation_run(compilation)) {
 			error_format_path(&compilation->err, "kernels.%s", kernel->name);
@@ -44,7 +32,7 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 		}
 		kernels[i].program = &compilation->program;
 	}
-	bool ok = bind_job(job, kernels, &h100, &plan, &err);
+	bool ok = bind_job(job, kernels, h100, &plan, &err);
 	bytes_free(&plan);
 	return ok ? NULL : reply_from_error(&err);
 }
@@ -57,8 +45,8 @@ cJSON *check_offline(const cJSON *json, const char *scratch)
 	cJSON *reply;
 
 	if (job_parse(json, &default_limits, &arena, &job, &err) &&
-	    job_settle(&job, &arena, &err) && bind_check_buffers(&job, &h100, &err) &&
-	    plan_builtins(&job, API_CUDA, &h100, &arena, &err)) {
+	    job_settle(&job, &arena, &err) && bind_check_buffers(&job, h100, &err) &&
+	    plan_builtins(&job, API_CUDA, h100, &arena, &err)) {
 		struct compilation *compilations =
 		        ARENA_NEW(&arena, struct compilation, job.n_kernels);
 
