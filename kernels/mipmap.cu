@@ -3,8 +3,8 @@
  *
  * A block owns TILE x TILE of the first level and what lies under that in the others. It computes
  * `reach_x` x `reach_y` of the first, PIXELS to a thread, since an odd side takes three taps.
- * Levels come from unrounded, linear values with alpha multiplied in. The last level's also go to
- * `carry`, if that is not null, and with IS_CARRIED the source is such values. */
+ * Levels come from unrounded, linear values. The last level's also go to `carry`, if that is not
+ * null, and with IS_CARRIED the source is such values. */
 typedef Type<FORMAT> Channel;
 typedef Pack<Channel, CHANNELS> Stored;
 typedef Pack<float, 4> Carried;
@@ -13,7 +13,7 @@ typedef Pack<float, CHANNELS> Pixel;
 enum {
 	FULL = FORMAT == UINT8 ? 255 : FORMAT == UINT16 ? 65535 : 1,
 	COLORS = CHANNELS < 3 ? 1 : 3,
-	HAS_ALPHA = CHANNELS > COLORS,
+	WEIGHS_BY_ALPHA = IS_SRGB && CHANNELS > COLORS,
 };
 
 __device__ inline float to_linear(float value)
@@ -42,13 +42,12 @@ __device__ inline Pixel load(const void *__restrict__ source, u64 index)
 		pixel.at[i] = stored.at[i];
 #pragma unroll
 	for (int i = 0; IS_SRGB && i < COLORS; i++)
-		pixel.at[i] = to_linear(pixel.at[i] * (1.0f / FULL)) * (HAS_ALPHA ? pixel.at[CHANNELS - 1] : 1);
+		pixel.at[i] = to_linear(pixel.at[i] * (1.0f / FULL));
 	return pixel;
 }
 
 __device__ inline Stored encode(Pixel pixel)
 {
-	float alpha = HAS_ALPHA ? pixel.at[CHANNELS - 1] : 1;
 	Stored stored;
 
 #pragma unroll
@@ -56,7 +55,7 @@ __device__ inline Stored encode(Pixel pixel)
 		float value = pixel.at[i];
 
 		if (IS_SRGB && i < COLORS)
-			value = alpha != 0 ? from_linear(value / alpha) * FULL : 0;
+			value = from_linear(value) * FULL;
 		stored.at[i] = FORMAT == FLOAT32 ? value : fminf(value + 0.5f, FULL);
 	}
 	return stored;
@@ -70,9 +69,12 @@ __device__ inline float weight(unsigned taps, unsigned tap, unsigned at, unsigne
 	return (tap == 0 ? side / 2 - at : tap == 1 ? side / 2 : at + 1) * (1.0f / side);
 }
 
+/* Where all is transparent the colours count equally. Black there would bleed into the visible
+ * pixels when the level is filtered. */
 template <class Fetch> __device__ inline Pixel average(uint2 taps, uint2 at, uint2 size, Fetch fetch)
 {
 	Pixel sum = {};
+	float weighted[COLORS] = {};
 
 #pragma unroll
 	for (unsigned tap = 0; tap < 9; tap++) {
@@ -85,7 +87,14 @@ template <class Fetch> __device__ inline Pixel average(uint2 taps, uint2 at, uin
 #pragma unroll
 		for (int i = 0; i < CHANNELS; i++)
 			sum.at[i] += share * pixel.at[i];
+#pragma unroll
+		for (int i = 0; WEIGHS_BY_ALPHA && i < COLORS; i++)
+			weighted[i] += share * pixel.at[CHANNELS - 1] * pixel.at[i];
 	}
+#pragma unroll
+	for (int i = 0; WEIGHS_BY_ALPHA && i < COLORS; i++)
+		if (sum.at[CHANNELS - 1] != 0)
+			sum.at[i] = weighted[i] / sum.at[CHANNELS - 1];
 	return sum;
 }
 

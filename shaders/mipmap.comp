@@ -24,7 +24,7 @@ POINTER(Four, Channels, 4 * BYTES(FORMAT));
 POINTER(Carried, vec4, 16);
 
 const int COLORS = CHANNELS < 3 ? 1 : 3;
-const bool HAS_ALPHA = CHANNELS > COLORS;
+const bool WEIGHS_BY_ALPHA = IS_SRGB == 1 && CHANNELS > COLORS;
 
 shared vec4 cache[PIXELS * THREADS * 3 / 2];
 
@@ -52,17 +52,15 @@ vec4 load(u64 index)
 		pixel[i] = float(AT(One, source, index * CHANNELS + i));
 #endif
 	UNROLL for (int i = 0; i < COLORS * IS_SRGB; i++)
-		pixel[i] = to_linear(pixel[i] * (1 / FULL)) * (HAS_ALPHA ? pixel[CHANNELS - 1] : 1);
+		pixel[i] = to_linear(pixel[i] * (1 / FULL));
 	return pixel;
 #endif
 }
 
 vec4 encode(vec4 pixel)
 {
-	float alpha = HAS_ALPHA ? pixel[CHANNELS - 1] : 1;
-
 	UNROLL for (int i = 0; i < COLORS * IS_SRGB; i++)
-		pixel[i] = alpha != 0 ? from_linear(pixel[i] / alpha) * FULL : 0;
+		pixel[i] = from_linear(pixel[i]) * FULL;
 	return FORMAT == FLOAT32 ? pixel : min(pixel + 0.5, FULL);
 }
 
@@ -93,17 +91,23 @@ uvec2 locate(Patch part, uint index)
 /* From the source, or else from the part of the level above that lies at `cached`. */
 vec4 average(bool from_source, uvec2 taps, uvec2 at, Patch above, uint cached)
 {
-	vec4 sum = vec4(0);
+	vec4 sum = vec4(0), weighted = vec4(0);
 
 	UNROLL for (uint y = 0; y < 3; y++) {
 		UNROLL for (uint x = 0; x < 3; x++) {
 			uvec2 tap = 2 * at + uvec2(x, y) - above.origin;
 
-			if (x < taps.x && y < taps.y)
-				sum += weight(taps.x, x, at.x, above.size.x) * weight(taps.y, y, at.y, above.size.y) *
-				       (from_source ? load(u64(tap.y) * width + tap.x) : cache[cached + tap.y * above.extent.x + tap.x]);
+			if (x < taps.x && y < taps.y) {
+				vec4 pixel = from_source ? load(u64(tap.y) * width + tap.x) : cache[cached + tap.y * above.extent.x + tap.x];
+				float share = weight(taps.x, x, at.x, above.size.x) * weight(taps.y, y, at.y, above.size.y);
+
+				sum += share * pixel;
+				weighted += share * pixel[CHANNELS - 1] * pixel;
+			}
 		}
 	}
+	UNROLL for (int i = 0; WEIGHS_BY_ALPHA && i < COLORS; i++)
+		sum[i] = sum[CHANNELS - 1] != 0 ? weighted[i] / sum[CHANNELS - 1] : sum[i];
 	return sum;
 }
 
