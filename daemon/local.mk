@@ -62,6 +62,7 @@ builtin_sources = \
 	kernels/reduce.cuh shaders/reduce.glsl \
 	kernels/reduce_columns.cu shaders/reduce_columns.comp \
 	kernels/reduce_rows.cu shaders/reduce_rows.comp \
+	shaders/divide.glsl \
 	shaders/matmul.comp
 EXTRA_DIST += $(builtin_sources)
 $(daemon_libpure_a_OBJECTS): $(builtin_sources)

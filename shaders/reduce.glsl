@@ -133,7 +133,22 @@ int64_t position(Result result, Index first, Memory indices_in, Index line, Inde
 #endif
 }
 
-#if BYTES(OUT) >= 4
+#if IS_MEAN
+u64 mean(Format to, Total total, u64 count)
+{
+#if TOTAL == FLOAT32
+	return divide_float(to, SINGLE, floatBitsToUint(total), count);
+#elif TOTAL == FLOAT64
+	return divide_float(to, DOUBLE, doubleBitsToUint64(total), count);
+#else
+	return divide(to, total < 0, Number(u64(total < 0 ? -total : total), 0), count);
+#endif
+}
+#endif
+
+#if IS_MEAN && IS_LAST && OUT == FLOAT64
+#define Out u64 /* its bits, so that a mean of integers needs no float64 */
+#elif BYTES(OUT) >= 4
 #define Out TYPE(OUT)
 #elif BYTES(OUT) == 2
 #define Out uint16_t
@@ -150,10 +165,10 @@ uint
 #endif
 value(Result result, u64 full_length)
 {
-#if IS_MEAN && IS_LAST && TOTAL == FLOAT32
-	float total = full_length == 0 ? uintBitsToFloat(0x7fc00000) : result.total / float(full_length);
+#if IS_MEAN && IS_LAST && OUT == FLOAT64
+	u64 total = mean(DOUBLE, result.total, full_length);
 #elif IS_MEAN && IS_LAST
-	double total = full_length == 0 ? double(uintBitsToFloat(0x7fc00000)) : double(result.total) / double(full_length);
+	float total = uintBitsToFloat(uint(mean(SINGLE, result.total, full_length)));
 #else
 	Total total = result.total;
 #endif

@@ -6,13 +6,14 @@
 
 #define KERNEL(name) EMBEDDED("kernels/" name)
 #define SHADER(name) EMBEDDED("shaders/" name)
+#define REDUCE_GLSL SHADER("common.glsl") SHADER("divide.glsl") SHADER("reduce.glsl")
 
 EMBED_TEXT(random_cuda, KERNEL("common.cuh") KERNEL("random.cu"));
 EMBED_TEXT(random_glsl, SHADER("common.glsl") SHADER("random.comp"));
 EMBED_TEXT(rows_cuda, KERNEL("common.cuh") KERNEL("reduce.cuh") KERNEL("reduce_rows.cu"));
-EMBED_TEXT(rows_glsl, SHADER("common.glsl") SHADER("reduce.glsl") SHADER("reduce_rows.comp"));
+EMBED_TEXT(rows_glsl, REDUCE_GLSL SHADER("reduce_rows.comp"));
 EMBED_TEXT(columns_cuda, KERNEL("common.cuh") KERNEL("reduce.cuh") KERNEL("reduce_columns.cu"));
-EMBED_TEXT(columns_glsl, SHADER("common.glsl") SHADER("reduce.glsl") SHADER("reduce_columns.comp"));
+EMBED_TEXT(columns_glsl, REDUCE_GLSL SHADER("reduce_columns.comp"));
 EMBED_TEXT(matmul_glsl, SHADER("common.glsl") SHADER("matmul.comp"));
 EMBED_TEXT(mipmap_cuda, KERNEL("common.cuh") KERNEL("mipmap.cu"));
 EMBED_TEXT(mipmap_glsl, SHADER("common.glsl") SHADER("mipmap.comp"));
