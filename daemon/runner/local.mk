@@ -16,11 +16,13 @@ gpud_runner_SOURCES = \
 	daemon/runner/vulkan/context.h \
 	daemon/runner/vulkan/devices.c \
 	daemon/runner/vulkan/features.c daemon/runner/vulkan/features.h \
+	daemon/runner/vulkan/float_controls.c daemon/runner/vulkan/float_controls.h \
 	daemon/runner/vulkan/images.c daemon/runner/vulkan/images.h \
 	daemon/runner/vulkan/launch.c \
 	daemon/runner/vulkan/loop_guard.c daemon/runner/vulkan/loop_guard.h \
 	daemon/runner/vulkan/memory.c \
-	daemon/runner/vulkan/pipeline.c
+	daemon/runner/vulkan/pipeline.c \
+	daemon/runner/vulkan/ranges.c daemon/runner/vulkan/ranges.h
 if HAVE_CUDA
 gpud_runner_SOURCES += \
 	daemon/runner/cuda/backend.c \

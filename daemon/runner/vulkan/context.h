@@ -36,7 +36,7 @@ struct vulkan_context {
 	struct batch *batch; /* the one being recorded */
 	VkQueryPool marks;
 	struct image *images;
-	struct memory *nothing; /* stands in for null and empty buffers */
+	struct memory *nothing; /* stands in for null and empty buffers; see ranges.h */
 	struct bytes values;    /* scratch, for one launch */
 	struct bytes views;
 };

@@ -8,23 +8,30 @@
 #define AT(field) offsetof(struct features, field)
 #define STRUCTURE(name) VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##name
 
+/* The coarsest that Vulkan allows, for a driver that does not state its own. */
+enum { MAX_RANGE_ALIGNMENT = 4 };
+
 static const struct {
 	const char *name;
 	size_t offset; /* of its features, or 0 if it has none */
 	VkStructureType type;
+	bool is_in_v13;
 } extensions[] = {
         {.name = "VK_EXT_external_memory_host"},
+        {"VK_EXT_robustness2", AT(robustness), .type = STRUCTURE(ROBUSTNESS_2_FEATURES_EXT)},
+        {"VK_EXT_subgroup_size_control", AT(size_control),
+         STRUCTURE(SUBGROUP_SIZE_CONTROL_FEATURES), .is_in_v13 = true},
         {"VK_EXT_shader_atomic_float", AT(atomic_float),
-         STRUCTURE(SHADER_ATOMIC_FLOAT_FEATURES_EXT)},
+         .type = STRUCTURE(SHADER_ATOMIC_FLOAT_FEATURES_EXT)},
         {"VK_EXT_shader_atomic_float2", AT(atomic_float2),
-         STRUCTURE(SHADER_ATOMIC_FLOAT_2_FEATURES_EXT)},
-        {"VK_KHR_shader_clock", AT(clock), STRUCTURE(SHADER_CLOCK_FEATURES_KHR)},
+         .type = STRUCTURE(SHADER_ATOMIC_FLOAT_2_FEATURES_EXT)},
+        {"VK_KHR_shader_clock", AT(clock), .type = STRUCTURE(SHADER_CLOCK_FEATURES_KHR)},
         {"VK_NV_cooperative_matrix", AT(cooperative_matrix),
-         STRUCTURE(COOPERATIVE_MATRIX_FEATURES_NV)},
+         .type = STRUCTURE(COOPERATIVE_MATRIX_FEATURES_NV)},
         {"VK_KHR_workgroup_memory_explicit_layout", AT(explicit_layout),
-         STRUCTURE(WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR)},
+         .type = STRUCTURE(WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR)},
         {"VK_KHR_shader_subgroup_uniform_control_flow", AT(uniform_control_flow),
-         STRUCTURE(SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR)},
+         .type = STRUCTURE(SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR)},
 };
 
 /* A capability is there if the word at `offset` has a bit of `mask`, or if there is no mask. */
@@ -55,6 +62,12 @@ static const struct {
         ALWAYS(StorageImageExtendedFormats),
         ALWAYS(DeviceGroup),
         ALWAYS(ShaderNonUniform),
+        /* These depend on the width of float, so float_controls.c checks them. */
+        ALWAYS(DenormPreserve),
+        ALWAYS(DenormFlushToZero),
+        ALWAYS(SignedZeroInfNanPreserve),
+        ALWAYS(RoundingModeRTE),
+        ALWAYS(RoundingModeRTZ),
         FEATURE(Float64, v10.features.shaderFloat64),
         FEATURE(Int64, v10.features.shaderInt64),
         FEATURE(Int16, v10.features.shaderInt16),
@@ -107,10 +120,10 @@ static const struct {
         SUBGROUP(Quad, QUAD),
 };
 
-static void chain(struct features *features, void *member, VkStructureType type)
+static void chain(void **head, void *member, VkStructureType type)
 {
-	*(VkBaseOutStructure *)member = (VkBaseOutStructure){type, features->v10.pNext};
-	features->v10.pNext = member;
+	*(VkBaseOutStructure *)member = (VkBaseOutStructure){type, *head};
+	*head = member;
 }
 
 static void find_extensions(VkPhysicalDevice physical, struct features *features)
@@ -121,12 +134,14 @@ static void find_extensions(VkPhysicalDevice physical, struct features *features
 	VkExtensionProperties *present = allocate(count * sizeof(*present));
 	vkEnumerateDeviceExtensionProperties(physical, NULL, &count, present);
 	for (size_t i = 0; i < ARRAY_LENGTH(extensions); i++) {
+		if (extensions[i].is_in_v13 && features->v13.sType)
+			continue;
 		for (uint32_t j = 0; j < count; j++) {
 			if (strcmp(present[j].extensionName, extensions[i].name) != 0)
 				continue;
 			features->extensions[features->n_extensions++] = extensions[i].name;
 			if (extensions[i].offset)
-				chain(features, (char *)features + extensions[i].offset,
+				chain(&features->v10.pNext, (char *)features + extensions[i].offset,
 				      extensions[i].type);
 			break;
 		}
@@ -134,22 +149,40 @@ static void find_extensions(VkPhysicalDevice physical, struct features *features
 	free(present);
 }
 
+static void query_properties(VkPhysicalDevice physical, struct features *features)
+{
+	VkPhysicalDeviceProperties2 properties = {.sType = STRUCTURE(PROPERTIES_2)};
+	VkPhysicalDeviceVulkan11Properties v11 = {0};
+	VkPhysicalDeviceRobustness2PropertiesEXT robustness = {
+	        .robustStorageBufferAccessSizeAlignment = MAX_RANGE_ALIGNMENT};
+
+	chain(&properties.pNext, &v11, STRUCTURE(VULKAN_1_1_PROPERTIES));
+	chain(&properties.pNext, &features->float_controls, STRUCTURE(FLOAT_CONTROLS_PROPERTIES));
+	if (features->robustness.sType)
+		chain(&properties.pNext, &robustness, STRUCTURE(ROBUSTNESS_2_PROPERTIES_EXT));
+	if (features->v13.sType || features->size_control.sType)
+		chain(&properties.pNext, &features->subgroup_sizes,
+		      STRUCTURE(SUBGROUP_SIZE_CONTROL_PROPERTIES));
+	vkGetPhysicalDeviceProperties2(physical, &properties);
+	features->subgroup_operations = v11.subgroupSupportedOperations;
+	features->range_alignment = MAX(robustness.robustStorageBufferAccessSizeAlignment, 1);
+}
+
 void features_query(VkPhysicalDevice physical, struct features *features)
 {
-	VkPhysicalDeviceVulkan11Properties v11 = {.sType = STRUCTURE(VULKAN_1_1_PROPERTIES)};
-	VkPhysicalDeviceProperties2 properties = {STRUCTURE(PROPERTIES_2), .pNext = &v11};
+	VkPhysicalDeviceProperties basics;
 
-	vkGetPhysicalDeviceProperties2(physical, &properties);
-	*features = (struct features){
-	        .v10.sType = STRUCTURE(FEATURES_2),
-	        .subgroup_operations = v11.subgroupSupportedOperations,
-	};
-	chain(features, &features->v11, STRUCTURE(VULKAN_1_1_FEATURES));
-	chain(features, &features->v12, STRUCTURE(VULKAN_1_2_FEATURES));
-	if (properties.properties.apiVersion >= VK_API_VERSION_1_3)
-		chain(features, &features->v13, STRUCTURE(VULKAN_1_3_FEATURES));
+	vkGetPhysicalDeviceProperties(physical, &basics);
+	*features = (struct features){.v10.sType = STRUCTURE(FEATURES_2)};
+	chain(&features->v10.pNext, &features->v11, STRUCTURE(VULKAN_1_1_FEATURES));
+	chain(&features->v10.pNext, &features->v12, STRUCTURE(VULKAN_1_2_FEATURES));
+	if (basics.apiVersion >= VK_API_VERSION_1_3)
+		chain(&features->v10.pNext, &features->v13, STRUCTURE(VULKAN_1_3_FEATURES));
 	find_extensions(physical, features);
 	vkGetPhysicalDeviceFeatures2(physical, &features->v10);
+	query_properties(physical, features);
+	features->size_control.subgroupSizeControl |= features->v13.subgroupSizeControl;
+	features->size_control.computeFullSubgroups |= features->v13.computeFullSubgroups;
 	/* Debugging aids that slow a driver down. */
 	features->v12.bufferDeviceAddressCaptureReplay = VK_FALSE;
 	features->v12.bufferDeviceAddressMultiDevice = VK_FALSE;

@@ -20,7 +20,12 @@ struct features {
 	VkPhysicalDeviceCooperativeMatrixFeaturesNV cooperative_matrix;
 	VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR explicit_layout;
 	VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR uniform_control_flow;
+	VkPhysicalDeviceRobustness2FeaturesEXT robustness;
+	VkPhysicalDeviceSubgroupSizeControlFeatures size_control; /* also where v13 has it */
+	VkPhysicalDeviceSubgroupSizeControlProperties subgroup_sizes;
+	VkPhysicalDeviceFloatControlsProperties float_controls;
 	VkSubgroupFeatureFlags subgroup_operations;
+	uint32_t range_alignment; /* to which the driver may round up a storage buffer's size */
 	const char *extensions[MAX_EXTENSIONS];
 	uint32_t n_extensions;
 };

@@ -1,5 +1,6 @@
 #include "daemon/runner/vulkan/images.h"
 #include "daemon/runner/vulkan/loop_guard.h"
+#include "daemon/runner/vulkan/ranges.h"
 
 static const struct parameter *parameter_of(const struct launch *launch, size_t binding)
 {
@@ -10,14 +11,7 @@ static void write_descriptor(const struct vulkan_context *vulkan, VkDescriptorSe
                              const struct parameter *parameter, uint32_t element,
                              struct slice slice, VkImageView view)
 {
-	/* A range cannot be empty, but one byte is too short for most elements, so length() is 0.
-	 */
-	if (!slice.size)
-		slice = (struct slice){vulkan->nothing, 0, 1};
-
-	uint64_t most = parameter->kind == PARAMETER_UNIFORM_BUFFER
-	                        ? vulkan->limits.maxUniformBufferRange
-	                        : vulkan->limits.maxStorageBufferRange;
+	VkDescriptorBufferInfo range = range_describe(vulkan, parameter->kind, slice);
 	VkWriteDescriptorSet write = {
 	        .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
 	        .dstSet = set,
@@ -26,8 +20,7 @@ static void write_descriptor(const struct vulkan_context *vulkan, VkDescriptorSe
 	        .descriptorCount = 1,
 	        .descriptorType = descriptor_type(parameter->kind),
 	        .pImageInfo = &(VkDescriptorImageInfo){NULL, view, VK_IMAGE_LAYOUT_GENERAL},
-	        .pBufferInfo = &(VkDescriptorBufferInfo){vulkan_memory(slice.memory)->buffer,
-	                                                 slice.offset, MIN(slice.size, most)},
+	        .pBufferInfo = &range,
 	};
 	vkUpdateDescriptorSets(vulkan->device, 1, &write, 0, NULL);
 }
@@ -141,7 +134,7 @@ bool vulkan_launch(struct context *context, const struct launch *launch, struct 
 	VkImageView *views = (VkImageView *)bytes_reserve(&vulkan->views,
 	                                                  launch->n_bindings * sizeof(VkImageView));
 
-	if (!prepare_bindings(vulkan, launch, views, err) ||
+	if (!ranges_prepare(vulkan, launch, err) || !prepare_bindings(vulkan, launch, views, err) ||
 	    !vulkan_begin_command(
 	            vulkan, module->n_sets ? launch->n_bindings + module->is_guarded : 0, err))
 		return false;

@@ -49,26 +49,15 @@ struct guard {
 	const uint32_t *function;
 };
 
-#define EMIT(guard, op, ...) \
-	emit(guard, op, (const uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
-
-static void emit(const struct guard *guard, SpvOp op, const uint32_t *operands, size_t size)
-{
-	uint32_t first = (uint32_t)(size / sizeof(uint32_t) + 1) << SpvWordCountShift | op;
-
-	bytes_append(guard->out, &first, sizeof(first));
-	bytes_append(guard->out, operands, size);
-}
+#define EMIT(guard, ...) SPIRV_EMIT((guard)->out, __VA_ARGS__)
 
 static void survey(struct guard *guard, struct span spirv, const char *entry)
 {
+	guard->entry_point = spirv_entry_point(spirv, entry);
 	SPIRV_FOREACH (spirv, words) {
 		SpvOp op = spirv_op(words);
 
-		if (op == SpvOpEntryPoint && words[1] == SpvExecutionModelGLCompute &&
-		    !strcmp((const char *)(words + 3), entry)) {
-			guard->entry_point = words;
-		} else if (op == SpvOpMemoryModel) {
+		if (op == SpvOpMemoryModel) {
 			guard->has_memory_model = words[2] == SpvMemoryModelVulkan;
 		} else if (op == SpvOpTypeInt && words[2] == 32 && !words[3]) {
 			guard->has_uint = true;
@@ -161,8 +150,8 @@ static void emit_wrapper(const struct guard *guard)
 	EMIT(guard, SpvOpBranch, id[END]);
 
 	EMIT(guard, SpvOpLabel, id[END]);
-	emit(guard, SpvOpReturn, NULL, 0);
-	emit(guard, SpvOpFunctionEnd, NULL, 0);
+	spirv_emit(guard->out, SpvOpReturn, NULL, 0);
+	spirv_emit(guard->out, SpvOpFunctionEnd, NULL, 0);
 }
 
 static void copy_instruction(const struct guard *guard, const uint32_t *words)
@@ -185,7 +174,7 @@ static void copy_instruction(const struct guard *guard, const uint32_t *words)
 void loop_guard_add(struct span spirv, const char *entry, uint32_t binding, struct bytes *out)
 {
 	const uint32_t *header = spirv.data;
-	struct guard guard = {.out = out, .version = header[SPIRV_VERSION_WORD]};
+	struct guard guard = {.out = out, .version = spirv_version(spirv)};
 	enum { BEFORE_TYPES, IN_TYPES, IN_FUNCTIONS } section = BEFORE_TYPES;
 
 	for (uint32_t i = 0; i < N_IDS; i++)

@@ -1,7 +1,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/ipc/spirv.h"
 #include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/float_controls.h"
 #include "daemon/runner/vulkan/loop_guard.h"
 
 static const struct signature *signature_of(const struct vulkan_module *module)
@@ -120,6 +122,42 @@ static bool create_layout(const struct vulkan_context *vulkan, struct vulkan_mod
 	                 "lay out the pipeline", err);
 }
 
+static bool uses_subgroups(struct span spirv)
+{
+	SPIRV_FOREACH (spirv, words)
+		if (spirv_op(words) == SpvOpCapability &&
+		    words[1] >= SpvCapabilityGroupNonUniform &&
+		    words[1] <= SpvCapabilityGroupNonUniformQuad)
+			return true;
+	return false;
+}
+
+/* Left alone, Intel's driver reports subgroups of 32 and may fill only 8 or 16 lanes of each.
+ * Vulkan lets us ask for full ones only if they divide the workgroup's x side, so we also fix
+ * their size, which has that effect on any shape. */
+static void fill_subgroups(const struct vulkan_context *vulkan, const uint32_t block[3],
+                           struct span code, VkPipelineShaderStageCreateInfo *stage,
+                           VkPipelineShaderStageRequiredSubgroupSizeCreateInfo *required)
+{
+	const VkPhysicalDeviceSubgroupSizeControlProperties *sizes =
+	        &vulkan->features.subgroup_sizes;
+	uint32_t size = vulkan->base.info.warp_size;
+	bool can_fix = vulkan->features.size_control.subgroupSizeControl &&
+	               (sizes->requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
+	               howmany(block[0] * block[1] * block[2], size) <=
+	                       sizes->maxComputeWorkgroupSubgroups;
+
+	*required = (VkPipelineShaderStageRequiredSubgroupSizeCreateInfo){
+	        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, NULL,
+	        size};
+	if (can_fix)
+		stage->pNext = required;
+	else if (spirv_version(code) >= 0x10600) /* which lets the driver take any size */
+		size = MAX(size, sizes->maxSubgroupSize);
+	if (vulkan->features.size_control.computeFullSubgroups && block[0] % size == 0)
+		stage->flags |= VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+}
+
 static bool create_pipeline(const struct vulkan_context *vulkan, struct vulkan_module *module,
                             struct span code, struct error *err)
 {
@@ -135,9 +173,14 @@ static bool create_pipeline(const struct vulkan_context *vulkan, struct vulkan_m
 	        .stage.pName = signature_of(module)->symbol,
 	        .layout = module->layout,
 	};
+	VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroup_size;
+
+	/* Other shaders cannot tell, and run best at the width that the driver chooses. */
+	if (uses_subgroups(code))
+		fill_subgroups(vulkan, signature_of(module)->block, code, &creation.stage,
+		               &subgroup_size);
 	VkResult result =
 	        vkCreateShaderModule(vulkan->device, &shader, NULL, &creation.stage.module);
-
 	if (result == VK_SUCCESS)
 		result = vkCreateComputePipelines(vulkan->device, NULL, 1, &creation, NULL,
 		                                  &module->pipeline);
@@ -152,17 +195,22 @@ static bool build(const struct vulkan_context *vulkan, struct vulkan_module *mod
                   struct error *err)
 {
 	struct span code = module->base.program->binary;
+	const char *entry = signature_of(module)->symbol;
+	struct bytes controlled = {0};
 	struct bytes guarded = {0};
 
 	module->is_guarded = vulkan->cuts_loops && spirv_has_loops(code);
 	if (!features_admit(&vulkan->features, code, err) || !measure_layout(vulkan, module, err) ||
-	    !create_layout(vulkan, module, err))
+	    !create_layout(vulkan, module, err) ||
+	    !float_controls_apply(&vulkan->features.float_controls, code, entry, &controlled, err))
 		return false;
+	code = bytes_span(&controlled);
 	if (module->is_guarded) {
-		loop_guard_add(code, signature_of(module)->symbol, module->guard_binding, &guarded);
+		loop_guard_add(code, entry, module->guard_binding, &guarded);
 		code = bytes_span(&guarded);
 	}
 	bool ok = create_pipeline(vulkan, module, code, err);
+	bytes_free(&controlled);
 	bytes_free(&guarded);
 	return ok;
 }
