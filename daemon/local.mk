@@ -34,6 +34,7 @@ gpud_SOURCES = \
 	daemon/server/call.c daemon/server/call.h \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/discovery.c daemon/server/discovery.h \
+	daemon/server/hardware.c daemon/server/hardware.h \
 	daemon/server/inspect.c daemon/server/inspect.h \
 	daemon/server/job.c daemon/server/job.h \
 	daemon/server/job_build.c daemon/server/job_build.h \

@@ -5,15 +5,22 @@
 
 enum { UUID_SIZE = 16 };
 
-enum device_kind { DEVICE_GPU, DEVICE_MIG, DEVICE_CPU, DEVICE_N_KINDS };
+enum device_kind {
+	DEVICE_GPU,
+	DEVICE_MIG,
+	DEVICE_CPU,
+	DEVICE_UNFIT, /* a GPU without Vulkan 1.2 or without compute; it has only a name */
+	DEVICE_N_KINDS,
+};
 
-enum { VENDOR_NVIDIA = 0x10de };
+enum { VENDOR_AMD = 0x1002, VENDOR_NVIDIA = 0x10de, VENDOR_INTEL = 0x8086 };
 
 struct device_info {
 	uint8_t uuid[UUID_SIZE];
 	char name[256];
 	uint32_t kind;   /* enum device_kind */
 	uint32_t vendor; /* its PCI id */
+	uint32_t is_integrated;
 	/* What to compile for: CUDA's compute capability (90 for 9.0) or Vulkan's version (13). */
 	uint32_t target;
 	uint32_t multiprocessors; /* 0 if unknown */

@@ -8,6 +8,8 @@
 
 #include "protocol/bytes.h"
 
+enum { RANK_DISCRETE, RANK_INTEGRATED, RANK_CPU };
+
 const struct device_info *device_info(const struct device *device)
 {
 	return &device->views[device->has_api[API_CUDA] ? API_CUDA : API_VULKAN];
@@ -16,6 +18,13 @@ const struct device_info *device_info(const struct device *device)
 static bool is_cpu(const struct device *device)
 {
 	return device_info(device)->kind == DEVICE_CPU;
+}
+
+static int rank(const struct device *device)
+{
+	if (is_cpu(device))
+		return RANK_CPU;
+	return device_info(device)->is_integrated ? RANK_INTEGRATED : RANK_DISCRETE;
 }
 
 static void format_uuid(struct device *device)
@@ -34,7 +43,7 @@ static void format_uuid(struct device *device)
 
 static int compare_devices(const struct device *a, const struct device *b)
 {
-	return is_cpu(a) != is_cpu(b) ? is_cpu(a) - is_cpu(b) : strcmp(a->uuid, b->uuid);
+	return rank(a) != rank(b) ? rank(a) - rank(b) : strcmp(a->uuid, b->uuid);
 }
 
 void device_set_failure(struct device *device, const struct error *err)
@@ -43,10 +52,32 @@ void device_set_failure(struct device *device, const struct error *err)
 	device->failure = err ? string_copy(err->message) : NULL;
 }
 
+void devices_note_missing(struct devices *devices, const char *format, ...)
+{
+	struct bytes reason = {0};
+	va_list arguments;
+
+	va_start(arguments, format);
+	bytes_vprintf(&reason, format, arguments);
+	va_end(arguments);
+	free(devices->missing_gpu);
+	devices->missing_gpu = reason.data;
+}
+
+bool devices_have_gpu(const struct devices *devices)
+{
+	return devices->list && !is_cpu(devices->list);
+}
+
 void devices_add(struct devices *devices, enum api api, const struct device_info *info)
 {
 	struct device *device = devices->list;
 
+	if (info->kind == DEVICE_UNFIT) {
+		devices_note_missing(devices, "%s has no compute queue of Vulkan 1.2 or later",
+		                     info->name);
+		return;
+	}
 	while (device && memcmp(device_info(device)->uuid, info->uuid, UUID_SIZE) != 0)
 		device = device->next;
 	if (!device) {
@@ -74,6 +105,10 @@ void devices_hide_cards_without_cuda(struct devices *devices)
 
 	DL_FOREACH_SAFE (devices->list, device, next) {
 		if (!device->has_api[API_CUDA] && device_info(device)->vendor == VENDOR_NVIDIA) {
+			devices_note_missing(devices,
+			                     "%s is hidden, since CUDA_VISIBLE_DEVICES is set and "
+			                     "CUDA does not show the card",
+			                     device_info(device)->name);
 			DL_DELETE(devices->list, device);
 			device_free(device);
 		}
@@ -111,6 +146,8 @@ static struct device *list_choices(const struct devices *devices, struct error *
 		if (devices->api_failure[api])
 			bytes_printf(&text, "; %s failed to start: %s", api_names[api],
 			             devices->api_failure[api]);
+	if (devices->missing_gpu)
+		bytes_printf(&text, "; %s", devices->missing_gpu);
 	DL_FOREACH (devices->list, device) {
 		if (!device->served)
 			continue;
@@ -168,17 +205,21 @@ bool devices_restrict(struct devices *devices, char *const *prefixes, size_t cou
 	return true;
 }
 
-/* A GPU whose driver failed still counts, so that its jobs do not slip to a CPU unnoticed. */
+/* A GPU that is hidden or failing still counts, so that its jobs do not slip to a CPU unnoticed. */
 static bool cpus_serve(const struct devices *devices)
 {
-	return devices->restricted ||
-	       (!devices->api_failure[API_CUDA] && devices->list && is_cpu(devices->list));
+	return devices->restricted || !(devices_have_gpu(devices) || devices->missing_gpu ||
+	                                devices->api_failure[API_CUDA]);
 }
 
-static bool is_better(const struct device *a, const struct device *b)
+/* Waiting for a discrete GPU is quicker than running on an integrated one. Devices that the daemon
+ * was given by name are all meant to work. */
+static bool is_better(const struct devices *devices, const struct device *a, const struct device *b)
 {
 	if (!a->failure != !b->failure)
 		return !a->failure;
+	if (rank(a) != rank(b) && !devices->restricted)
+		return rank(a) < rank(b);
 	return a->n_jobs < b->n_jobs;
 }
 
@@ -189,7 +230,8 @@ static struct device *least_busy(const struct devices *devices, enum api api)
 
 	DL_FOREACH (devices->list, device)
 		if (device->served && device->has_api[api] &&
-		    (!is_cpu(device) || cpus_serve(devices)) && (!best || is_better(device, best)))
+		    (!is_cpu(device) || cpus_serve(devices)) &&
+		    (!best || is_better(devices, device, best)))
 			best = device;
 	return best;
 }
@@ -242,5 +284,6 @@ void devices_free(struct devices *devices)
 		device_free(device);
 	for (enum api api = 0; api < API_COUNT; api++)
 		free(devices->api_failure[api]);
+	free(devices->missing_gpu);
 	*devices = (struct devices){0};
 }

@@ -20,8 +20,9 @@ struct device {
 };
 
 struct devices {
-	struct device *list; /* GPUs first, then by UUID */
+	struct device *list; /* discrete GPUs, integrated ones, CPUs; each by UUID */
 	char *api_failure[API_COUNT];
+	char *missing_gpu; /* why one of the machine's GPUs is not listed, or NULL */
 	bool restricted;
 };
 
@@ -32,6 +33,9 @@ const struct device_info *device_info(const struct device *device);
 void device_set_failure(struct device *device, const struct error *err);
 
 void devices_add(struct devices *devices, enum api api, const struct device_info *info);
+/* Notes a GPU that cannot be used. Jobs then get a CPU only by naming it. */
+void devices_note_missing(struct devices *devices, const char *format, ...) PRINTF_LIKE(2, 3);
+bool devices_have_gpu(const struct devices *devices);
 /* Drops the NVIDIA cards that CUDA does not show, which is how CUDA_VISIBLE_DEVICES hides them. */
 void devices_hide_cards_without_cuda(struct devices *devices);
 /* Serves only the devices that the prefixes pick. */

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "daemon/log.h"
+#include "daemon/server/hardware.h"
 #include "daemon/server/job.h"
 #include "daemon/server/methods.h"
 #include "daemon/server/server.h"
@@ -25,6 +26,26 @@ static void log_devices(const struct devices *devices)
 			log_event("found %s: %s", device->uuid, device_info(device)->name);
 	if (!devices->list)
 		log_event("found no devices");
+	if (devices->missing_gpu)
+		log_event("%s", devices->missing_gpu);
+}
+
+/* Drivers say nothing of a card that they cannot open, or were not installed for. Whoever lists
+ * Vulkan's drivers by hand has left the others out on purpose. */
+static void look_for_missing_gpu(struct devices *devices)
+{
+	if (devices_have_gpu(devices) || devices->missing_gpu || getenv("VK_DRIVER_FILES") ||
+	    getenv("VK_ICD_FILENAMES"))
+		return;
+
+	char *place = hardware_find_gpu();
+	if (place)
+		devices_note_missing(
+		        devices, "neither CUDA nor Vulkan shows the GPU at %s: %s", place,
+		        getenv("CUDA_VISIBLE_DEVICES")
+		                ? "check CUDA_VISIBLE_DEVICES, and its driver"
+		                : "check its driver, and the daemon's access to its files in /dev");
+	free(place);
 }
 
 static void complete(struct server *server)
@@ -32,8 +53,7 @@ static void complete(struct server *server)
 	const struct options *options = server->options;
 	struct error err;
 
-	if (getenv("CUDA_VISIBLE_DEVICES"))
-		devices_hide_cards_without_cuda(&server->devices);
+	look_for_missing_gpu(&server->devices);
 	if (options->n_devices &&
 	    !devices_restrict(&server->devices, options->devices, options->n_devices, &err)) {
 		server_stop(server, &err);
@@ -55,6 +75,9 @@ static void record_answer(struct server *server, enum api api, const struct erro
 	discovery->states[api] = DISCOVERY_ANSWERED;
 	for (enum api other = 0; other < API_COUNT; other++)
 		all_answered &= discovery->states[other] == DISCOVERY_ANSWERED;
+	/* Also after a retry, which lists the hidden cards again. */
+	if ((all_answered || discovery->is_complete) && getenv("CUDA_VISIBLE_DEVICES"))
+		devices_hide_cards_without_cuda(&server->devices);
 	if (all_answered && !discovery->is_complete)
 		complete(server);
 }

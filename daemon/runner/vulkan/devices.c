@@ -65,6 +65,7 @@ static struct device_info describe(VkPhysicalDevice physical, const struct prope
 	vkGetPhysicalDeviceFeatures(physical, &features);
 	struct device_info info = {
 	        .kind = basics->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? DEVICE_CPU : DEVICE_GPU,
+	        .is_integrated = basics->deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
 	        .vendor = basics->vendorID,
 	        .target = basics->apiVersion >= VK_API_VERSION_1_3 ? 13 : 12,
 	        .has_float64 = features.shaderFloat64,
@@ -79,7 +80,6 @@ static struct device_info describe(VkPhysicalDevice physical, const struct prope
 	};
 
 	memcpy(info.uuid, properties->v11.deviceUUID, UUID_SIZE);
-	snprintf(info.name, sizeof(info.name), "%s", basics->deviceName);
 	memcpy(info.max_block, limits->maxComputeWorkGroupSize, sizeof(info.max_block));
 	memcpy(info.max_grid, limits->maxComputeWorkGroupCount, sizeof(info.max_grid));
 	return info;
@@ -115,13 +115,15 @@ bool vulkan_discover(struct bytes *infos, struct error *err)
 		return vulkan_ok(result, "list the devices", err);
 
 	for (uint32_t i = 0; i < n_physical_devices; i++) {
+		struct device_info info = {.kind = DEVICE_UNFIT};
 		struct properties properties;
 
-		if (query_properties(physical_devices[i], &properties)) {
-			struct device_info info = describe(physical_devices[i], &properties);
-
-			bytes_append(infos, &info, sizeof(info));
-		}
+		if (query_properties(physical_devices[i], &properties))
+			info = describe(physical_devices[i], &properties);
+		else if (properties.v10.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
+			continue;
+		snprintf(info.name, sizeof(info.name), "%s", properties.v10.properties.deviceName);
+		bytes_append(infos, &info, sizeof(info));
 	}
 	return true;
 }
@@ -178,8 +180,5 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 		return NULL;
 
 	vulkan.nothing = vulkan_allocate(context, MEMORY_DEVICE, SLICE_ALIGNMENT, err);
-	if (!vulkan.nothing ||
-	    !vulkan_fill(context, (struct slice){vulkan.nothing, 0, SLICE_ALIGNMENT}, 0, err))
-		return NULL;
-	return context;
+	return vulkan.nothing ? context : NULL;
 }
