@@ -13,7 +13,8 @@ daemon_libpure_a_SOURCES = \
 	daemon/plan/random.c \
 	daemon/plan/reduce.c \
 	daemon/schedule/devices.c daemon/schedule/devices.h \
-	daemon/schedule/queue.c daemon/schedule/queue.h
+	daemon/schedule/queue.c daemon/schedule/queue.h \
+	daemon/server/marks.c daemon/server/marks.h
 
 bin_PROGRAMS += gpud
 gpud_SOURCES = \
@@ -30,7 +31,6 @@ gpud_SOURCES = \
 	daemon/children/runners.c daemon/children/runners.h \
 	daemon/children/supervisor.c daemon/children/supervisor.h \
 	daemon/server/arrivals.c daemon/server/arrivals.h \
-	daemon/server/awareness.c daemon/server/awareness.h \
 	daemon/server/call.c daemon/server/call.h \
 	daemon/server/connection.c daemon/server/connection.h \
 	daemon/server/discovery.c daemon/server/discovery.h \

@@ -155,6 +155,8 @@ def from_numpy(array, dtype=None):
 
 
 class Client:
+    """Its `errors_read` covers the errors that the test has taken, up to the first it has not."""
+
     def __init__(self, path):
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(str(path))
@@ -162,6 +164,8 @@ class Client:
         self.lines = self.socket.makefile("rb")
         self.last_id = 0
         self.early = {}
+        self.n_errors = 0
+        self.untaken_errors = {}  # their numbers, by id
 
     def close(self):
         self.lines.close()
@@ -170,6 +174,7 @@ class Client:
     def send(self, method, params=None, fds=()):
         self.last_id += 1
         request = {"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}
+        request["errors_read"] = next(iter(self.untaken_errors.values()), self.n_errors + 1) - 1
         line = json.dumps(request).encode() + b"\n"
         sent = socket.send_fds(self.socket, [line], fds) if fds else 0
         self.socket.sendall(line[sent:])
@@ -177,7 +182,9 @@ class Client:
 
     def read(self):
         line = self.lines.readline()
-        return json.loads(line) if line else None
+        reply = json.loads(line) if line else None
+        self.n_errors += "error" in (reply or ())
+        return reply
 
     def reply(self, request):
         while request not in self.early:
@@ -185,6 +192,9 @@ class Client:
             assert reply, "the daemon closed the connection"
             assert reply["id"] not in self.early, "two replies to one request"
             self.early[reply["id"]] = reply
+            if "error" in reply:
+                self.untaken_errors[reply["id"]] = self.n_errors
+        self.untaken_errors.pop(request, None)
         return self.early.pop(request)
 
     def result(self, request):

@@ -126,7 +126,8 @@ bool client_pass(struct client *client, int fd, struct error *err)
 	return true;
 }
 
-uint64_t client_send(struct client *client, const char *method, struct span params)
+uint64_t client_send(struct client *client, const char *method, struct span params,
+                     uint64_t errors_read)
 {
 	struct bytes *out = &client->output;
 
@@ -139,7 +140,7 @@ uint64_t client_send(struct client *client, const char *method, struct span para
 		bytes_append(out, params.data, params.size);
 	}
 	bytes_append_string(out, ",\"errors_read\":");
-	json_print_unsigned(out, client->n_errors_read);
+	json_print_unsigned(out, errors_read);
 	bytes_append_string(out, "}\n");
 	return client->last_id;
 }

@@ -11,7 +11,6 @@ struct client {
 	int fd;
 	pid_t daemon; /* a private one, or 0 */
 	uint64_t last_id;
-	uint64_t n_errors_read; /* by the caller; each request tells the daemon */
 	struct bytes output;
 	size_t output_sent;
 	struct bytes passing; /* descriptors that wait in `output` */
@@ -30,7 +29,8 @@ void client_close(struct client *client);
 /* Passes a copy of the descriptor with the next request. */
 bool client_pass(struct client *client, int fd, struct error *err);
 /* `params` is JSON on one line, or empty. Returns the request's id. */
-uint64_t client_send(struct client *client, const char *method, struct span params);
+uint64_t client_send(struct client *client, const char *method, struct span params,
+                     uint64_t errors_read);
 
 /* Sends what the socket takes now. */
 void client_flush(struct client *client);

@@ -1,6 +1,7 @@
 #include "client/lib/connection.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "client/lib/json_text.h"
 
@@ -82,14 +83,24 @@ void gpud_close(struct gpud *gpud)
 	free(gpud);
 }
 
-static uint64_t send_request(struct gpud *gpud, const char *method, const char *params,
-                             const struct error *refusal)
+/* The caller has read an error once it has taken it, however long ago it came. The count covers the
+ * first so many errors, so it stops at one that is untaken, even if later ones have been taken. */
+static uint64_t count_errors_read(const struct gpud *gpud)
+{
+	return gpud->untaken_errors ? gpud->untaken_errors->error - 1 : gpud->n_errors;
+}
+
+static uint64_t send_request(struct gpud *gpud, const char *method, const cJSON *params,
+                             uint64_t errors_read, const struct error *refusal)
 {
 	struct gpud_reply *reply = refusal ? reply_refuse(refusal) : allocate(sizeof(*reply));
-	uint64_t id = gpud->has_failed ? ++gpud->client.last_id
-	                               : client_send(&gpud->client, method ?: "",
-	                                             (struct span){params, strlen(params)});
+	char *text = params ? json_to_text(params) : NULL;
+	struct span line = {text, text ? strlen(text) : 0};
+	uint64_t id = gpud->has_failed
+	                      ? ++gpud->client.last_id
+	                      : client_send(&gpud->client, method ?: "", line, errors_read);
 
+	free(text);
 	reply->id = id;
 	put(&gpud->awaited, reply);
 	if (gpud->has_failed)
@@ -103,16 +114,18 @@ static uint64_t send_request(struct gpud *gpud, const char *method, const char *
  * fails the jobs behind it that would have computed on stale data. */
 static uint64_t send_refused(struct gpud *gpud, const struct error *refusal)
 {
-	return send_request(gpud, "", "", refusal);
+	return send_request(gpud, "", NULL, 0, refusal);
 }
 
 uint64_t connection_send(struct gpud *gpud, const char *method, const cJSON *params)
 {
-	char *text = params ? json_to_text(params) : NULL;
-	uint64_t id = send_request(gpud, method, text ?: "", NULL);
+	return send_request(gpud, method, params, count_errors_read(gpud), NULL);
+}
 
-	free(text);
-	return id;
+uint64_t connection_submit_independent(struct gpud *gpud, const cJSON *job)
+{
+	/* There cannot be more errors than requests. */
+	return send_request(gpud, "submit", job, gpud->client.last_id, NULL);
 }
 
 uint64_t gpud_send(struct gpud *gpud, const char *method, const char *params)
@@ -167,6 +180,10 @@ static bool accept_line(struct gpud *gpud, char *line, size_t length, struct err
 	struct gpud_reply *reply = find_request(gpud, json);
 	const cJSON *error = json_get(json, "error");
 
+	if (reply && error) {
+		reply->error = ++gpud->n_errors;
+		DL_APPEND(gpud->untaken_errors, reply);
+	}
 	if (reply && !reply->json) {
 		reply->json = json;
 		json = NULL;
@@ -197,11 +214,10 @@ static void await_line(struct gpud *gpud, int timeout_ms)
 	fail_awaited(gpud);
 }
 
-/* Only now has the caller read an error, however long ago it came. The daemon needs to know, to
- * tell which jobs were sent behind a failed one. */
 static struct gpud_reply *hand_over(struct gpud *gpud, struct gpud_reply *reply)
 {
-	gpud->client.n_errors_read += reply && gpud_reply_error(reply);
+	if (reply && reply->error)
+		DL_DELETE(gpud->untaken_errors, reply);
 	return take(&gpud->arrived, reply);
 }
 

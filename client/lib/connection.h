@@ -13,9 +13,13 @@ struct gpud {
 	/* Tables by id, each in the order of entry. */
 	struct gpud_reply *awaited;
 	struct gpud_reply *arrived;
+	uint64_t n_errors;                 /* that have arrived */
+	struct gpud_reply *untaken_errors; /* oldest first */
 	struct staging staging;
 };
 
 /* gpud_send() for a tree, which may be NULL. */
 uint64_t connection_send(struct gpud *gpud, const char *method, const cJSON *params);
+/* Submits a job that needs nothing from earlier requests, so that no failure makes it `lost`. */
+uint64_t connection_submit_independent(struct gpud *gpud, const cJSON *job);
 uint64_t connection_detach(struct gpud *gpud, const char *region);

@@ -10,8 +10,10 @@
 /* It is made with its request, and belongs to the connection until the caller takes it. */
 struct gpud_reply {
 	uint64_t id;
-	cJSON *json;        /* has `result` or `error`; NULL until one is known */
-	struct bytes texts; /* that gpud_reply_json() has handed out, as char * */
+	cJSON *json;                    /* has `result` or `error`; NULL until one is known */
+	struct bytes texts;             /* that gpud_reply_json() has handed out, as char * */
+	uint64_t error;                 /* its number among the errors from the daemon, or 0 */
+	struct gpud_reply *prev, *next; /* among those that the caller has yet to take */
 	UT_hash_handle hh;
 };
 

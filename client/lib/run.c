@@ -62,7 +62,7 @@ static struct gpud_reply *run_staged(struct gpud *gpud, const struct launch_job 
 	if (!copy_arrays(fd, ARG_IN, args, job->extents, n_args, &err))
 		return reply_refuse(&err);
 
-	struct gpud_reply *reply = gpud_wait(gpud, connection_send(gpud, "submit", job->json));
+	struct gpud_reply *reply = gpud_wait(gpud, connection_submit_independent(gpud, job->json));
 	if (!gpud_reply_error(reply) && !copy_arrays(fd, ARG_OUT, args, job->extents, n_args, &err))
 		reply_fail(reply, &err);
 	return reply;

@@ -1,5 +1,6 @@
 #include "daemon/server/call.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,8 +19,6 @@ enum { MAX_ID_BYTES = 1024 };
 struct request {
 	char *line;
 	bool is_valid;
-	bool counts_errors;
-	uint64_t n_errors_read;
 	enum rpc_code code;
 	void *params;
 	struct error err;
@@ -64,11 +63,25 @@ void call_end_result(struct call *call)
 	end_reply(call, "}\n");
 }
 
+/* No other reply comes between an error's beginning and its end, so these numbers are in the order
+ * in which the client reads the errors. */
+static void number_error(struct call *call)
+{
+	struct connection *connection = call->connection;
+
+	call->error = call->id ? ++connection->n_errors : ERROR_UNSENT;
+	if (call->marks_all)
+		blanket_add(&connection->blankets.contents, call->error);
+	if (call->marks_all && call->passed.count)
+		blanket_add(&connection->blankets.files, call->error);
+}
+
 static void begin_error(struct call *call, enum rpc_code code, const struct error *err)
 {
 	struct bytes *out = &call->reply;
 
-	call->connection->awareness.n_errors_sent += call->id != NULL;
+	if (!call->error)
+		number_error(call);
 	begin_reply(call, ",\"error\":");
 	bytes_printf(out, "{\"code\":%d,\"message\":", code);
 	/* Many clients show the message alone, so it repeats the path. */
@@ -79,6 +92,8 @@ static void begin_error(struct call *call, enum rpc_code code, const struct erro
 		bytes_append_string(out, ",\"path\":");
 		json_print_string(out, err->path);
 	}
+	if (call->marks_all)
+		bytes_append_string(out, ",\"all_unwritten\":true");
 }
 
 void call_begin_error(struct call *call, const struct error *err)
@@ -111,14 +126,23 @@ void call_fail(struct call *call, const struct error *err)
 	call_end_error(call);
 }
 
-void call_cast_doubt(struct call *call)
+bool call_has_read_error(const struct call *call, uint64_t error, const char *name,
+                         struct error *err)
 {
-	struct resources *resources = &call->connection->resources;
-
-	if (resources->tables[RESOURCE_REGION] || resources->tables[RESOURCE_KEPT]) {
-		resources_doubt(resources, call->offset);
-		awareness_await(call->connection);
-	}
+	if (error <= call->errors_read)
+		return true;
+	if (error == ERROR_UNSENT)
+		return error_set(err, ERR_LOST,
+		                 "an earlier notification failed, and may have been meant to write "
+		                 "\"%s\"; write it again. No `errors_read` covers a request that "
+		                 "has no `id`",
+		                 name);
+	return error_set(
+	        err, ERR_LOST,
+	        "an earlier request failed, and may have been meant to write \"%s\"; write "
+	        "it again or, to use it as it is, read that error and add "
+	        "\"errors_read\": %" PRIu64 " beside \"method\"",
+	        name, error);
 }
 
 bool call_is_heavy(const struct call *call)
@@ -250,9 +274,8 @@ static bool parse_envelope(struct call *call, struct request *request, const cJS
 		                 "\"params\": JOB}");
 	if (!read_fields(&in, json, keys, N_KEYS, fields) ||
 	    !read_choice(&in, fields[JSONRPC], (const char *[]){"2.0"}, 1, &(unsigned){0}) ||
-	    !read_integer(&in, fields[ERRORS_READ], 0, UINT64_MAX, &request->n_errors_read))
+	    !read_integer(&in, fields[ERRORS_READ], 0, UINT64_MAX, &call->errors_read))
 		return false;
-	request->counts_errors = fields[ERRORS_READ];
 	if (!id && fields[JSONRPC])
 		call->id = NULL;
 
@@ -300,8 +323,10 @@ static void on_parsed(struct call *call)
 	connection->is_parsing = false;
 	if (call_is_heavy(call))
 		connection_resume(connection);
-	if (request->counts_errors)
-		awareness_note_count(connection, request->n_errors_read, call->offset);
+	/* No client has read an error that is yet to come. */
+	call->errors_read = MIN(call->errors_read, connection->n_errors);
+	call->blankets = connection->blankets;
+
 	bool takes_descriptor = call->method && method_takes_descriptor(call->method);
 	call->passed = arrivals_take(&connection->arrivals, connection->user, connection->n_taken,
 	                             takes_descriptor);
@@ -315,8 +340,7 @@ static void on_parsed(struct call *call)
 	if (connection->refusal) {
 		call_fail(call, connection->refusal);
 	} else if (!request->is_valid || connection->fd < 0) {
-		if (!call->method || method_replaces_data(call->method))
-			call_cast_doubt(call);
+		call->marks_all = true;
 		begin_error(call, request->code, &request->err);
 		call_end_error(call);
 	} else {
@@ -325,7 +349,7 @@ static void on_parsed(struct call *call)
 	}
 }
 
-void call_start(struct connection *connection, char *line, size_t length, uint64_t offset,
+void call_start(struct connection *connection, char *line, size_t length,
                 const struct error *refusal)
 {
 	struct call *call = allocate(sizeof(*call));
@@ -334,7 +358,6 @@ void call_start(struct connection *connection, char *line, size_t length, uint64
 	call->connection = connection;
 	call->server = connection->server;
 	call->id = "null";
-	call->offset = offset;
 	call->length = length;
 	call->passed.fd = -1;
 	call->params = request;

@@ -11,9 +11,12 @@ struct call {
 	struct arena arena; /* for all that lasts as long as the call */
 	const char *id;     /* as JSON; NULL for a notification */
 	const struct method *method;
-	void *params;    /* whatever the method's parser made */
-	uint64_t offset; /* of its line, in the connection's stream */
+	void *params; /* whatever the method's parser made */
 	size_t length;
+	uint64_t errors_read;
+	struct blankets blankets; /* as its connection's were when it came */
+	uint64_t error;           /* its error's number (marks.h), once that has been begun */
+	bool marks_all;           /* its failure marks every name */
 	struct passed passed;
 	struct turn turn;
 	struct job *job; /* while one that it submitted is unfinished */
@@ -30,7 +33,7 @@ struct call {
 
 /* The line must stay in place while the connection `is_parsing`. With a `refusal` it is not
  * parsed, and may be cut short. */
-void call_start(struct connection *connection, char *line, size_t length, uint64_t offset,
+void call_start(struct connection *connection, char *line, size_t length,
                 const struct error *refusal);
 
 /* For a method whose only parameter, `key`, names what it claims. */
@@ -63,6 +66,7 @@ void call_answer_early(struct call *call);
 /* Each of these is a whole reply. Like the two above, they free the call. */
 void call_succeed(struct call *call, const char *result);
 void call_fail(struct call *call, const struct error *err);
-/* Before failing a request whose effects are unknown: jobs sent behind it then use no region or
- * kept buffer from before it. */
-void call_cast_doubt(struct call *call);
+
+/* Whether the request may use bytes of the data called `name` that have a mark of this `error`. */
+bool call_has_read_error(const struct call *call, uint64_t error, const char *name,
+                         struct error *err);

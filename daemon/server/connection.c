@@ -132,7 +132,7 @@ static bool take_request(struct connection *connection)
 	uint64_t offset =
 	        connection->n_received - (uint64_t)(received->data + received->size - line);
 	connection->n_taken = offset + length + 1;
-	call_start(connection, line, length, offset, status == LINE_TOO_LONG ? &refusal : NULL);
+	call_start(connection, line, length, status == LINE_TOO_LONG ? &refusal : NULL);
 	return true;
 }
 
@@ -180,21 +180,12 @@ static bool receive(struct connection *connection)
 	return true;
 }
 
-static bool has_replies(const struct connection *connection)
-{
-	return connection->output.size && connection->output.n_sent < connection->awareness.held_at;
-}
-
 static bool send_replies(struct connection *connection)
 {
-	if (has_replies(connection)) {
-		server_note_progress(connection->server);
-		if (!outbox_send(&connection->output, connection->fd,
-		                 connection->awareness.held_at))
-			return false;
-	}
-	awareness_watch(connection);
-	return true;
+	if (!connection->output.size)
+		return true;
+	server_note_progress(connection->server);
+	return outbox_send(&connection->output, connection->fd);
 }
 
 static void on_socket(uv_poll_t *poll, int status, int events)
@@ -212,7 +203,7 @@ static void on_socket(uv_poll_t *poll, int status, int events)
 static void watch_socket(struct connection *connection, bool wants_input)
 {
 	int events = UV_PRIORITIZED | (wants_input && !connection->input_ended ? UV_READABLE : 0) |
-	             (has_replies(connection) && !connection->service.list ? UV_WRITABLE : 0);
+	             (connection->output.size && !connection->service.list ? UV_WRITABLE : 0);
 
 	if (events != connection->watched)
 		uv_poll_start(&connection->poll, events, on_socket);
@@ -287,7 +278,6 @@ bool connection_open(struct server *server, int fd)
 	        .id = ++server->last_id,
 	        .user = user,
 	        .service.run = service,
-	        .awareness.held_at = NOTHING_HELD,
 	        .holders = 1,
 	};
 	if (!is_welcome(server, user, &refusal))
@@ -297,7 +287,7 @@ bool connection_open(struct server *server, int fd)
 	DL_APPEND(server->connections, connection);
 	connection_resume(connection);
 	if (++user->holdings[HOLDING_CONNECTIONS] > user->limits->connections + MAX_SURPLUS) {
-		call_start(connection, (char[]){""}, 0, 0, &refusal);
+		call_start(connection, (char[]){""}, 0, &refusal);
 		send_replies(connection);
 		connection_close(connection);
 	}
@@ -313,10 +303,8 @@ void connection_begin_call(struct connection *connection, struct call *call)
 
 void connection_reply(struct connection *connection, struct bytes *reply)
 {
-	if (connection->fd >= 0) {
+	if (connection->fd >= 0)
 		outbox_add(&connection->output, reply);
-		awareness_note_reply(connection);
-	}
 	bytes_clear(reply);
 	connection_resume(connection);
 }

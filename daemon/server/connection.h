@@ -2,12 +2,17 @@
 #pragma once
 
 #include "daemon/server/arrivals.h"
-#include "daemon/server/awareness.h"
 #include "daemon/server/order.h"
 #include "daemon/server/outbox.h"
 #include "protocol/lines.h"
 
 struct call;
+
+/* What the requests that did not parse may have been meant to do. */
+struct blankets {
+	struct blanket contents; /* write any region or kept buffer */
+	struct blanket files;    /* attach another file under any name, for they had a descriptor */
+};
 
 struct connection {
 	struct server *server;
@@ -31,7 +36,8 @@ struct connection {
 	uint64_t pending_bytes; /* as its user was last charged */
 
 	struct resources resources;
-	struct awareness awareness;
+	uint64_t n_errors; /* among its replies so far */
+	struct blankets blankets;
 
 	size_t holders; /* its calls, and the socket */
 	struct call *calls;

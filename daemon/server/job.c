@@ -44,7 +44,6 @@ static void job_end(struct job *job, const struct error *err)
 		server->counters.failed[err->kind]++;
 	else
 		server->counters.succeeded++;
-	bytes_free(&job->plan);
 	server_note_progress(server);
 }
 
@@ -61,9 +60,11 @@ void job_fail_with_log(struct job *job, const struct error *err, const char *log
 
 	if (err->kind == ERR_FAULT && !*err->path && has_one_culprit(&job->spec.steps))
 		job_locate_step(&job->spec, job->spec.n_steps - 1, "", &located);
-	job_data_spoil(job);
+	job_data_lose(job);
 	job_end(job, err);
 	reply_print_failure(job, &located, log);
+	job_data_mark(job);
+	bytes_free(&job->plan);
 	job_release_programs(job);
 	call_end_error(job->call);
 }
@@ -71,6 +72,13 @@ void job_fail_with_log(struct job *job, const struct error *err, const char *log
 void job_fail(struct job *job, const struct error *err)
 {
 	job_fail_with_log(job, err, "");
+}
+
+/* For a waiting job, which ends only at its turn: that is when its marks take effect. */
+static void answer_early(struct job *job, const struct error *err)
+{
+	reply_print_failure(job, err, "");
+	call_answer_early(job->call);
 }
 
 static void fail_cancelled(struct job *job, const char *reason)
@@ -134,6 +142,7 @@ void job_finish(struct job *job, struct runner *runner, const struct outcome *ou
 		job->outcome_message = link_keep_message(child_link(runner->child));
 	}
 	job_end(job, NULL);
+	bytes_free(&job->plan);
 	call_work(job->call, heavy, print_result, send_result);
 }
 
@@ -231,7 +240,8 @@ static void on_turn(struct call *call)
 	}
 }
 
-/* A job that does not parse still takes its turn, so that those behind it hear of the failure. */
+/* A job that does not parse still gets a number and takes its turn. A new name that it was to keep
+ * is then `lost`, and not unknown, to those behind it. */
 void *job_read(struct call *call, const struct reader *in)
 {
 	struct job *job = ARENA_NEW(in->arena, struct job, 1);
@@ -239,8 +249,6 @@ void *job_read(struct call *call, const struct reader *in)
 	job_data_claim(call, in->root);
 	job->is_parsed =
 	        job_parse(in->root, &call->server->options->limits, in->arena, &job->spec, in->err);
-	if (!job->is_parsed && !cJSON_IsObject(in->root))
-		return NULL; /* there is no telling what it was to write */
 	if (!job->is_parsed)
 		job->failure = arena_copy(in->arena, in->err, sizeof(*in->err));
 	return job;
@@ -271,8 +279,14 @@ void job_start(struct call *call)
 	if (!is_admitted(call, &err))
 		job_note_failure(job, &err);
 	call->connection->user->holdings[HOLDING_JOBS]++;
+	if (!job->is_parsed) {
+		/* At once, for the next request must find the blanket. */
+		call->marks_all = true;
+		answer_early(job, job->failure);
+	}
 	if (!call_await_turn(call, on_turn, &err)) {
-		call_cast_doubt(call);
+		call->marks_all =
+		        true; /* since it has no place in line to mark its own names from */
 		job_fail(job, &err);
 	}
 }
@@ -281,15 +295,13 @@ void job_cancel(struct job *job, const char *reason)
 {
 	struct error err;
 
-	if (job->cancelled)
+	if (job->cancelled || job->call->error)
 		return;
 	job->cancelled = reason;
-	job->cancelled_at = job->call->connection->n_taken;
 	switch (job->state) {
 	case JOB_WAITING:
 		error_format(&err, ERR_CANCELLED, "%s", reason);
-		call_begin_error(job->call, &err);
-		call_answer_early(job->call);
+		answer_early(job, &err);
 		break;
 	case JOB_QUEUED:
 	case JOB_OFFERED:
@@ -321,7 +333,7 @@ void jobs_cancel_all(struct connection *connection, const char *reason)
 
 bool job_is_visible(const struct job *job, const struct connection *viewer)
 {
-	bool is_answered = job->state == JOB_WAITING && job->cancelled;
+	bool is_answered = job->call->error;
 
 	return !is_answered && (viewer->user->uid == 0 || viewer->user->uid == job->entry.uid);
 }

@@ -35,7 +35,6 @@ struct job {
 	struct job_spec spec;
 	struct error *failure;
 	const char *cancelled; /* the reason, once a cancel has had to wait */
-	uint64_t cancelled_at; /* how far its connection's stream had been taken then */
 
 	bool is_parsed;
 	bool is_settled;

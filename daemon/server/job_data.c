@@ -45,27 +45,16 @@ static struct resource *find(const struct job *job, enum resource_kind kind,
 	return resources_find(&job->call->connection->resources, kind, data->name);
 }
 
-static bool check_undoubted(const struct job *job, const struct resource *resource,
-                            struct error *err)
+static bool check_unmarked(const struct job *job, const struct resource *resource,
+                           struct range range, struct error *err)
 {
-	return !resources_in_doubt(&job->call->connection->resources, resource,
-	                           job->call->offset) ||
-	       error_set(err, ERR_LOST,
-	                 "a request sent before this one was refused, and may have been meant to "
-	                 "replace \"%s\"",
-	                 resource->name);
-}
+	const struct call *call = job->call;
+	uint64_t error = marks_find(&resource->marks, call->blankets.contents, range);
 
-static bool check_unspoiled(const struct job *job, const struct resource *resource, uint64_t start,
-                            uint64_t end, struct error *err)
-{
-	const struct spoil *spoil = &resource->spoil;
-
-	return job->call->offset >= spoil->horizon ||
-	       MAX(start, spoil->start) >= MIN(end, spoil->end) ||
-	       error_set(err, ERR_LOST,
-	                 "a job sent before this one was to write \"%s\", and failed",
-	                 resource->name);
+	if (resource->region)
+		error = MAX(error, marks_find(&resource->region->replacements, call->blankets.files,
+		                              ALL_BYTES));
+	return call_has_read_error(call, error, resource->name, err);
 }
 
 static bool check_kept(const struct resource *resource, struct error *err)
@@ -84,8 +73,7 @@ static bool resolve_kept(struct job *job, struct buffer_spec *buffer, struct err
 	const struct resource *resource = find(job, RESOURCE_KEPT, &buffer->from);
 	const struct kept *kept = resource->kept;
 
-	if (!check_kept(resource, err) || !check_undoubted(job, resource, err) ||
-	    !check_unspoiled(job, resource, 0, UINT64_MAX, err))
+	if (!check_kept(resource, err) || !check_unmarked(job, resource, ALL_BYTES, err))
 		return false;
 	if (job->home && (job->home != kept->runner->device || job->api != kept->runner->api))
 		return error_set(err, ERR_INVALID,
@@ -119,12 +107,12 @@ static bool resolve_region(struct job *job, struct named_data *data, uint64_t si
 		        data->name);
 	if (!writes && !region->can_read)
 		return error_set(err, ERR_INVALID, "the region \"%s\" is write-only", data->name);
-	if (!check_undoubted(job, resource, err))
-		return false;
 	data->id = region->id;
 	job->region_bytes += size;
 	job->writes_regions |= writes;
-	return writes || check_unspoiled(job, resource, data->offset, data->offset + size, err);
+
+	struct range read = {data->offset, data->offset + (writes ? 0 : size)};
+	return check_unmarked(job, resource, read, err);
 }
 
 static bool reserve_kept(struct job *job, struct buffer_spec *buffer, struct error *err)
@@ -220,12 +208,57 @@ bool job_data_provide(const struct job *job, struct runner *runner, struct error
 	return true;
 }
 
-static void mend_spoil(struct spoil *spoil, uint64_t start, uint64_t end)
+/* Until there is a plan, any step may write any buffer. */
+static bool may_write(const struct job *job, size_t index)
 {
-	if (start <= spoil->start && end > spoil->start)
-		spoil->start = end;
-	if (end >= spoil->end && start < spoil->end)
-		spoil->end = start;
+	return job->spec.buffers[index].source == SOURCE_KEPT &&
+	       (job->plan.size ? plan_writes(bytes_span(&job->plan), index) : job->spec.n_steps);
+}
+
+/* A job that fails early may not know the size yet. */
+static struct range output_range(const struct buffer_spec *buffer)
+{
+	uint64_t start = buffer->to.offset;
+	uint64_t size;
+	bool is_known = buffer->has_dtype && buffer->has_shape &&
+	                shape_size(buffer->shape, buffer->dtype, &size);
+
+	return (struct range){start, is_known ? start + size : ALL_BYTES.end};
+}
+
+/* Calls `visit` with each part of a region or kept buffer that the job writes if it succeeds. */
+static void visit_writes(const struct job *job,
+                         void (*visit)(const struct call *call, struct resource *resource,
+                                       struct range range))
+{
+	for (size_t i = 0; i < job->spec.n_buffers; i++) {
+		const struct buffer_spec *buffer = &job->spec.buffers[i];
+
+		if (buffer->output == OUTPUT_REGION)
+			visit(job->call, find(job, RESOURCE_REGION, &buffer->to),
+			      output_range(buffer));
+		if (buffer->keep.name)
+			visit(job->call, find(job, RESOURCE_KEPT, &buffer->keep), ALL_BYTES);
+		if (may_write(job, i))
+			visit(job->call, find(job, RESOURCE_KEPT, &buffer->from), ALL_BYTES);
+	}
+}
+
+static void clear_marks(const struct call *call, struct resource *resource, struct range range)
+{
+	marks_clear(&resource->marks, call->blankets.contents, range);
+}
+
+static void add_mark(const struct call *call, struct resource *resource, struct range range)
+{
+	if (resource->region || resource->kept)
+		marks_add(&resource->marks, range, call->error);
+}
+
+void job_data_mark(const struct job *job)
+{
+	if (!job->call->marks_all)
+		visit_writes(job, add_mark);
 }
 
 void job_data_commit(struct job *job, struct runner *runner)
@@ -240,9 +273,6 @@ void job_data_commit(struct job *job, struct runner *runner)
 	for (size_t i = 0; i < spec->n_buffers; i++) {
 		const struct buffer_spec *buffer = &spec->buffers[i];
 
-		if (buffer->output == OUTPUT_REGION)
-			mend_spoil(&find(job, RESOURCE_REGION, &buffer->to)->spoil,
-			           buffer->to.offset, buffer->to.offset + buffer->size);
 		if (buffer->keep.name && buffer->source == SOURCE_KEPT)
 			kept[i] = find(job, RESOURCE_KEPT, &buffer->from)->kept;
 		else if (buffer->keep.name)
@@ -250,104 +280,99 @@ void job_data_commit(struct job *job, struct runner *runner)
 		if (kept[i])
 			kept_unname(kept[i]);
 	}
-	for (size_t i = 0; i < spec->n_buffers; i++) {
-		if (!kept[i])
-			continue;
-		struct resource *resource = find(job, RESOURCE_KEPT, &spec->buffers[i].keep);
-		kept_name(kept[i], resource, &spec->buffers[i]);
-		resource->named_at = job->call->offset;
-	}
+	for (size_t i = 0; i < spec->n_buffers; i++)
+		if (kept[i])
+			kept_name(kept[i], find(job, RESOURCE_KEPT, &spec->buffers[i].keep),
+			          &spec->buffers[i]);
+	visit_writes(job, clear_marks);
 	job->reserved_bytes = 0;
 }
 
-static void spoil(const struct job *job, struct resource *resource, uint64_t start, uint64_t end)
-{
-	struct spoil *spoil = &resource->spoil;
-	bool adds_to_earlier = job->call->offset < spoil->horizon && spoil->start < spoil->end;
-	/* Whoever cancels a job knows from then on that it has written nothing. */
-	uint64_t horizon = job->cancelled && !job->has_launched ? job->cancelled_at : OPEN_HORIZON;
-
-	if (adds_to_earlier)
-		*spoil = (struct spoil){MIN(start, spoil->start), MAX(end, spoil->end),
-		                        MAX(horizon, spoil->horizon)};
-	else
-		*spoil = (struct spoil){start, end, horizon};
-	if (horizon == OPEN_HORIZON)
-		awareness_await(job->call->connection);
-}
-
-/* Until there is a plan, any step may write any buffer. */
-static bool may_write(const struct job *job, const struct resource *resource)
-{
-	if (!job->is_parsed)
-		return true;
-	for (size_t i = 0; i < job->spec.n_buffers; i++) {
-		const struct buffer_spec *buffer = &job->spec.buffers[i];
-
-		if (buffer->source == SOURCE_KEPT && !strcmp(buffer->from.name, resource->name) &&
-		    (job->plan.size ? plan_writes(bytes_span(&job->plan), i) : job->spec.n_steps))
-			return true;
-	}
-	return false;
-}
-
-static void spoil_region(const struct job *job, struct resource *resource)
-{
-	if (!job->is_settled) {
-		spoil(job, resource, 0, UINT64_MAX);
-		return;
-	}
-	for (size_t i = 0; i < job->spec.n_buffers; i++) {
-		const struct buffer_spec *buffer = &job->spec.buffers[i];
-
-		if (buffer->output == OUTPUT_REGION && !strcmp(buffer->to.name, resource->name))
-			spoil(job, resource, buffer->to.offset, buffer->to.offset + buffer->size);
-	}
-}
-
-static void spoil_kept(const struct job *job, const struct claim *claim)
-{
-	struct resource *resource = claim->resource;
-	bool in_place = resource->kept && may_write(job, resource);
-
-	if ((in_place && job->has_launched) || (!resource->kept && claim->is_replaced))
-		kept_lose(resource);
-	else if (in_place || claim->is_replaced)
-		spoil(job, resource, 0, UINT64_MAX);
-}
-
-void job_data_spoil(struct job *job)
+void job_data_lose(struct job *job)
 {
 	const struct turn *turn = &job->call->turn;
 
 	user_give_back(job->call->connection->user, HOLDING_KEPT_BYTES, job->reserved_bytes);
 	job->reserved_bytes = 0;
-	for (const struct claim *claim = turn->claims; claim < turn->claims + turn->n_claims;
-	     claim++) {
-		if (claim->resource && claim->kind == RESOURCE_KEPT)
-			spoil_kept(job, claim);
-		else if (claim->resource && claim->is_replaced)
-			spoil_region(job, claim->resource);
+	for (size_t i = 0; job->has_launched && i < job->spec.n_buffers; i++)
+		if (may_write(job, i))
+			kept_lose(find(job, RESOURCE_KEPT, &job->spec.buffers[i].from));
+	for (size_t i = 0; i < turn->n_claims; i++) {
+		const struct claim *claim = &turn->claims[i];
+
+		if (claim->resource && claim->kind == RESOURCE_KEPT && claim->is_replaced &&
+		    !claim->resource->kept)
+			kept_lose(claim->resource);
 	}
 }
 
-static bool is_needed(const struct job *job, const struct resource *resource)
+/* A list of names in an error's data. Without any, it is left out. */
+struct name_list {
+	struct bytes *out;
+	const char *key;
+	bool is_open;
+};
+
+static void list_name(struct name_list *list, const char *name)
 {
-	return resource->is_lost && resource->claims &&
-	       resource->claims->turn == &job->call->turn && !resource->claims->is_replaced;
+	if (list->is_open)
+		bytes_append_string(list->out, ",");
+	else
+		bytes_printf(list->out, ",\"%s\":[", list->key);
+	list->is_open = true;
+	json_print_string(list->out, name);
+}
+
+static void end_list(const struct name_list *list)
+{
+	bytes_append_string(list->out, list->is_open ? "]" : "");
+}
+
+/* Those that the job needed, and those that no error has told of yet. */
+static void print_lost(const struct job *job, struct name_list list)
+{
+	struct resources *resources = &job->call->connection->resources;
+	const struct turn *turn = &job->call->turn;
+
+	for (size_t i = 0; i < turn->n_claims; i++) {
+		const struct resource *resource = turn->claims[i].resource;
+
+		if (resource && resource->is_lost && !resource->is_newly_lost &&
+		    turn->claims[i].is_granted && !turn->claims[i].is_replaced)
+			list_name(&list, resource->name);
+	}
+	/* A notification's error reaches nobody, so it leaves the news for the next one. */
+	if (resources->may_have_newly_lost && job->call->id) {
+		for (struct resource *resource = resources->tables[RESOURCE_KEPT]; resource;
+		     resource = resource->hh.next) {
+			if (resource->is_newly_lost)
+				list_name(&list, resource->name);
+			resource->is_newly_lost = false;
+		}
+		resources->may_have_newly_lost = false;
+	}
+	end_list(&list);
+}
+
+static void print_unwritten(const struct job *job, struct name_list list)
+{
+	for (size_t i = 0; i < job->spec.n_buffers; i++) {
+		const struct buffer_spec *buffer = &job->spec.buffers[i];
+		const char *keep = buffer->keep.name;
+
+		if (keep)
+			list_name(&list, keep);
+		if (may_write(job, i) && (!keep || strcmp(keep, buffer->from.name) != 0))
+			list_name(&list, buffer->from.name);
+	}
+	end_list(&list);
 }
 
 void job_data_print_lost(const struct job *job, struct bytes *out)
 {
-	struct resource *resource = job->call->connection->resources.tables[RESOURCE_KEPT];
-	size_t count = 0;
-
-	for (; resource; resource = resource->hh.next) {
-		if (!resource->is_newly_lost && !is_needed(job, resource))
-			continue;
-		bytes_append_string(out, count++ ? "," : ",\"lost\":[");
-		json_print_string(out, resource->name);
-		resource->is_newly_lost = false;
-	}
-	bytes_append_string(out, count ? "]" : "");
+	/* An early answer must not tell of what the jobs ahead of it are about to report. */
+	if (job->state == JOB_ENDED)
+		print_lost(job, (struct name_list){out, .key = "lost"});
+	if (!job->call->marks_all)
+		print_unwritten(job, (struct name_list){out, .key = "unwritten"});
 }

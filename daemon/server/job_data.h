@@ -17,7 +17,10 @@ bool job_data_needs_new_regions(const struct job *job, const struct runner *runn
 bool job_data_provide(const struct job *job, struct runner *runner, struct error *err);
 
 void job_data_commit(struct job *job, struct runner *runner);
-/* After a failure: keeps those sent behind the job from reading what it would have written. */
-void job_data_spoil(struct job *job);
-/* Appends the `lost` member of an error's data, if there is anything to list. */
+
+/* After a failure, before its error is begun: loses the kept buffers that it has ruined. */
+void job_data_lose(struct job *job);
+/* Appends the members `lost` and `unwritten` of an error's data, if there is anything to list. */
 void job_data_print_lost(const struct job *job, struct bytes *out);
+/* Once the error has its number: marks what the job was to write. */
+void job_data_mark(const struct job *job);

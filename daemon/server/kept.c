@@ -24,7 +24,6 @@ void kept_name(struct kept *kept, struct resource *resource, const struct buffer
 {
 	kept_drop(resource);
 	resource->kept = kept;
-	resource->spoil = (struct spoil){0};
 	kept->resource = resource;
 	kept->rank = buffer->shape.rank;
 	for (size_t i = 0; i < kept->rank; i++)
@@ -52,6 +51,7 @@ void kept_lose(struct resource *resource)
 	kept_drop(resource);
 	resource->is_lost = true;
 	resource->is_newly_lost = is_news;
+	resource->owner->may_have_newly_lost |= is_news;
 }
 
 void kept_on_runner_killed(struct runner *runner)

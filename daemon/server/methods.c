@@ -152,11 +152,6 @@ void method_run(struct call *call)
 		call_fail(call, &err);
 }
 
-bool method_replaces_data(const struct method *method)
-{
-	return method->run == job_start || method->run == attach_run;
-}
-
 bool method_takes_descriptor(const struct method *method)
 {
 	return method->run == attach_run;

@@ -9,5 +9,4 @@ const struct method *method_find(const char *name, struct error *err);
 void *method_parse(struct call *call, const cJSON *params, struct error *err);
 /* Runs on the loop, and sees to it that the call ends, now or later. */
 void method_run(struct call *call);
-bool method_replaces_data(const struct method *method);
 bool method_takes_descriptor(const struct method *method);

@@ -21,6 +21,7 @@ static struct resource *resources_get(struct resources *resources, enum resource
 
 	if (!resource) {
 		resource = allocate(sizeof(*resource) + length + 1);
+		resource->owner = resources;
 		resource->kind = kind;
 		memcpy(resource->name, name, length + 1);
 		HASH_ADD_KEYPTR(hh, resources->tables[kind], resource->name, length, resource);
@@ -31,6 +32,7 @@ static struct resource *resources_get(struct resources *resources, enum resource
 static void resource_free(struct resources *resources, struct resource *resource)
 {
 	HASH_DEL(resources->tables[resource->kind], resource);
+	marks_free(&resource->marks);
 	free(resource);
 }
 
@@ -105,37 +107,6 @@ void turn_end(struct resources *resources, struct turn *turn, struct tasks *task
 	for (size_t i = 0; i < turn->n_claims; i++)
 		if (turn->claims[i].resource)
 			leave_line(resources, &turn->claims[i], tasks);
-}
-
-void resources_doubt(struct resources *resources, uint64_t offset)
-{
-	struct spoil *doubt = &resources->doubt;
-	bool has_waiting = false;
-
-	for (enum resource_kind kind = 0; kind < N_RESOURCE_KINDS; kind++)
-		for (struct resource *resource = resources->tables[kind]; resource && !has_waiting;
-		     resource = resource->hh.next)
-			has_waiting = resource->claims;
-	/* An earlier doubt still counts while jobs sent behind it may be waiting for their turn. */
-	*doubt = (struct spoil){doubt->horizon && has_waiting ? MIN(doubt->start, offset) : offset,
-	                        MAX(doubt->end, offset), OPEN_HORIZON};
-}
-
-bool resources_in_doubt(const struct resources *resources, const struct resource *resource,
-                        uint64_t offset)
-{
-	const struct spoil *doubt = &resources->doubt;
-
-	return offset > doubt->start && offset < doubt->horizon && resource->named_at < doubt->end;
-}
-
-void resources_close_horizons(struct resources *resources, uint64_t horizon)
-{
-	resources->doubt.horizon = MIN(resources->doubt.horizon, horizon);
-	for (enum resource_kind kind = 0; kind < N_RESOURCE_KINDS; kind++)
-		for (struct resource *resource = resources->tables[kind]; resource;
-		     resource = resource->hh.next)
-			resource->spoil.horizon = MIN(resource->spoil.horizon, horizon);
 }
 
 void resources_free(struct resources *resources)

@@ -4,39 +4,28 @@
 
 #include <uthash.h>
 
+#include "daemon/server/marks.h"
 #include "daemon/tasks.h"
 #include "protocol/error.h"
 
 enum resource_kind { RESOURCE_REGION, RESOURCE_KEPT, N_RESOURCE_KINDS };
 
-/* What a failed job would have written. */
-struct spoil {
-	uint64_t start, end; /* in bytes */
-	/* Requests that start before here in the connection's stream were sent behind that job.
-	 * It is open-ended until the client has read the error. */
-	uint64_t horizon;
-};
-
-#define OPEN_HORIZON UINT64_MAX
-
 struct resource {
+	struct resources *owner;
 	enum resource_kind kind;
 	struct claim *claims;
 	struct region *region; /* NULL while nothing goes by this name */
 	struct kept *kept;
 	bool is_lost;       /* a kept buffer went by it, or would have */
 	bool is_newly_lost; /* and no error has said so yet */
-	struct spoil spoil;
-	uint64_t named_at; /* where the request that attached or kept it starts in the stream */
+	struct marks marks;
 	UT_hash_handle hh;
 	char name[];
 };
 
 struct resources {
 	struct resource *tables[N_RESOURCE_KINDS];
-	/* Refused requests that may have meant to replace anything. Here `start` and `end` are
-	 * where the first and the last of them are in the stream. */
-	struct spoil doubt;
+	bool may_have_newly_lost;
 };
 
 struct claim {
@@ -67,11 +56,5 @@ void turn_end(struct resources *resources, struct turn *turn, struct tasks *task
 
 struct resource *resources_find(const struct resources *resources, enum resource_kind kind,
                                 const char *name);
-/* Notes such a refused request, which starts at `offset`. */
-void resources_doubt(struct resources *resources, uint64_t offset);
-/* Whether the request at `offset` was sent behind one that may have meant to replace this. */
-bool resources_in_doubt(const struct resources *resources, const struct resource *resource,
-                        uint64_t offset);
-void resources_close_horizons(struct resources *resources, uint64_t horizon);
 /* Their regions and kept buffers must have been dropped. */
 void resources_free(struct resources *resources);

@@ -18,7 +18,6 @@ void outbox_add(struct outbox *outbox, struct bytes *reply)
 	struct parcel *last = outbox->parcels ? outbox->parcels->prev : NULL;
 
 	outbox->size += reply->size;
-	outbox->n_added += reply->size;
 	if (last && last->bytes.size + reply->size <= MAX_SHARED_BYTES) {
 		bytes_append(&last->bytes, reply->data, reply->size);
 		bytes_clear(reply);
@@ -41,16 +40,15 @@ static void drop_first(struct outbox *outbox)
 	free(first);
 }
 
-bool outbox_send(struct outbox *outbox, int socket, uint64_t end)
+bool outbox_send(struct outbox *outbox, int socket)
 {
 	const struct bytes *first = &outbox->parcels->bytes;
-	size_t size = MIN(first->size - outbox->sent, end - outbox->n_sent);
+	size_t size = first->size - outbox->sent;
 	ssize_t sent = send(socket, first->data + outbox->sent, size, MSG_NOSIGNAL);
 
 	if (sent < 0)
 		return errno == EAGAIN || errno == EINTR;
 	outbox->sent += (size_t)sent;
-	outbox->n_sent += (size_t)sent;
 	if (outbox->sent == first->size)
 		drop_first(outbox);
 	return true;

@@ -6,15 +6,12 @@
 
 struct outbox {
 	struct parcel *parcels;
-	size_t sent;      /* of the first */
-	size_t size;      /* of all, which are freed whole */
-	uint64_t n_added; /* bytes of the stream */
-	uint64_t n_sent;
+	size_t sent; /* of the first */
+	size_t size; /* of all, which are freed whole */
 };
 
 /* Empties `reply`. */
 void outbox_add(struct outbox *outbox, struct bytes *reply);
-/* Sends what the socket takes at once, but no further than `end` in the stream. Returns false if
- * the client has gone. */
-bool outbox_send(struct outbox *outbox, int socket, uint64_t end);
+/* Sends what the socket takes at once. Returns false if the client has gone. */
+bool outbox_send(struct outbox *outbox, int socket);
 void outbox_free(struct outbox *outbox);

@@ -71,33 +71,35 @@ static bool admit(struct user *user, const struct region *region, struct error *
 	return false;
 }
 
+static bool check_unattached(const struct resource *resource, struct error *err)
+{
+	return !resource->region ||
+	       error_set(err, ERR_INVALID, "the region \"%s\" is attached already; detach it first",
+	                 resource->name);
+}
+
 static void attach_examined(struct call *call)
 {
 	struct resource *resource = call->turn.claims->resource;
 	struct attachment *attachment = call->params;
 	struct region *region = &attachment->region;
-	struct error err;
+	struct error *err = &attachment->err;
 
-	if (resource->region)
-		call_cast_doubt(call);
-	if (!attachment->is_sound) {
-		call_fail(call, &attachment->err);
-	} else if (resource->region) {
-		error_format(&err, ERR_INVALID,
-		             "the region \"%s\" is attached already; detach it first",
-		             resource->name);
-		call_fail(call, &err);
-	} else if (!admit(call->connection->user, region, &err)) {
-		call_fail(call, &err);
-	} else {
-		region->id = ++call->server->last_id;
-		region->fd = call->passed.fd;
-		call->passed.fd = -1;
-		resource->region = memcpy(allocate(sizeof(*region)), region, sizeof(*region));
-		resource->spoil = (struct spoil){0};
-		resource->named_at = call->offset;
-		call_succeed(call, region->can_pin ? "{\"pinned\":true}" : "{\"pinned\":false}");
+	if (!attachment->is_sound || !check_unattached(resource, err) ||
+	    !admit(call->connection->user, region, err)) {
+		call_begin_error(call, err);
+		if (resource->region)
+			marks_add(&resource->region->replacements, ALL_BYTES, call->error);
+		call_end_error(call);
+		return;
 	}
+	region->id = ++call->server->last_id;
+	region->fd = call->passed.fd;
+	call->passed.fd = -1;
+	marks_clear(&region->replacements, call->blankets.files, ALL_BYTES);
+	marks_clear(&resource->marks, call->blankets.contents, ALL_BYTES);
+	resource->region = memcpy(allocate(sizeof(*region)), region, sizeof(*region));
+	call_succeed(call, region->can_pin ? "{\"pinned\":true}" : "{\"pinned\":false}");
 }
 
 /* A file on a network can take any time to answer, so a thread asks it. */
@@ -138,6 +140,7 @@ void region_drop(struct connection *connection, struct resource *resource)
 	user_give_back(connection->user, HOLDING_DESCRIPTORS, 1);
 	user_give_back(connection->user, HOLDING_PINNED_BYTES, region->pinned_bytes);
 	user_close_passed(connection->user, region->fd);
+	marks_free(&region->replacements);
 	free(region);
 	resource->region = NULL;
 }

@@ -11,6 +11,9 @@ struct region {
 	bool can_write;
 	bool can_pin;
 	uint64_t pinned_bytes; /* as counted against its user */
+	/* Of requests that were to put another file under its name. These stop writers too, who
+	 * would else overwrite the wrong file. */
+	struct marks replacements;
 };
 
 void *attach_parse(struct call *call, const struct reader *in);

@@ -36,7 +36,6 @@ static void server_close(struct server *server)
 	supervisor_close(&server->supervisor);
 	tasks_close(&server->tasks);
 	uv_close((uv_handle_t *)&server->grace, NULL);
-	uv_close((uv_handle_t *)&server->reader_watch, NULL);
 	uv_close((uv_handle_t *)&server->watchdog, NULL);
 	for (size_t i = 0; i < ARRAY_LENGTH(server->signals); i++)
 		uv_close((uv_handle_t *)&server->signals[i], NULL);
@@ -155,8 +154,7 @@ static void server_init(struct server *server)
 	server->started_at = monotonic_ns();
 	server->check_drained.run = check_drained;
 	uv_timer_init(loop, &server->grace);
-	uv_timer_init(loop, &server->reader_watch);
-	server->grace.data = server->reader_watch.data = server;
+	server->grace.data = server;
 	service_start_watchdog(&server->watchdog, loop);
 	for (size_t i = 0; i < ARRAY_LENGTH(signals); i++) {
 		uv_signal_init(loop, &server->signals[i]);

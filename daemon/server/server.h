@@ -25,9 +25,8 @@ struct server {
 	struct listener listener;
 	struct connection *connections;
 	struct user *users;
-	uint64_t last_id;        /* of connections, regions and kept buffers */
-	uv_timer_t reader_watch; /* see awareness.h */
-	struct job *jobs;        /* oldest first */
+	uint64_t last_id; /* of connections, regions and kept buffers */
+	struct job *jobs; /* oldest first */
 	struct job_counters counters;
 	uint64_t started_at;
 	bool is_confined; /* else it serves only its own user */

@@ -9,7 +9,7 @@
 
 static void submit(struct client *client, const char *job)
 {
-	client_send(client, "submit", (struct span){job, strlen(job)});
+	client_send(client, "submit", (struct span){job, strlen(job)}, 0);
 }
 
 static void expect(struct client *client, const char *expected)

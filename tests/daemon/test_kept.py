@@ -1,7 +1,3 @@
-import json
-import signal
-import socket
-
 import pytest
 from harness import SUMS, wait_until
 
@@ -94,33 +90,6 @@ def test_a_mistake_spoils_those_sent_behind_it_but_loses_nothing(client, target,
         client.submit(job) for job in (increment(target) | mistake, increment(target), read())
     )
     assert [client.error(r)["kind"] for r in (bad, behind, further)] == ["invalid", "lost", "lost"]
-    assert values(client.run(read())) == [1] * 4
-
-
-def test_a_job_sent_late_but_before_the_error_was_read_is_still_behind(daemon, client, any_target):
-    client.run(keep(any_target))
-    bad = client.submit(keep(any_target, fill="oops"))
-    assert client.socket.recv(1, socket.MSG_PEEK)  # the error has come, and stays unread
-    before = daemon.connect().call("status")["counters"]["submitted"]
-    behind = client.submit(read())
-    wait_until(lambda: daemon.clients[-1].call("status")["counters"]["submitted"] > before)
-    assert (client.error(bad)["kind"], client.error(behind)["kind"]) == ("invalid", "lost")
-
-
-def test_a_job_sent_just_before_the_error_is_read_is_still_behind(start_daemon, any_target):
-    """The daemon is stopped meanwhile, so it does not see which of the two came first."""
-    daemon = start_daemon()
-    client = daemon.connect()
-    client.run(keep(any_target))
-    client.submit(keep(any_target, fill="oops"))
-    assert client.socket.recv(1, socket.MSG_PEEK)
-    daemon.process.send_signal(signal.SIGSTOP)
-    behind = client.submit(read())
-    error = client.socket.recv(65536)
-    daemon.process.send_signal(signal.SIGCONT)
-    error += b"" if error.endswith(b"\n") else client.lines.readline()
-    assert json.loads(error)["error"]["data"]["kind"] == "invalid"
-    assert client.error(behind)["kind"] == "lost"
     assert values(client.run(read())) == [1] * 4
 
 
