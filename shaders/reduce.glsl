@@ -4,8 +4,19 @@
 #define FINDS (OP >= 4)
 #define RISES (OP == 2 || OP == 4)
 
+/* A device that flushes denormals takes them all for 0, so floats are compared by integer ranks. */
+#define RANKS (!ADDS && TOTAL >= FLOAT32)
+
+#if !RANKS
 #define Value TYPE(VALUE)
 #define Total TYPE(TOTAL)
+#elif TOTAL == FLOAT32
+#define Value int
+#define Total int
+#else
+#define Value int64_t
+#define Total int64_t
+#endif
 #define Index TYPE(INDEX)
 
 layout(local_size_x = THREADS) in;
@@ -31,23 +42,47 @@ POINTER(Vector, uint8_t, 1);
 #define WORDS(vector) uvec4(uint(vector), 0, 0, 0)
 #endif
 
+#if RANKS
+#define SIGN_BIT (Value(1) << (8 * BYTES(VALUE) - 1))
+
+/* A NaN beats every number. -0 comes just below 0, but ties with it where an index is sought. */
+Value rank(Value bits)
+{
+	Format format = VALUE == FLOAT32 ? SINGLE : DOUBLE;
+	Value magnitude = bits & ~SIGN_BIT, nan = Value(not_a_number(format));
+
+	return magnitude > Value(infinity(format)) ? (RISES ? nan : ~nan) : bits < 0 ? ~magnitude + int(FINDS) : magnitude;
+}
+
+Value bits_of_rank(Value ranked)
+{
+	return ranked < 0 ? ~(ranked - int(FINDS)) | SIGN_BIT : ranked;
+}
+
+#define FROM_BITS(bits) rank(Value(bits))
+#elif IN == FLOAT64
+#define FROM_BITS uint64BitsToDouble
+#else
+#define FROM_BITS uintBitsToFloat
+#endif
+
 Value element(uvec4 words, int i)
 {
 	const int bits = 8 * BYTES(IN);
 	uint word = words[i * bits / 32];
 
 #if IN == FLOAT64
-	return packDouble2x32(uvec2(word, words[2 * i + 1]));
+	return FROM_BITS(pack64(uvec2(word, words[2 * i + 1])));
 #elif IN == INT64
 	return Value(int64_t(pack64(uvec2(word, words[2 * i + 1]))));
 #elif IN == UINT64
 	return Value(pack64(uvec2(word, words[2 * i + 1])));
 #elif IN == FLOAT32
-	return uintBitsToFloat(word);
+	return FROM_BITS(word);
 #elif IN == FLOAT16
-	return unpackHalf2x16(word)[i % 2];
+	return FROM_BITS(floatBitsToUint(unpackHalf2x16(word)[i % 2]));
 #elif IN == BFLOAT16
-	return uintBitsToFloat(i % 2 == 0 ? word << 16 : word & 0xffff0000u);
+	return FROM_BITS(i % 2 == 0 ? word << 16 : word & 0xffff0000u);
 #elif IN == BOOL
 	return Value(bitfieldExtract(word, i * bits % 32, bits) != 0);
 #elif IN >= INT8 && IN <= INT32
@@ -61,10 +96,8 @@ Value neutral()
 {
 #if ADDS
 	return Value(0);
-#elif VALUE >= FLOAT32
-	return Value(uintBitsToFloat(RISES ? 0xff800000u : 0x7f800000u));
 #else
-	Value lowest = VALUE <= INT64 ? Value(1) << (8 * BYTES(VALUE) - 1) : Value(0);
+	Value lowest = RANKS || VALUE <= INT64 ? Value(1) << (8 * BYTES(VALUE) - 1) : Value(0);
 
 	return RISES ? lowest : ~lowest;
 #endif
@@ -72,13 +105,7 @@ Value neutral()
 
 bool beats(Total value, Total best)
 {
-	bool is_better = RISES ? value > best : value < best;
-
-#if TOTAL >= FLOAT32
-	return is_better || (isnan(value) && !isnan(best));
-#else
-	return is_better;
-#endif
+	return RISES ? value > best : value < best;
 }
 
 struct Result {
@@ -146,8 +173,8 @@ u64 mean(Format to, Total total, u64 count)
 }
 #endif
 
-#if IS_MEAN && IS_LAST && OUT == FLOAT64
-#define Out u64 /* its bits, so that a mean of integers needs no float64 */
+#if (RANKS || (IS_MEAN && IS_LAST)) && OUT == FLOAT64
+#define Out u64 /* its bits, so that the device needs no float64 */
 #elif BYTES(OUT) >= 4
 #define Out TYPE(OUT)
 #elif BYTES(OUT) == 2
@@ -169,6 +196,10 @@ value(Result result, u64 full_length)
 	u64 total = mean(DOUBLE, result.total, full_length);
 #elif IS_MEAN && IS_LAST
 	float total = uintBitsToFloat(uint(mean(SINGLE, result.total, full_length)));
+#elif RANKS && TOTAL == FLOAT32
+	float total = intBitsToFloat(bits_of_rank(result.total));
+#elif RANKS
+	Total total = bits_of_rank(result.total);
 #else
 	Total total = result.total;
 #endif
