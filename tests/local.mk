@@ -34,6 +34,12 @@ test_probe_so_DEPENDENCIES = tests/probe/probe.c
 test_probe_so_LINK = $(CC) -D_GNU_SOURCE $(AM_CFLAGS) -shared -fPIC -o $@ '$<'
 EXTRA_DIST += tests/probe/probe.c
 
+check_PROGRAMS += test-quirks.so
+test_quirks_so_SOURCES =
+test_quirks_so_DEPENDENCIES = tests/quirks/quirks.c
+test_quirks_so_LINK = $(CC) $(AM_CPPFLAGS) -I. $(AM_CFLAGS) -fvisibility=default -shared -o $@ '$<'
+EXTRA_DIST += tests/quirks/quirks.c
+
 check_PROGRAMS += bench-round-trip
 bench_round_trip_SOURCES = tests/bench/round_trip.c
 bench_round_trip_LDADD = $(client_libs)

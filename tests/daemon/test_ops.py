@@ -184,16 +184,24 @@ def mip_chain(image, srgb):
     level = image.astype("f8") / full
     if srgb:
         c = level[..., :colors]
-        c[:] = np.where(c <= 0.04045, c / 12.92, ((c + 0.055) / 1.055) ** 2.4) * alpha(level)
+        c[:] = np.where(c <= 0.04045, c / 12.92, ((c + 0.055) / 1.055) ** 2.4)
+    weighted = level[..., :colors] * alpha(level)
     while level.shape[:2] != (1, 1):
-        level = halve(halve(level).swapaxes(0, 1)).swapaxes(0, 1)
+        level, weighted = (halve(halve(x).swapaxes(0, 1)).swapaxes(0, 1) for x in (level, weighted))
         shown = level.copy()
         if srgb:
-            c = level[..., :colors] / np.where(alpha(level) > 0, alpha(level), 1)
+            c = np.divide(weighted, alpha(level), shown[..., :colors], where=alpha(level) > 0)
             shown[..., :colors] = np.where(
                 c <= 0.0031308, c * 12.92, 1.055 * c ** (1 / 2.4) - 0.055
             )
         yield shown * full
+
+
+def check_levels(result, image, srgb):
+    tolerance = {"uint8": 0.502, "uint16": 0.8, "float32": 1e-5}[image.dtype.name]
+    for level, exact in zip(result["steps"][0]["levels"], mip_chain(image, srgb), strict=True):
+        actual = output(result)[level["offset"] :][: exact.size].reshape(level["shape"])
+        assert (abs(actual - exact) <= tolerance).all(), (image.shape, image.dtype, exact.shape)
 
 
 def test_mipmap(client, target):
@@ -222,11 +230,27 @@ def test_mipmap(client, target):
             )
         )
     for request, image, srgb in cases:
-        result = client.result(request)
-        tolerance = {"uint8": 0.502, "uint16": 0.8, "float32": 1e-5}[image.dtype.name]
-        for level, exact in zip(result["steps"][0]["levels"], mip_chain(image, srgb), strict=True):
-            actual = output(result)[level["offset"] :][: exact.size].reshape(level["shape"])
-            assert (abs(actual - exact) <= tolerance).all(), (image.shape, image.dtype, exact.shape)
+        check_levels(client.result(request), image, srgb)
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_transparent_pixels_keep_their_colour(client, target, dtype, channels):
+    rng = np.random.default_rng(5)
+    for size in ((2, 2), (1, 7), (256, 256), (131, 263)):
+        shape = (*size, channels)
+        image = rng.random(shape, "f4") if dtype == "float32" else random_array(rng, shape, dtype)
+        # First only a corner shows, with holes in it, and then nothing.
+        corner = np.zeros(size, bool)
+        corner[: size[0] // 3, : size[1] // 3] = True
+        for shows in (corner & (rng.random(size) < 0.3), False):
+            image[..., -1] *= shows
+            check_levels(client.run(op_job(target, "mipmap", image, color="srgb")), image, True)
+
+
+def test_transparent_red_stays_red(client, target):
+    image = np.full((2, 2, 4), (255, 0, 0, 0), "u1")
+    assert output(client.run(op_job(target, "mipmap", image))).tolist() == [255, 0, 0, 0]
 
 
 def test_a_longer_step_is_timed_as_longer(client, target):

@@ -84,6 +84,43 @@ START_TEST(a_cpu_serves_only_where_there_is_no_gpu)
 }
 END_TEST
 
+START_TEST(a_cpu_does_not_stand_in_for_a_hidden_gpu)
+{
+	struct devices devices = {0};
+	struct error err;
+
+	add(&devices, API_VULKAN, DEVICE_CPU, 0x00ff);
+	add(&devices, API_VULKAN, DEVICE_GPU, 0xab01);
+	devices_hide_cards_without_cuda(&devices);
+	assert_contains(place(&devices, NULL, API_ANY), "CUDA_VISIBLE_DEVICES");
+	ck_assert_str_eq(place(&devices, "00", API_ANY), CPU);
+	ck_assert(devices_restrict(&devices, (char *[]){"00"}, 1, &err));
+	ck_assert_str_eq(place(&devices, NULL, API_ANY), CPU);
+	devices_free(&devices);
+}
+END_TEST
+
+START_TEST(an_integrated_gpu_serves_where_no_discrete_one_does)
+{
+	struct devices devices = {0};
+	struct error err = {.message = "it hangs"};
+
+	devices_add(&devices, API_VULKAN,
+	            &(struct device_info){.uuid = {0xab, 0x01}, .is_integrated = true});
+	ck_assert_str_eq(place(&devices, NULL, API_ANY), CARD);
+	add(&devices, API_VULKAN, DEVICE_GPU, 0xab02);
+	devices.list->n_jobs = 5;
+	ck_assert_str_eq(place(&devices, NULL, API_ANY), OTHER_CARD);
+	device_set_failure(devices.list, &err);
+	ck_assert_str_eq(place(&devices, NULL, API_ANY), CARD);
+
+	device_set_failure(devices.list, NULL);
+	ck_assert(devices_restrict(&devices, (char *[]){"ab01", "ab02"}, 2, &err));
+	ck_assert_str_eq(place(&devices, NULL, API_ANY), CARD);
+	devices_free(&devices);
+}
+END_TEST
+
 START_TEST(the_daemon_serves_only_what_it_may)
 {
 	struct devices devices = machine();
@@ -101,4 +138,5 @@ START_TEST(the_daemon_serves_only_what_it_may)
 END_TEST
 
 UNIT_SUITE("devices", a_prefix_picks_one_device_or_none, jobs_go_to_the_least_busy_gpu,
-           a_cpu_serves_only_where_there_is_no_gpu, the_daemon_serves_only_what_it_may)
+           a_cpu_serves_only_where_there_is_no_gpu, a_cpu_does_not_stand_in_for_a_hidden_gpu,
+           an_integrated_gpu_serves_where_no_discrete_one_does, the_daemon_serves_only_what_it_may)
