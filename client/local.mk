@@ -1,5 +1,6 @@
 noinst_LIBRARIES += client/libclient.a
 client_libclient_a_SOURCES = \
+	client/formats/access.c client/formats/access.h \
 	client/formats/array.c client/formats/array.h \
 	client/formats/draft.c client/formats/draft.h \
 	client/formats/formats.c client/formats/formats.h \

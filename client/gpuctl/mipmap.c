@@ -51,6 +51,22 @@ static cJSON *levels_of(const cJSON *result)
 	return json_get(cJSON_GetArrayItem(json_get(result, "steps"), 0), "levels");
 }
 
+/* Links in the folder can lead two levels to one file, or a level to the image itself. */
+static bool check_place(const char *source, const struct draft *drafts, size_t last,
+                        struct error *err)
+{
+	char *image = resolve_path(source);
+	bool is_taken = !strcmp(image, drafts[last].path);
+
+	free(image);
+	for (size_t i = 0; i < last; i++)
+		is_taken |= draft_collides(&drafts[i], &drafts[last]);
+	return !is_taken ||
+	       error_set(err, ERR_INVALID,
+	                 "a link leads a level to %s, which is the image or another level",
+	                 drafts[last].path);
+}
+
 static bool write_levels(const struct batch *batch, struct batch_job *job, struct error *err)
 {
 	const cJSON *result = json_get(job->reply, "result");
@@ -60,12 +76,15 @@ static bool write_levels(const struct batch *batch, struct batch_job *job, struc
 	bool ok = chain;
 
 	for (cJSON *level = cJSON_GetArrayItem(levels_of(result), 0);
-	     ok && level && count < MAX_LEVELS; level = level->next)
-		ok = write_level(batch, job, chain, level, &drafts[count++], err);
-	for (size_t i = 0; i < count; i++) {
-		ok = ok && draft_publish(&drafts[i], err);
+	     ok && level && count < MAX_LEVELS; level = level->next, count++)
+		ok = write_level(batch, job, chain, level, &drafts[count], err) &&
+		     check_place(batch->options->operands[job->index], drafts, count, err);
+	for (size_t i = 0; ok && i < count; i++)
+		ok = draft_publish(&drafts[i], err);
+	for (size_t i = 0; ok && i < count; i++)
+		ok = draft_sync_folder(&drafts[i], i ? &drafts[i - 1] : NULL, err);
+	for (size_t i = 0; i < count; i++)
 		draft_close(&drafts[i]);
-	}
 	return ok;
 }
 
@@ -123,6 +142,30 @@ static int by_name(const void *a, const void *b)
 	return strcmp(basename(*(char *const *)a), basename(*(char *const *)b));
 }
 
+/* Refuses an image that lies where a level of another may go. `paths` is sorted by name. */
+static bool check_not_a_level(const struct options *options, char *const *paths, const char *path,
+                              struct error *err)
+{
+	char *image = resolve_path(path);
+	int prefix = 0;
+
+	sscanf(basename(image), "mip_%*[0-9]x%*[0-9]_%n", &prefix);
+
+	const char *rest = basename(image) + prefix;
+	char *const *other = bsearch(&rest, paths, options->n_operands, sizeof(char *), by_name);
+	char *level = string_format("%s/%s", options->values[OPTION_OUTPUT], basename(image));
+	char *place = resolve_path(level);
+	bool ok = !prefix || !other || strcmp(place, image) != 0 ||
+	          error_set(err, ERR_INVALID,
+	                    "a level of %s would overwrite the image %s; give -o another folder",
+	                    *other, path);
+
+	free(place);
+	free(level);
+	free(image);
+	return ok;
+}
+
 static bool check_names(const struct options *options, struct error *err)
 {
 	size_t size = options->n_operands * sizeof(char *);
@@ -136,6 +179,8 @@ static bool check_names(const struct options *options, struct error *err)
 			               "%s and %s have one name, so their levels would overwrite "
 			               "each other",
 			               paths[i - 1], paths[i]);
+	for (size_t i = 0; ok && options->values[OPTION_OUTPUT] && i < options->n_operands; i++)
+		ok = check_not_a_level(options, paths, paths[i], err);
 	free(paths);
 	return ok;
 }

@@ -15,7 +15,7 @@ static bool open_output(const struct job_file *file, struct data_file *data, str
 	if (!draft_open(&data->draft, data->path, err))
 		return false;
 	for (const struct data_file *other = file->files; other != data; other = other->next)
-		if (other->is_output && !strcmp(other->draft.path, data->draft.path))
+		if (other->is_output && draft_collides(&other->draft, &data->draft))
 			return error_set(err, ERR_INVALID, "\"%s\" is written there too",
 			                 other->buffer);
 
@@ -124,6 +124,20 @@ static bool blame(const struct data_file *data, struct error *err)
 	return error_locate(err, "buffers.%s.output", data->buffer);
 }
 
+static bool sync_folders(const struct job_file *file, struct error *err)
+{
+	const struct draft *synced = NULL;
+
+	for (const struct data_file *data = file->files; data; data = data->next) {
+		if (!data->is_output)
+			continue;
+		if (!draft_sync_folder(&data->draft, synced, err))
+			return blame(data, err);
+		synced = &data->draft;
+	}
+	return true;
+}
+
 bool job_file_finish(struct job_file *file, cJSON *result, struct error *err)
 {
 	/* No file is replaced until all of them are complete. */
@@ -142,5 +156,5 @@ bool job_file_finish(struct job_file *file, cJSON *result, struct error *err)
 		cJSON_DeleteItemFromObjectCaseSensitive(buffer, "byte_offset");
 		cJSON_AddStringToObject(buffer, "file", data->path);
 	}
-	return true;
+	return sync_folders(file, err);
 }

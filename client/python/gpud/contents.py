@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .errors import InvalidError, blaming
+from .jobfile.draft import sync_folders
 from .jobfile.inputs import StoredArray, open_input
 from .jobfile.kernels import resolve_kernel
 from .jobfile.loading import is_path
@@ -85,6 +86,7 @@ class Contents:
             if isinstance(output, OutputFile):
                 with self.blaming_output(name, output):
                     output.publish()
+        sync_folders(file for file in self.open_files if isinstance(file, OutputFile))
 
     @staticmethod
     def blaming_output(name: str, output: OutputFile) -> AbstractContextManager[None]:
@@ -145,7 +147,7 @@ class Contents:
     def _claim(self, name: str, output: Array | OutputFile) -> None:
         for other, taken in self.outputs.items():
             if isinstance(output, OutputFile):
-                clashes = isinstance(taken, OutputFile) and taken.real_path == output.real_path
+                clashes = isinstance(taken, OutputFile) and taken.place == output.place
             else:
                 clashes = isinstance(taken, np.ndarray) and np.shares_memory(taken, output)
             if clashes:
