@@ -6,6 +6,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/base64.c protocol/base64.h \
 	protocol/bytes.c protocol/bytes.h \
 	protocol/compiler_options.c protocol/compiler_options.def protocol/compiler_options.h \
+	protocol/directives.c protocol/directives.h \
 	protocol/dtype.c protocol/dtype.h \
 	protocol/dtypes.def \
 	protocol/error.c protocol/error.h \

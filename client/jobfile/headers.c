@@ -1,13 +1,16 @@
 /* Follows a kernel's #include lines through its own folder and its `include_dirs`, and nowhere
- * else. Each file gets one name, which replaces the one in the line if they differ, so that the
- * daemon's compilers need no folders. Conditions are not evaluated: what is not found is left to
- * them. */
+ * else. Each file gets one name, which replaces the one in the line, so that the daemon's
+ * compilers need no folders. `__has_include` is answered here too, where the files are.
+ * Conditions are not evaluated: what is not found is left to the compilers. */
 #include <libgen.h>
 #include <stdlib.h>
 #include <utlist.h>
 
 #include "client/jobfile/job_file.h"
+#include "protocol/directives.h"
 #include "protocol/file.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct gathered {
 	const char *path; /* without links */
@@ -81,7 +84,7 @@ static const char *name_of(struct gathering *gathering, const char *path)
 /* Where the name starts, after its quote or bracket, if the line is an #include. */
 static const char *included_name(const char *line)
 {
-	line += strspn(line, " \t\xef\xbb\xbf");
+	line += strspn(line, " \t" BYTE_ORDER_MARK);
 	if (*line++ != '#')
 		return NULL;
 	line += strspn(line, " \t");
@@ -103,15 +106,16 @@ static size_t rewrite_include(struct gathering *gathering, const char *folder, c
 		return 0;
 
 	const char *written = arena_copy(gathering->in->arena, start, length);
-	const char *path =
-	        json_get(gathering->given, written)
-	                ? NULL
-	                : find_file(gathering, start[-1] == '"' ? folder : NULL, written);
-	const char *name = path ? name_of(gathering, path) : NULL;
-	if (!path)
-		return 0;
-	if (name)
-		bytes_printf(out, "#include \"%s\"", name);
+	const char *name = written;
+	if (!json_get(gathering->given, written)) {
+		const char *path = find_file(gathering, start[-1] == '"' ? folder : NULL, written);
+
+		if (!path)
+			return 0;
+		name = name_of(gathering, path);
+	}
+	if (name) /* in quotes, it could mean another header beside this one */
+		bytes_printf(out, "#include <%s>", name);
 	else
 		bytes_printf(out,
 		             "#error \"%s\" lies outside the folder of the source: add its folder "
@@ -154,6 +158,83 @@ static bool read_header(struct gathering *gathering, const struct gathered *file
 	}
 	bytes_free(&text);
 	return ok;
+}
+
+/* A text whose `__has_include` is being answered. */
+struct asker {
+	const struct gathering *gathering;
+	const char *folder; /* NULL if it is no file */
+	const char *name;   /* among the headers; empty for the source */
+};
+
+static bool was_gathered(const struct gathering *gathering, const char *includer, const char *name)
+{
+	name = header_name_beside(gathering->in->arena, includer, name);
+	return name && json_get(gathering->headers, name) && !json_get(gathering->given, name);
+}
+
+static enum header_presence find_header(void *context, struct header_name name)
+{
+	const struct asker *asker = context;
+	const struct gathering *gathering = asker->gathering;
+
+	if (json_get(gathering->given, name.text) ||
+	    find_file(gathering, name.is_quoted ? asker->folder : NULL, name.text))
+		return HEADER_PRESENT;
+	/* The daemon would take a file from another folder for this one. */
+	if (was_gathered(gathering, "", name.text) ||
+	    was_gathered(gathering, asker->name, name.text))
+		return HEADER_ABSENT;
+	return HEADER_UNKNOWN;
+}
+
+/* Whether it is a condition with `__has_include(MACRO)`. */
+static bool asks_by_macro(const char *directive)
+{
+	for (const char *at = directive_condition(directive);
+	     at && (at = strstr(at, HAS_INCLUDE));) {
+		at += strlen(HAS_INCLUDE);
+		at += *at == ' ';
+		if (*at == '(' && !strchr("\"<", at[1 + (at[1] == ' ')]))
+			return true;
+	}
+	return false;
+}
+
+static const char *answer(void *context, const char *directive)
+{
+	struct arena *arena = ((const struct asker *)context)->gathering->in->arena;
+
+	/* No #error could stand in for an #elif, but compilers quote a condition that is a string.
+	 */
+	if (asks_by_macro(directive))
+		return arena_format(arena,
+		                    "%s \"gpud cannot follow a macro in " HAS_INCLUDE
+		                    "; write out the header's name\"",
+		                    directive_operands(directive, "if") ? "if" : "elif");
+	return directive_settle_has_include(arena, directive, find_header, context);
+}
+
+static void answer_text(struct asker *asker, cJSON *text)
+{
+	const char *code = text->valuestring;
+
+	code += strncmp(code, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0
+	                                                                : strlen(BYTE_ORDER_MARK);
+	const char *edited = directives_edit(asker->gathering->in->arena, code, answer, asker);
+	if (edited != code)
+		cJSON_SetValuestring(text, edited);
+}
+
+/* Only now are all the names known that the gathered files have taken. */
+static void answer_has_include(const struct gathering *gathering, const char *folder, cJSON *source)
+{
+	answer_text(&(struct asker){gathering, folder, ""}, source);
+	for (const struct gathered *file = gathering->files; file; file = file->next) {
+		folder = dirname(arena_string(gathering->in->arena, file->path));
+		answer_text(&(struct asker){gathering, folder, file->name},
+		            json_get(gathering->headers, file->name));
+	}
 }
 
 static bool list_roots(const struct job_file *file, struct gathering *gathering,
@@ -207,6 +288,8 @@ bool gather_headers(const struct job_file *file, const struct reader *in, cJSON 
 	bool ok = true;
 	for (const struct gathered *header = gathering.files; ok && header; header = header->next)
 		ok = read_header(&gathering, header) || reader_locate(in, kernel);
+	if (ok)
+		answer_has_include(&gathering, folder, json_get(kernel, "source"));
 	cJSON_Delete(gathering.given);
 	return ok;
 }

@@ -1,6 +1,7 @@
 noinst_LIBRARIES += daemon/compiler/libcompiler.a
 daemon_compiler_libcompiler_a_SOURCES = \
 	daemon/compiler/compilation.c daemon/compiler/compilation.h \
+	daemon/compiler/source.c daemon/compiler/source.h \
 	daemon/compiler/vulkan/glsl.c \
 	daemon/compiler/vulkan/image.c \
 	daemon/compiler/vulkan/module.c daemon/compiler/vulkan/module.h \
@@ -14,6 +15,7 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/cubin.c daemon/compiler/cuda/cubin.h \
 	daemon/compiler/cuda/cuda.c \
 	daemon/compiler/cuda/entries.c daemon/compiler/cuda/entries.h \
+	daemon/compiler/cuda/has_include.c daemon/compiler/cuda/has_include.h \
 	daemon/compiler/cuda/nvcc.c \
 	daemon/compiler/cuda/nvrtc.c \
 	daemon/compiler/cuda/parameter_names.c daemon/compiler/cuda/parameter_names.h \

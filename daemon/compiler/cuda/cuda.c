@@ -2,9 +2,11 @@
  */
 #include "daemon/compiler/cuda/cubin.h"
 #include "daemon/compiler/cuda/entries.h"
+#include "daemon/compiler/cuda/has_include.h"
 #include "daemon/compiler/cuda/parameter_names.h"
 #include "daemon/compiler/cuda/probe.h"
 #include "daemon/compiler/cuda/ptx.h"
+#include "daemon/compiler/source.h"
 
 /* Once NVRTC has given up on the code, later builds go straight to nvcc. */
 static bool build_source(struct compilation *compilation, struct cuda_build *build, bool *uses_nvcc)
@@ -66,6 +68,9 @@ static bool compile_source(struct compilation *compilation, struct cuda_build *b
 	const char **entries = request->entries;
 	bool uses_nvcc = false;
 
+	if (!source_prepare(compilation))
+		return false;
+	has_include_settle(compilation);
 	build->n_addresses = request->n_entries;
 	if (!request->n_entries && !survey(compilation, &uses_nvcc, &entries, &build->n_addresses))
 		return false;

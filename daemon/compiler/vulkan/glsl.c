@@ -1,5 +1,6 @@
 #include <shaderc/shaderc.h>
 
+#include "daemon/compiler/source.h"
 #include "daemon/compiler/vulkan/reflect.h"
 
 static void add_macro(shaderc_compile_options_t options, const char *name, const char *value)
@@ -66,11 +67,14 @@ bool compile_glsl(struct compilation *compilation)
 {
 	static shaderc_compiler_t compiler; /* kept, since its first use takes 100 ms */
 	const struct kernel_spec *kernel = &compilation->request.kernel;
-	shaderc_compile_options_t options = make_options(compilation);
 	bool ok;
 
+	if (!source_prepare(compilation))
+		return false;
 	if (!compiler)
 		compiler = shaderc_compiler_initialize();
+
+	shaderc_compile_options_t options = make_options(compilation);
 	shaderc_compilation_result_t result =
 	        shaderc_compile_into_spv(compiler, kernel->code.data, kernel->code.size,
 	                                 shaderc_compute_shader, kernel->filename, "main", options);

@@ -1,0 +1,202 @@
+#include "protocol/directives.h"
+
+#include <ctype.h>
+
+#include "protocol/bytes.h"
+
+#define SPACES " \t\r\f\v"
+
+enum { MAX_RAW_DELIMITER = 16 };
+
+/* The length of a backslash and the line end that it hides, or 0. */
+static size_t splice_length(const char *at)
+{
+	if (*at != '\\')
+		return 0;
+
+	size_t length = 1 + (at[1] == '\r');
+	return at[length] == '\n' ? length + 1 : 0;
+}
+
+/* Where `stop`, or else the line's end, comes. A backslash hides what follows it. */
+static const char *find_in_line(const char *at, char stop)
+{
+	while (*at && *at != '\n' && *at != stop)
+		at += splice_length(at) ?: 1U + (*at == '\\' && stop != '\n' && at[1]);
+	return at;
+}
+
+static const char *skip_past(const char *at, const char *mark)
+{
+	const char *found = strstr(at, mark);
+
+	return found ? found + strlen(mark) : strchr(at, '\0');
+}
+
+/* Skips spaces and comments, but no line end outside them. */
+static const char *skip_blanks(const char *at)
+{
+	for (;;) {
+		at += strspn(at, SPACES);
+		if (at[0] == '/' && at[1] == '*')
+			at = skip_past(at + 2, "*/");
+		else if (at[0] == '/' && at[1] == '/')
+			at = find_in_line(at, '\n');
+		else
+			return at;
+	}
+}
+
+/* Skips a literal, or else one character. `previous` is the character before it. */
+static const char *skip_token(const char *at, char previous)
+{
+	if (*at == '"' && previous == 'R') {
+		size_t length = strcspn(at + 1, "()\\\"\n" SPACES);
+		char closing[MAX_RAW_DELIMITER + sizeof(")\"")] = ")";
+
+		if (at[1 + length] == '(' && length <= MAX_RAW_DELIMITER) {
+			*(char *)mempcpy(closing + 1, at + 1, length) = '"';
+			return skip_past(at + 1, closing);
+		}
+	}
+	/* In 1'000 the apostrophe opens nothing. */
+	if (*at != '"' && (*at != '\'' || isalnum((unsigned char)previous)))
+		return at + 1;
+
+	const char *end = find_in_line(at + 1, *at);
+	return end + (*end == *at);
+}
+
+/* Reads a line as the preprocessor sees it, and returns where it ends. */
+static const char *read_line(const char *at, struct bytes *line)
+{
+	char previous = ' ';
+
+	bytes_clear(line);
+	while (*at && *at != '\n') {
+		const char *next = skip_blanks(at);
+
+		if (next != at) {
+			previous = ' ';
+		} else if (splice_length(at)) {
+			next = at + splice_length(at);
+		} else {
+			next = skip_token(at, previous);
+			if (previous == ' ' && line->size)
+				bytes_append_string(line, " ");
+			bytes_append(line, at, (size_t)(next - at));
+			previous = next[-1];
+		}
+		at = next;
+	}
+	return at;
+}
+
+const char *directives_edit(struct arena *arena, const char *code, directive_editor *edit,
+                            void *context)
+{
+	struct bytes out = {0};
+	struct bytes line = {0};
+	const char *copied = code;
+
+	for (const char *start = code, *end; *start; start = end + (*end == '\n')) {
+		end = read_line(start, &line);
+
+		const char *text = bytes_string(&line);
+		const char *edited = *text == '#' ? edit(context, skip_blanks(text + 1)) : NULL;
+		if (!edited)
+			continue;
+		bytes_append(&out, copied, (size_t)(start - copied));
+		bytes_printf(&out, "#%s", edited);
+		for (const char *at = start; at < end; at++)
+			bytes_append(&out, at, *at == '\n');
+		copied = end;
+	}
+	if (out.size)
+		code = arena_format(arena, "%s%s", out.data, copied);
+	bytes_free(&line);
+	bytes_free(&out);
+	return code;
+}
+
+const char *directive_operands(const char *directive, const char *keyword)
+{
+	if (strncmp(directive, keyword, strlen(keyword)) != 0)
+		return NULL;
+
+	const char *rest = directive + strlen(keyword);
+	return isalnum((unsigned char)*rest) || *rest == '_' ? NULL : rest + (*rest == ' ');
+}
+
+const char *directive_condition(const char *directive)
+{
+	return directive_operands(directive, "if") ?: directive_operands(directive, "elif");
+}
+
+const char *header_name_read(struct arena *arena, const char *text, struct header_name *name)
+{
+	size_t length = *text == '"' || *text == '<' ? strcspn(text + 1, "\"<>") : 0;
+
+	if (!length || text[1 + length] != (*text == '"' ? '"' : '>'))
+		return NULL;
+	*name = (struct header_name){arena_copy(arena, text + 1, length), *text == '"'};
+	return text + length + 2;
+}
+
+const char *header_name_beside(struct arena *arena, const char *includer, const char *name)
+{
+	char *rest =
+	        arena_format(arena, "%.*s%s", (int)(basename(includer) - includer), includer, name);
+	char *joined = arena_allocate(arena, strlen(rest) + sizeof("/"));
+	char *end = joined;
+
+	if (*name == '/')
+		return NULL;
+	for (const char *part; end && (part = strsep(&rest, "/"));) {
+		if (!strcmp(part, ".."))
+			end = memrchr(joined, '/', (size_t)(end - joined));
+		else if (*part && strcmp(part, ".") != 0)
+			end = stpcpy(stpcpy(end, "/"), part);
+	}
+	return end && end > joined ? arena_copy(arena, joined + 1, (size_t)(end - joined - 1))
+	                           : NULL;
+}
+
+static bool follows_has_include(const char *directive, const char *at)
+{
+	size_t length = strlen(HAS_INCLUDE) + (at > directive && at[-1] == ' ');
+
+	return (size_t)(at - directive) >= length &&
+	       !strncmp(at - length, HAS_INCLUDE, strlen(HAS_INCLUDE));
+}
+
+const char *directive_settle_has_include(struct arena *arena, const char *directive,
+                                         header_finder *find, void *context)
+{
+	/* A condition has no other use for a header's name, so any macro around one will do. */
+	bool is_condition = directive_condition(directive);
+	const char *copied = directive;
+	struct bytes out = {0};
+
+	if (!is_condition && !directive_operands(directive, "define"))
+		return NULL;
+	for (const char *open = strchr(directive, '('); open; open = strchr(open + 1, '(')) {
+		const char *start = open + 1 + (open[1] == ' ');
+		struct header_name name;
+		const char *end = is_condition || follows_has_include(directive, open)
+		                          ? header_name_read(arena, start, &name)
+		                          : NULL;
+		enum header_presence presence = end ? find(context, name) : HEADER_UNKNOWN;
+
+		if (presence != HEADER_UNKNOWN) {
+			bytes_append(&out, copied, (size_t)(start - copied));
+			bytes_append_string(&out, presence == HEADER_PRESENT ? "\"stddef.h\""
+			                                                     : "\"gpud-absent.h\"");
+			copied = end;
+		}
+		open = end ? end - 1 : open;
+	}
+	const char *settled = out.size ? arena_format(arena, "%s%s", out.data, copied) : NULL;
+	bytes_free(&out);
+	return settled;
+}

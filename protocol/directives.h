@@ -1,0 +1,39 @@
+/* Edits the preprocessor's directives in CUDA C++ or GLSL. Conditions are not evaluated here: an
+ * edit in a branch that the compiler skips has no effect. */
+#pragma once
+
+#include "protocol/arena.h"
+
+/* Gets a directive without its #, on one line, with one space for each run of spaces and comments:
+ * `define N 4`. Returns another in that form, or NULL to keep it. */
+typedef const char *directive_editor(void *context, const char *directive);
+
+/* Every line keeps its number. */
+const char *directives_edit(struct arena *arena, const char *code, directive_editor *edit,
+                            void *context);
+
+/* What follows the keyword, or NULL if the directive has another. */
+const char *directive_operands(const char *directive, const char *keyword);
+/* The same for #if and #elif. */
+const char *directive_condition(const char *directive);
+
+struct header_name {
+	const char *text; /* as written, without its quotes or brackets */
+	bool is_quoted;
+};
+
+/* Reads "x.h" or <x.h>, and returns what follows, or NULL if there is neither. */
+const char *header_name_read(struct arena *arena, const char *text, struct header_name *name);
+/* What `name` means in the folder of the header `includer`, without dots. NULL if it leads out. */
+const char *header_name_beside(struct arena *arena, const char *includer, const char *name);
+
+#define HAS_INCLUDE "__has_include"
+
+enum header_presence { HEADER_UNKNOWN, HEADER_PRESENT, HEADER_ABSENT };
+
+typedef enum header_presence header_finder(void *context, struct header_name name);
+
+/* An editor's part for `__has_include("x.h")`, and for macros that wrap it. Where `find` knows the
+ * answer, the name gives way to one for which every compiler has that answer. */
+const char *directive_settle_has_include(struct arena *arena, const char *directive,
+                                         header_finder *find, void *context);

@@ -1,0 +1,198 @@
+"""Code takes the branches that it takes under nvcc, and sees the job's `defines` or fails."""
+
+import json
+import re
+import subprocess
+
+import gpud
+import pytest
+from harness import PATIENCE, TOOLKIT, needs_tool
+
+# Host code sends a file to nvcc. No device is needed: the value shows in the PTX.
+KERNEL = "\n__global__ void k(int *o) { *o = 7000 + VALUE; }\n"
+ENDINGS = {"nvrtc": KERNEL, "nvcc": KERNEL + "int main() { k<<<1, 1>>>(0); }\n"}
+SHADER = "#version 450\n%s\nlayout(binding = 0) buffer O { int o; };\nvoid main() { o = VALUE; }\n"
+
+
+def value_in(ptx):
+    (value,) = re.findall(r", 70(\d\d);", ptx)
+    return int(value)
+
+
+@pytest.fixture(params=[pytest.param(name, marks=needs_tool("nvcc")) for name in ENDINGS])
+def ending(request, gpu):
+    try:
+        gpu.inspect(source="#define VALUE 0" + KERNEL, arch="sm_90")
+    except gpud.UnsupportedError as error:
+        pytest.skip(error.message)
+    return ENDINGS[request.param]
+
+
+def asking(condition, before=""):
+    return f"{before}#if {condition}\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n"
+
+
+# The text of src/sub/a.h, and the value that it must define.
+QUESTIONS = {
+    "beside": (asking('__has_include("beside.h")'), 1),
+    "beside, then included": ('#if __has_include("beside.h")\n#include "beside.h"\n#endif', 3),
+    "beside, in brackets": (asking("__has_include(<beside.h>)"), 2),
+    "above": (asking('__has_include("../top.h") && __has_include("../../outside.h")'), 1),
+    "beside the source only": (asking('__has_include("top.h") || __has_include(<./top.h>)'), 2),
+    "in include_dirs": (asking('__has_include(<lib.h>) && __has_include("lib.h")'), 1),
+    "a namesake's neighbour": (asking('__has_include("other.h")', "#include <sub/other.h>\n"), 2),
+    "missing": (asking('__has_include("missing.h") || __has_include("../sub")'), 2),
+    "not text": (asking('__has_include("weights.bin")'), 1),
+    "the system's": (asking("!__has_include(<missing>) && __has_include(<vector>)"), 1),
+    "the toolkit's": (asking("__has_include(<cuda_fp16.h>) && __has_include(<stdint.h>)"), 1),
+    "spread out": (asking('0\n# elif 1 && \\\r\n__has_include /*\n*/ ( "beside.h" ) // \\\n!'), 1),
+    "wrapped": (asking('HAS("beside.h")', "#define h 1\n#define HAS(x) __has_include(x)\n"), 1),
+    "in a macro": (asking("FOUND", '#define FOUND __has_include("beside.h")\n'), 1),
+    "after a byte-order mark": (asking('__has_include("beside.h")', "\ufeff"), 1),
+    "after literals": (
+        asking('__has_include("beside.h")', 'typedef char T[\'"\'], U[sizeof "/*"];\n'),
+        1,
+    ),
+    "lines keep their numbers": (
+        '#if \\\n__has_include("beside.h")\n#endif\nenum { VALUE = __LINE__ };',
+        4,
+    ),
+    "an include past a namesake": ('#include "twin.h"\n#undef VALUE\n#include "../twin.h"', 5),
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    def write(header, ending):
+        files = {
+            "src/k.cu": '#include "top.h"\n#include "sub/a.h"' + ending,
+            "src/top.h": "",
+            "src/twin.h": "#define VALUE 5\n",
+            "src/sub/a.h": header + "\n",
+            "src/sub/beside.h": "#define VALUE 3\n",
+            "src/sub/twin.h": "#define VALUE 6\n",
+            "src/sub/weights.bin": "\0",
+            "include/lib.h": "",
+            "include/sub/other.h": "",
+            "outside.h": "",
+        }
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / "src" / "k.cu", tmp_path / "include"
+
+    return write
+
+
+@pytest.mark.parametrize("case", QUESTIONS)
+def test_has_include_among_files(gpu, daemon, project, ending, case):
+    header, expected = QUESTIONS[case]
+    source, include = project(header, ending)
+    theirs = daemon.gpuctl("--json", "inspect", source, "-I", include, "--arch", "sm_90")
+    assert theirs.returncode == 0, theirs.stdout
+    ours = gpu.inspect(source, include_dirs=[include], arch="sm_90")
+    assert [value_in(one["ptx"]) for one in (json.loads(theirs.stdout), ours)] == [expected] * 2
+
+
+@needs_tool("nvcc")
+@pytest.mark.parametrize("case", QUESTIONS)
+def test_nvcc_itself_agrees(project, case):
+    header, expected = QUESTIONS[case]
+    source, include = project(header, f"\nstatic_assert(VALUE == {expected});\n")
+    command = [TOOLKIT / "bin" / "nvcc", "-c", "-x", "c++", "-I", include, source]
+    subprocess.run(command, cwd=source.parent, check=True, timeout=PATIENCE)
+
+
+def test_has_include_of_a_macro_is_not_guessed(gpu, daemon, project, ending):
+    source, _ = project(asking("__has_include(NAME)", '#define NAME "beside.h"\n'), ending)
+    theirs = daemon.gpuctl("inspect", source, "--arch", "sm_90")
+    assert theirs.returncode == 3 and "cannot follow a macro" in theirs.stderr
+    with pytest.raises(gpud.CompileError) as ours:
+        gpu.inspect(source, arch="sm_90")
+    assert "cannot follow a macro" in ours.value.data["log"]
+
+
+def nested(text):
+    headers = {"sub/a.h": text, "sub/x.h": "#define VALUE 3", "sub/y.h": ""}
+    return headers | {"x.h": "#define VALUE 4"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (asking('__has_include("y.h") && __has_include("../x.h")'), 1),
+        (asking("__has_include(<y.h>)"), 2),
+        ('#include "x.h"', 3),
+        ("#include <x.h>", 4),
+    ],
+)
+def test_headers_in_the_job_are_found_as_files_are(client, ending, text, expected):
+    kernel = {"source": '#include "sub/a.h"' + ending, "headers": nested(text), "arch": "sm_90"}
+    assert value_in(client.call("inspect", kernel)["ptx"]) == expected
+
+
+def run_shader(client, target, lines, **keys):
+    job = target.job(
+        kernels={"k": {"source": SHADER % lines, **keys}},
+        buffers={"o": {"dtype": "int32", "shape": [1], "output": True}},
+        steps=[{"kernel": "k", "grid": 1, "args": ["o"]}],
+    )
+    reply = client.reply(client.submit(job))
+    return reply.get("error") or reply["result"]["buffers"]["o"]["data"][0]
+
+
+@pytest.mark.only("vulkan")
+@pytest.mark.parametrize(("name", "expected"), [('"x.h"', 3), ('"../x.h"', 4), ("<x.h>", 4)])
+def test_a_shaders_headers_are_found_as_files_are(client, target, name, expected):
+    headers = nested(f"#include {name}")
+    assert run_shader(client, target, '#include "sub/a.h"', headers=headers) == expected
+
+
+# The code, more keys, and the value or else a pattern for the error. `defines` has VALUE as 32.
+DEFINITIONS = {
+    "a default": ("#ifndef VALUE\n#define VALUE 16\n#endif", {}, 32),
+    "the same value": ("#define VALUE  32 // as in the job", {}, 32),
+    "a longer name": ("#define VALUE_2 16", {}, 32),
+    "in comments": ("/*\n#define VALUE 16 */\n// \\\n#define VALUE 16", {}, 32),
+    "skipped lines": ("#if 0\n#define VALUE \\\n1\n#endif\n#define VALUE 16", {}, r"[(:][56]\b"),
+    "another value": ("#define VALUE 16", {}, "redefines VALUE"),
+    "without warnings": ("#define VALUE 16", {"options": "-w"}, "redefines VALUE"),
+    "after #undef": ("#undef VALUE\n#define VALUE 16", {}, "redefines VALUE"),
+    "spread out": ("#undef VALUE\n/**/ # define/*\n*/VAL\\\nUE 16", {}, "redefines VALUE"),
+    "in a header": (
+        '#include "a.h"',
+        {"headers": {"a.h": "#undef VALUE\n#define VALUE 16"}},
+        "a.h",
+    ),
+    "in the options": ("", {"options": "-DVALUE=16"}, "redefines VALUE"),
+}
+
+
+def assert_outcome(outcome, expected):
+    if isinstance(expected, int):
+        assert outcome == expected
+    else:
+        assert isinstance(outcome, dict) and outcome["data"]["kind"] == "compile"
+        assert re.search(expected, outcome["message"])
+
+
+@pytest.mark.parametrize("case", DEFINITIONS)
+def test_cuda_cannot_override_defines(client, ending, case):
+    lines, keys, expected = DEFINITIONS[case]
+    kernel = {"source": lines + ending, "defines": {"VALUE": 32}, "arch": "sm_90", **keys}
+    reply = client.reply(client.send("inspect", kernel))
+    assert_outcome(reply.get("error") or value_in(reply["result"]["ptx"]), expected)
+
+
+@pytest.mark.only("vulkan")
+@pytest.mark.parametrize("case", DEFINITIONS)
+def test_a_shader_cannot_override_defines(client, target, case):
+    lines, keys, expected = DEFINITIONS[case]
+    assert_outcome(run_shader(client, target, lines, defines={"VALUE": 32}, **keys), expected)
+
+
+def test_a_raw_string_is_no_directive(client, ending):
+    text = '\n)"\n#define VALUE 16\n'
+    source = f'static_assert(sizeof R"x({text})x" == {len(text) + 1});{ending}'
+    kernel = {"source": source, "defines": {"VALUE": 32}, "arch": "sm_90"}
+    assert value_in(client.call("inspect", kernel)["ptx"]) == 32
