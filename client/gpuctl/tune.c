@@ -10,28 +10,30 @@
 
 struct trial {
 	size_t index;
-	cJSON *line; /* `params`, and `time_us` or `error` */
+	cJSON *line; /* `params`, and `time_us` with any `log`, or `error` */
 	double median;
+};
+
+/* A message that has been shown. Its text is the entry's key. */
+struct warning {
+	UT_hash_handle hh;
 };
 
 struct sweep {
 	struct job_file file;
 	struct trial *trials;
+	struct warning *shown;
 	int cut_status; /* nonzero if Ctrl-C or the daemon's end left a combination unjudged */
 };
 
 static bool prepare(const struct batch *batch, struct batch_job *job, struct error *err)
 {
 	const struct sweep *sweep = batch->context;
-	cJSON *buffer;
 
 	job->file = (struct job_file){cJSON_Duplicate(sweep->file.json, true),
 	                              .folder = sweep->file.folder};
 	if (!json_get(job->file.json, "guard"))
 		cJSON_AddTrueToObject(job->file.json, "guard");
-	cJSON_ArrayForEach (buffer, json_get(job->file.json, "buffers"))
-		if (cJSON_IsObject(buffer))
-			cJSON_DeleteItemFromObjectCaseSensitive(buffer, "output");
 	return params_apply(job->file.json, json_get(sweep->trials[job->index].line, "params"),
 	                    err);
 }
@@ -51,18 +53,109 @@ static cJSON *find_last(const cJSON *steps, const char *key)
 	return found;
 }
 
+static void append_settings(struct bytes *out, const struct trial *trial)
+{
+	const cJSON *params = json_get(trial->line, "params");
+	const cJSON *value;
+
+	cJSON_ArrayForEach (value, params) {
+		bytes_printf(out, "%s%s=", value == params->child ? "" : " ", value->string);
+		json_print(out, value);
+	}
+}
+
+/* A message is a line, and the indented ones after it that quote the code. */
+static size_t message_length(const char *log)
+{
+	const char *end = strchrnul(log, '\n');
+
+	while (*end && (end[1] == ' ' || end[1] == '\t'))
+		end = strchrnul(end + 1, '\n');
+	return (size_t)(end - log);
+}
+
+/* Shows those that no earlier combination had. */
+static void show_warnings(struct sweep *sweep, const struct trial *trial, const char *log)
+{
+	struct arena *arena = &sweep->file.arena;
+	struct bytes news = {0};
+	struct bytes settings = {0};
+
+	for (size_t length; *(log += strspn(log, "\n")); log += length) {
+		struct warning *warning;
+
+		length = message_length(log);
+		HASH_FIND(hh, sweep->shown, log, length, warning);
+		if (warning)
+			continue;
+		const char *text = arena_copy(arena, log, length);
+		warning = ARENA_NEW(arena, struct warning, 1);
+		HASH_ADD_KEYPTR(hh, sweep->shown, text, length, warning);
+		bytes_printf(&news, "%s\n", text);
+	}
+	append_settings(&settings, trial);
+	if (news.size && settings.size)
+		show(stderr, "gpuctl: with %s:\n", settings.data);
+	show_block(stderr, news.data);
+	bytes_free(&settings);
+	bytes_free(&news);
+}
+
+static bool mentions(const cJSON *kernel, const char *macro)
+{
+	const cJSON *text;
+
+	cJSON_ArrayForEach (text, json_get(kernel, "headers"))
+		if (strstr(cJSON_GetStringValue(text) ?: "", macro))
+			return true;
+	cJSON_ArrayForEach (text, json_get(kernel, "defines"))
+		if (strstr(cJSON_GetStringValue(text) ?: "", macro))
+			return true;
+	return strstr(json_get_string(kernel, "source") ?: macro, macro);
+}
+
+/* Likely a misspelt name, but no error: the toolkit's headers read macros too. */
+static void show_idle_defines(struct sweep *sweep, const struct trial *trial, const cJSON *sent)
+{
+	const cJSON *kernel;
+	const cJSON *define;
+
+	cJSON_ArrayForEach (kernel, json_get(sweep->file.json, "kernels")) {
+		cJSON_ArrayForEach (define, json_get(kernel, "defines")) {
+			if (!strstr(cJSON_GetStringValue(define) ?: "", "${") ||
+			    mentions(json_get(json_get(sent, "kernels"), kernel->string),
+			             define->string))
+				continue;
+			char *warning = string_format("warning: kernels.%s never mentions %s, so "
+			                              "its values may all give the same code",
+			                              kernel->string, define->string);
+			show_warnings(sweep, trial, warning);
+			free(warning);
+		}
+	}
+}
+
 static int record(const struct batch *batch, struct batch_job *job)
 {
 	struct sweep *sweep = batch->context;
 	struct trial *trial = &sweep->trials[job->index];
-	const cJSON *time = find_last(json_get(json_get(job->reply, "result"), "steps"), "time_us");
+	const cJSON *result = json_get(job->reply, "result");
+	const cJSON *time = find_last(json_get(result, "steps"), "time_us");
 	const cJSON *error = json_get(job->reply, "error");
+	const char *log = json_get_string(result ?: json_get(error, "data"), "log") ?: "";
 
+	/* Of a compile that failed, the ranking has the first error. */
+	if (!error || reply_error_kind(error) != ERR_COMPILE)
+		show_warnings(sweep, trial, log);
+	if (result)
+		show_idle_defines(sweep, trial, job->file.json);
 	if (time)
 		trial->median = json_get_number(time, "median");
 	cJSON_AddItemToObject(trial->line, error ? "error" : "time_us",
 	                      error || time ? cJSON_Duplicate(error ?: time, true)
 	                                    : cJSON_CreateNull());
+	if (result && *log)
+		cJSON_AddStringToObject(trial->line, "log", log);
 	if (!error)
 		return 0;
 
@@ -86,12 +179,8 @@ static void add_row(struct table *table, const struct trial *trial, size_t rank,
 {
 	const cJSON *error = json_get(trial->line, "error");
 	struct bytes settings = {0};
-	const cJSON *value;
 
-	cJSON_ArrayForEach (value, json_get(trial->line, "params")) {
-		bytes_printf(&settings, "%s%s=", settings.size ? " " : "", value->string);
-		json_print(&settings, value);
-	}
+	append_settings(&settings, trial);
 	if (error) {
 		table_cell(table, "-");
 		table_cell(table, "%s", bytes_string(&settings));
@@ -145,6 +234,26 @@ static int run_sweep(const struct options *options, struct sweep *sweep, cJSON *
 	return status;
 }
 
+static void drop_outputs(cJSON *job)
+{
+	cJSON *buffer;
+
+	cJSON_ArrayForEach (buffer, json_get(job, "buffers"))
+		if (cJSON_IsObject(buffer))
+			cJSON_DeleteItemFromObjectCaseSensitive(buffer, "output");
+}
+
+/* The job is without its outputs. A param that only those used would rank one job many times. */
+static bool check_trials_differ(cJSON *job, const cJSON *combinations, struct error *err)
+{
+	const char *name = params_find_idle(job, combinations);
+
+	return !name || error_set(err, ERR_INVALID,
+	                          "only outputs use the param %s, and tune writes none; use it "
+	                          "elsewhere, or fix its value with -P",
+	                          name);
+}
+
 int command_tune(const struct options *options)
 {
 	size_t n_settings;
@@ -157,10 +266,13 @@ int command_tune(const struct options *options)
 	    (find_last(json_get(sweep.file.json, "steps"), "time") ||
 	     error_set(&err, ERR_INVALID, "give the step to be tuned \"time\": true")))
 		combinations = params_take(sweep.file.json, settings, n_settings, SIZE_MAX, &err);
+	drop_outputs(sweep.file.json);
 
-	int status = combinations ? run_sweep(options, &sweep, combinations)
-	                          : show_own_error(options, options->operands[0], &err);
+	bool ok = combinations && check_trials_differ(sweep.file.json, combinations, &err);
+	int status = ok ? run_sweep(options, &sweep, combinations)
+	                : show_own_error(options, options->operands[0], &err);
 	cJSON_Delete(combinations);
+	HASH_CLEAR(hh, sweep.shown);
 	job_file_free(&sweep.file);
 	return status;
 }

@@ -262,6 +262,8 @@ void reply_print_failure(const struct job *job, const struct error *err, const c
 		print_string(out, ",\"log\":", log);
 	if (!outcome)
 		return;
+	if (!*log)
+		print_warnings(out, job);
 	if (comparison)
 		print_mismatch(out, &outcome->verdict,
 		               job->spec.buffers[comparison->args[0]].dtype);

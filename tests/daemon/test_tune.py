@@ -116,7 +116,7 @@ def test_a_sweep_longer_than_the_jobs_under_way(run, any_target):
 
 
 def test_a_sweep_can_fix_a_parameter(run, any_target):
-    job = doubling(any_target, {"FLAW": [WRONG, CRASHES], "N": [1, 2]})
+    job = doubling(any_target, {"FLAW": [WRONG, CRASHES], "N": [1, 2]}, args=["y", "x", "${N}"])
     output = run("tune", job, "--json", "-P", f"FLAW={NONE}")
     assert sorted(verdicts(output)) == [(NONE, 1, "ok"), (NONE, 2, "ok")]
 
@@ -146,6 +146,35 @@ def test_a_sweep_shows_progress_and_an_interrupted_one_fails(daemon, client, any
     assert process.returncode == 5
 
 
+def test_a_sweep_shows_each_warning_once(run, target):
+    job = doubling(target, {"FLAW": [WRONG, NONE, NONE]})
+    kernel = job["kernels"]["k"]
+    del kernel["file"]
+    doubtful = "#extension GL_doubtful : warn" if target.api == "vulkan" else "#warning doubtful"
+    kernel["source"] = f"{target.kernel('variant')['source']}\n{doubtful}\n"
+    shown = run("tune", job).stderr.splitlines()
+    assert shown[0] == "gpuctl: with FLAW=1:"
+    assert len([line for line in shown if "warning" in line and line[0] != " "]) == 1
+    assert "doubtful" in lines_of(run("tune", job, "--json"))[0]["log"]
+
+
+def test_a_sweep_warns_of_a_macro_that_the_code_never_mentions(run, any_target):
+    job = doubling(any_target, {"FLAW": [NONE], "TILE": [8, 16]})
+    job["kernels"]["k"]["defines"]["TLIE"] = "${TILE}"
+    output = run("tune", job)
+    assert (output.returncode, output.stderr.count("never mentions")) == (0, 1)
+    assert "kernels.k never mentions TLIE" in output.stderr
+
+
+def test_a_sweep_refuses_a_param_that_changes_no_trial(run, any_target):
+    job = doubling(any_target, {"FLAW": [NONE], "TILE": [8, 16]})
+    for output, words in ("y.npy", "params.TILE: nothing uses"), ("${TILE}.npy", "only outputs"):
+        job["buffers"]["y"]["output"] = output
+        refusal = run("tune", job)
+        assert refusal.returncode == 2 and words in refusal.stderr
+    assert run("tune", job, "-P", "TILE=8").returncode == 0
+
+
 def test_a_sweep_needs_a_timed_step(run, any_target):
     output = run("tune", doubling(any_target, {"FLAW": [NONE]}, time=False))
     assert output.returncode == 2 and '"time"' in output.stderr
@@ -166,7 +195,7 @@ def test_submit_takes_the_first_combination_unless_told_otherwise(run, any_targe
 
 
 def test_code_is_not_substituted(run, any_target):
-    job = any_target.add(params={"N": [1]})
+    job = any_target.add(params={"N": [1]}, label="N=${N}")
     job["kernels"]["add"]["source"] += "// ${OTHER}\n"
     job["kernels"]["add"]["headers"] = {"unused.h": "${OTHER}"}
     assert lines_of(run("submit", job, "--json"))[0]["buffers"]["c"]["data"] == SUMS
@@ -210,7 +239,7 @@ def test_a_sweep_over_a_file_gives_each_variant_the_same_input(run, target, tmp_
     job = target.axpy({"file": "y.npy", "output": "y.npy"}, {"like": "y", "fill": 1}, 4)
     job["buffers"]["expected"] = {"like": "y", "fill": 2}
     job["steps"] = [job["steps"][0] | {"time": True}, {"op": "compare", "args": ["y", "expected"]}]
-    output = run("tune", job | {"params": {"N": [1, 2, 3]}}, "--json")
+    output = run("tune", job | {"params": {"N": [1, 2, 3]}, "label": "N=${N}"}, "--json")
     assert sorted(verdicts(output)) == [(1, "ok"), (2, "ok"), (3, "ok")]
     assert np.load(tmp_path / "y.npy").tolist() == [1] * 4
 

@@ -330,6 +330,22 @@ def test_params(both, folder, any_target):
         assert both(job | {"params": params}).data["path"].startswith("params")
 
 
+@pytest.mark.parametrize(
+    ("params", "settings", "path"),
+    [
+        ({"N": [1], "TILE": [8, 16]}, {}, "params.TILE"),
+        ({"N": [1], "TILE": [8, 16]}, {"TILE": 8}, "params.TILE"),
+        ({"N": [1], "TILE": ["${TILE}"]}, {}, "params.TILE"),
+        ([{"N": 1}, {"N": 2, "TILE": 8}], {}, "params[1].TILE"),
+    ],
+)
+def test_a_param_that_nothing_uses(both, any_target, params, settings, path):
+    job = any_target.add(params=params, label="${N} TILE $TILE")
+    job["kernels"]["add"]["source"] += "// ${TILE}\n"
+    error = both(job, **settings)
+    assert (error.kind, error.data["path"]) == ("invalid", path) and "nothing uses" in error.message
+
+
 SHADER = """#version 450
 layout(binding = 0) buffer Out { int result[]; };
 %s
@@ -377,6 +393,7 @@ def test_headers(both, folder, target, lines, keys, expected):
     (folder / "src" / "link.h").symlink_to("../include/lib.h")
     job = target.job(
         params={"N": [5]},
+        label="N=${N}",
         kernels={"k": {"file": "../src/k.COMP"} | keys},
         buffers={"o": {"dtype": "int32", "shape": [], "output": True}},
         steps=[{"kernel": "k", "grid": 1, "args": ["o"]}],

@@ -17,11 +17,30 @@ def apply_params(job: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[st
     rest = dict(job)
     if "params" not in rest and not settings:
         return rest
-    values = _first_combination(rest.pop("params", {}))
+    params = rest.pop("params", {})
+    values = _first_combination(params)
     for name in settings:
         _look_up(values, name)
     values.update(settings)
-    return dict(_fill(rest, values, ())) if values else rest
+    used: set[str] = set()
+    filled = dict(_fill(rest, values, (), used)) if values else rest
+    if isinstance(params, dict):
+        _check_used(params, used, "params")
+    else:
+        for index, combination in enumerate(params):
+            _check_used(combination, used, f"params[{index}]")
+    return filled
+
+
+def _check_used(names: dict[str, Any], used: set[str], path: str) -> None:
+    """If `names` also lacks one that the job uses, that is a typo, which substitution explains."""
+    if used < names.keys():
+        name = next(name for name in names if name not in used)
+        with blaming(f"{path}.{name}"):
+            raise InvalidError(
+                f"nothing uses the param {name}; a kernel's code sees it only through "
+                f'"defines": {{"{name}": "${{{name}}}"}}'
+            )
 
 
 def _first_combination(params: Any) -> dict[str, Any]:
@@ -59,15 +78,16 @@ def _look_up(values: dict[str, Any], name: str) -> Any:
     return values[name]
 
 
-def _fill(value: Any, values: dict[str, Any], keys: tuple[str | int, ...]) -> Any:
+def _fill(value: Any, values: dict[str, Any], keys: tuple[str | int, ...], used: set[str]) -> Any:
     is_code = len(keys) == 3 and keys[0] == "kernels" and keys[2] in ("source", "headers")
     if isinstance(value, dict) and not is_code:
-        return {key: _fill(member, values, (*keys, key)) for key, member in value.items()}
+        return {key: _fill(member, values, (*keys, key), used) for key, member in value.items()}
     if isinstance(value, list | tuple) and not is_code:
-        return [_fill(item, values, (*keys, index)) for index, item in enumerate(value)]
+        return [_fill(item, values, (*keys, index), used) for index, item in enumerate(value)]
     if not isinstance(value, str) or is_code or "${" not in value:
         return value
 
+    used.update(_REFERENCE.findall(value))
     path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
     with blaming(path[1:]):
         if whole := _REFERENCE.fullmatch(value):
