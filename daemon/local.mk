@@ -59,6 +59,12 @@ builtin_sources = \
 	kernels/compare.cu shaders/compare.comp \
 	kernels/differs.cu shaders/differs.comp \
 	kernels/mipmap.cu shaders/mipmap.comp \
+	kernels/portable.cuh shaders/portable.glsl \
+	kernels/portable/compare.inc \
+	kernels/portable/elements.inc \
+	kernels/portable/float64.inc \
+	kernels/portable/screen.inc \
+	kernels/portable/tolerance.inc \
 	kernels/random.cu shaders/random.comp \
 	kernels/reduce.cuh shaders/reduce.glsl \
 	kernels/reduce_columns.cu shaders/reduce_columns.comp \

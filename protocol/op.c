@@ -157,14 +157,18 @@ static bool infer_compare(struct op_spec *op, struct layout actual, struct layou
 	                                               [DTYPE_BFLOAT16] = 1.6e-2,
 	                                               [DTYPE_FLOAT32] = 1e-4,
 	                                               [DTYPE_FLOAT64] = 1e-9};
+	bool are_floats = dtype_class(actual.dtype) == DTYPE_CLASS_FLOAT &&
+	                  dtype_class(expected.dtype) == DTYPE_CLASS_FLOAT;
 
-	if (actual.dtype != expected.dtype || !shape_equal(actual.shape, expected.shape))
+	if ((actual.dtype != expected.dtype && !are_floats) ||
+	    !shape_equal(actual.shape, expected.shape))
 		return error_set(err, ERR_INVALID,
-		                 "compare takes one dtype and shape, not %s %s and %s %s",
+		                 "compare takes one shape, and one dtype or two float dtypes, not "
+		                 "%s %s and %s %s",
 		                 dtype_names[actual.dtype], shape_text(actual.shape).text,
 		                 dtype_names[expected.dtype], shape_text(expected.shape).text);
 	if (op->rtol < 0)
-		op->rtol = tolerances[actual.dtype];
+		op->rtol = MAX(tolerances[actual.dtype], tolerances[expected.dtype]);
 	return true;
 }
 

@@ -2,6 +2,7 @@ check_PROGRAMS += test-unit
 test_unit_SOURCES = \
 	tests/cases.c tests/cases.h \
 	tests/fuzz/planning.c tests/fuzz/planning.h \
+	tests/unit/compare_test.c \
 	tests/unit/compile_test.c \
 	tests/unit/devices_test.c \
 	tests/unit/distrust_test.c \

@@ -58,7 +58,7 @@ static void show_buffer(const cJSON *buffer)
 	bytes_free(&line);
 }
 
-static void show_times(const cJSON *steps, const char *parent)
+static void show_steps(const cJSON *steps, const char *parent)
 {
 	const cJSON *step;
 	int index = 0;
@@ -72,7 +72,11 @@ static void show_times(const cJSON *steps, const char *parent)
 			     format_duration(json_get_number(time, "median")).text,
 			     format_duration(json_get_number(time, "min")).text,
 			     format_duration(json_get_number(time, "max")).text);
-		show_times(json_get(step, "steps"), path);
+		if (json_get(step, "max_error"))
+			show(stdout, "%s: passed; the largest error is %g (rtol %g, atol %g)\n",
+			     path, json_get_number(step, "max_error"),
+			     json_get_number(step, "rtol"), json_get_number(step, "atol"));
+		show_steps(json_get(step, "steps"), path);
 		free(path);
 	}
 }
@@ -87,7 +91,7 @@ void show_job_result(const cJSON *result)
 	show_block(stdout, json_get_string(result, "printed"));
 	cJSON_ArrayForEach (buffer, json_get(result, "buffers"))
 		show_buffer(buffer);
-	show_times(json_get(result, "steps"), "");
+	show_steps(json_get(result, "steps"), "");
 	show(stdout, "job %.0f on %s (%s): compile %s, queue %s, run %s\n",
 	     json_get_number(result, "job"), json_text(device, "name"), json_text(device, "api"),
 	     format_duration(json_get_number(phases, "compile")).text,

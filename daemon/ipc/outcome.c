@@ -1,9 +1,37 @@
 #include "daemon/ipc/outcome.h"
 
+#include <stdlib.h>
+
 #include "daemon/ipc/wire.h"
 
 /* Twice what a runner lets through. Escaped in a reply, it may grow sixfold. */
 #define MAX_PRINTED_BYTES (2 * MIB)
+
+/* Every record starts with its step. */
+static int by_step(const void *wanted, const void *record)
+{
+	return (*(const uint64_t *)wanted > *(const uint64_t *)record) -
+	       (*(const uint64_t *)wanted < *(const uint64_t *)record);
+}
+
+void *outcome_find_step(struct span records, size_t record_size, uint64_t step)
+{
+	size_t count = records.size / record_size;
+
+	return count ? bsearch(&step, records.data, count, record_size, by_step) : NULL;
+}
+
+/* Steps first run in the order of their numbers, so appending keeps the records sorted. */
+void outcome_add_pass(struct bytes *passes, uint64_t step, const struct verdict *verdict)
+{
+	struct step_pass pass = {step, verdict->max_error, verdict->atol};
+	struct step_pass *earlier = outcome_find_step(bytes_span(passes), sizeof(pass), step);
+
+	if (!earlier)
+		bytes_append(passes, &pass, sizeof(pass));
+	else if (pass.max_error > earlier->max_error)
+		*earlier = pass;
+}
 
 void outcome_encode(struct bytes *out, const struct outcome *outcome)
 {
@@ -16,6 +44,7 @@ void outcome_encode(struct bytes *out, const struct outcome *outcome)
 	WIRE_PUT_ARRAY(out, &outcome->verdict, 1);
 	wire_put_number(out, outcome->run_ns);
 	wire_put_span(out, outcome->times);
+	wire_put_span(out, outcome->passes);
 	wire_put_span(out, outcome->printed);
 	wire_put_span(out, outcome->outputs);
 }
@@ -36,6 +65,7 @@ bool outcome_decode(struct span encoded, struct outcome *outcome)
 		memcpy(&outcome->verdict, verdict.data, verdict.size);
 	outcome->run_ns = wire_get_number(&in);
 	outcome->times = wire_get_span(&in);
+	outcome->passes = wire_get_span(&in);
 	outcome->printed = wire_get_span(&in);
 	in.failed |= outcome->printed.size > MAX_PRINTED_BYTES;
 	outcome->outputs = wire_get_span(&in);

@@ -11,7 +11,14 @@ struct step_time {
 	uint64_t min_ns, median_ns, max_ns;
 };
 
-/* What kernels/compare.cu finds. */
+/* A comparison that passed. */
+struct step_pass {
+	uint64_t step;
+	double max_error;
+	double atol;
+};
+
+/* What kernels/portable/compare.inc finds. */
 struct verdict {
 	uint64_t count; /* of elements that differ too much */
 	uint64_t first;
@@ -30,10 +37,16 @@ struct outcome {
 	bool fatal;             /* the runner starts nothing more, and waits to be killed */
 	struct verdict verdict; /* after ERR_MISMATCH */
 	uint64_t run_ns;
-	struct span times; /* of struct step_time, by step */
+	struct span times;  /* of struct step_time, by step */
+	struct span passes; /* of struct step_pass, by step */
 	struct span printed;
 	struct span outputs; /* after success, the inline outputs end to end, in the plan's order */
 };
+
+/* Finds a step's record among `times` or `passes`, or returns NULL. */
+void *outcome_find_step(struct span records, size_t record_size, uint64_t step);
+/* Adds to `passes`. Of a step's rounds in a loop, the one with the largest error counts. */
+void outcome_add_pass(struct bytes *passes, uint64_t step, const struct verdict *verdict);
 
 void outcome_encode(struct bytes *out, const struct outcome *outcome);
 /* The outcome points into `encoded`. */

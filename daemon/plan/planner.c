@@ -7,6 +7,10 @@
 #define KERNEL(name) EMBEDDED("kernels/" name)
 #define SHADER(name) EMBEDDED("shaders/" name)
 #define REDUCE_GLSL SHADER("common.glsl") SHADER("divide.glsl") SHADER("reduce.glsl")
+#define PORTABLE(name) KERNEL("portable/" name ".inc")
+#define COMPARE             \
+	PORTABLE("float64") \
+	PORTABLE("elements") PORTABLE("tolerance") PORTABLE("screen") PORTABLE("compare")
 
 EMBED_TEXT(random_cuda, KERNEL("common.cuh") KERNEL("random.cu"));
 EMBED_TEXT(random_glsl, SHADER("common.glsl") SHADER("random.comp"));
@@ -17,8 +21,9 @@ EMBED_TEXT(columns_glsl, REDUCE_GLSL SHADER("reduce_columns.comp"));
 EMBED_TEXT(matmul_glsl, SHADER("common.glsl") SHADER("matmul.comp"));
 EMBED_TEXT(mipmap_cuda, KERNEL("common.cuh") KERNEL("mipmap.cu"));
 EMBED_TEXT(mipmap_glsl, SHADER("common.glsl") SHADER("mipmap.comp"));
-EMBED_TEXT(compare_cuda, KERNEL("common.cuh") KERNEL("compare.cu"));
-EMBED_TEXT(compare_glsl, SHADER("common.glsl") SHADER("compare.comp"));
+EMBED_TEXT(compare_cuda, KERNEL("common.cuh") KERNEL("portable.cuh") COMPARE KERNEL("compare.cu"));
+EMBED_TEXT(compare_glsl,
+           SHADER("common.glsl") SHADER("portable.glsl") COMPARE SHADER("compare.comp"));
 EMBED_TEXT(differs_cuda, KERNEL("differs.cu"));
 EMBED_TEXT(differs_glsl, SHADER("common.glsl") SHADER("differs.comp"));
 

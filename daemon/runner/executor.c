@@ -104,10 +104,14 @@ static bool run_check(struct executor *executor, const struct plan_command *comm
 	struct slice slice =
 	        slice_part(executor->bindings[command->first_binding], 0, sizeof(*verdict));
 
-	return transfer_stream(&executor->buffers.transfer, FROM_DEVICE, slice,
-	                       (struct host_place){(char *)verdict, -1, 0}, err) &&
-	       (!verdict->count || (buffers_check_guards(&executor->buffers, err) &&
-	                            error_set(err, ERR_MISMATCH, "the arrays differ")));
+	if (!transfer_stream(&executor->buffers.transfer, FROM_DEVICE, slice,
+	                     (struct host_place){(char *)verdict, -1, 0}, err))
+		return false;
+	if (verdict->count)
+		return buffers_check_guards(&executor->buffers, err) &&
+		       error_set(err, ERR_MISMATCH, "the arrays differ");
+	outcome_add_pass(&executor->passes, command->step, verdict);
+	return true;
 }
 
 static bool run_command(struct executor *executor, const struct plan_command *command,
@@ -194,6 +198,7 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 	executor->outcome = outcome;
 	bytes_clear(&executor->outputs);
 	bytes_clear(&executor->times);
+	bytes_clear(&executor->passes);
 	bytes_clear(&executor->printed);
 
 	outcome->succeeded = run_plan(executor, &flags, &outcome->error);
@@ -203,6 +208,7 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 		executor->context->backend->take_printed(executor->context, &executor->printed);
 	outcome->outputs = bytes_span(&executor->outputs);
 	outcome->times = bytes_span(&executor->times);
+	outcome->passes = bytes_span(&executor->passes);
 	outcome->printed = bytes_span(&executor->printed);
 
 	buffers_release(&executor->buffers, outcome->succeeded);

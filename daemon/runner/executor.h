@@ -20,6 +20,7 @@ struct executor {
 	struct outcome *outcome;
 	struct bytes outputs;
 	struct bytes times;
+	struct bytes passes;
 	struct bytes printed;
 };
 

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "daemon/server/job_data.h"
 #include "protocol/base64.h"
@@ -13,6 +12,12 @@ static void print_number(struct bytes *out, const char *lead, uint64_t value)
 {
 	bytes_append_string(out, lead);
 	json_print_unsigned(out, value);
+}
+
+static void print_real(struct bytes *out, const char *lead, double value)
+{
+	bytes_append_string(out, lead);
+	number_print(out, DTYPE_FLOAT64, &value);
 }
 
 static void print_string(struct bytes *out, const char *lead, const char *value)
@@ -87,20 +92,11 @@ static void print_microseconds(struct bytes *out, const char *lead, uint64_t ns)
 	bytes_printf(out, "%s%" PRIu64 ".%03u", lead, ns / NS_PER_US, (unsigned)(ns % NS_PER_US));
 }
 
-static int by_step(const void *step, const void *time)
-{
-	uint64_t wanted = *(const size_t *)step;
-	uint64_t found = ((const struct step_time *)time)->step;
-
-	return (wanted > found) - (wanted < found);
-}
-
 /* A step's members each end with a comma, and the last one is taken back. */
 static void print_time(struct bytes *out, const struct job *job, const struct step_spec *step)
 {
-	struct span times = job->outcome->times;
-	const struct step_time *time = bsearch(&step->number, times.data,
-	                                       times.size / sizeof(*time), sizeof(*time), by_step);
+	const struct step_time *time =
+	        outcome_find_step(job->outcome->times, sizeof(*time), step->number);
 
 	if (!time)
 		return;
@@ -108,6 +104,24 @@ static void print_time(struct bytes *out, const struct job *job, const struct st
 	print_microseconds(out, ",\"median\":", time->median_ns);
 	print_microseconds(out, ",\"max\":", time->max_ns);
 	bytes_append_string(out, "},");
+}
+
+static void print_error_and_tolerance(struct bytes *out, double max_error, double rtol, double atol)
+{
+	print_real(out, "\"max_error\":", max_error);
+	print_real(out, ",\"rtol\":", rtol);
+	print_real(out, ",\"atol\":", atol);
+}
+
+static void print_pass(struct bytes *out, const struct job *job, const struct step_spec *step)
+{
+	const struct step_pass *pass =
+	        outcome_find_step(job->outcome->passes, sizeof(*pass), step->number);
+
+	if (!pass)
+		return;
+	print_error_and_tolerance(out, pass->max_error, step->op.rtol, pass->atol);
+	bytes_append_string(out, ",");
 }
 
 static void print_levels(struct bytes *out, struct shape image)
@@ -135,6 +149,8 @@ static void print_steps(struct bytes *out, const struct job *job, const struct s
 			print_time(out, job, step);
 		if (step->kind == STEP_OP && step->op.op == OP_MIPMAP)
 			print_levels(out, job->spec.buffers[step->op.args[0]].shape);
+		if (step->kind == STEP_OP && step->op.op == OP_COMPARE)
+			print_pass(out, job, step);
 		if (step->kind == STEP_LOOP)
 			print_steps(out, job, &step->loop.body);
 		out->size -= out->data[out->size - 1] == ',';
@@ -203,34 +219,37 @@ static void explain_mismatch(const struct job *job, const struct op_spec *op, st
 {
 	const struct verdict *verdict = &job->outcome->verdict;
 	const struct buffer_spec *actual = &job->spec.buffers[op->args[0]];
+	const struct buffer_spec *expected = &job->spec.buffers[op->args[1]];
 	struct bytes text = {0};
 
 	bytes_printf(&text,
 	             "%" PRIu64 " of %" PRIu64
 	             " elements of \"%s\" differ from \"%s\"; the first, at index %" PRIu64 " ",
 	             verdict->count, actual->size / dtype_size(actual->dtype), actual->name,
-	             job->spec.buffers[op->args[1]].name, verdict->first);
+	             expected->name, verdict->first);
 	print_coordinates(&text, actual->shape, verdict->first);
 	bytes_append_string(&text, ", is ");
 	number_print(&text, actual->dtype, &verdict->actual);
 	bytes_append_string(&text, " and should be ");
-	number_print(&text, actual->dtype, &verdict->expected);
+	number_print(&text, expected->dtype, &verdict->expected);
 	snprintf(err->message, sizeof(err->message),
 	         "%s; the largest error is %g (rtol %g, atol %g)", text.data, verdict->max_error,
 	         op->rtol, verdict->atol);
 	bytes_free(&text);
 }
 
-static void print_mismatch(struct bytes *out, const struct verdict *verdict, enum dtype dtype)
+static void print_mismatch(struct bytes *out, const struct job *job, const struct op_spec *op)
 {
+	const struct verdict *verdict = &job->outcome->verdict;
+
 	print_number(out, ",\"count\":", verdict->count);
 	print_number(out, ",\"index\":", verdict->first);
 	bytes_append_string(out, ",\"actual\":");
-	number_print(out, dtype, &verdict->actual);
+	number_print(out, job->spec.buffers[op->args[0]].dtype, &verdict->actual);
 	bytes_append_string(out, ",\"expected\":");
-	number_print(out, dtype, &verdict->expected);
-	bytes_append_string(out, ",\"max_error\":");
-	number_print(out, DTYPE_FLOAT64, &verdict->max_error);
+	number_print(out, job->spec.buffers[op->args[1]].dtype, &verdict->expected);
+	bytes_append_string(out, ",");
+	print_error_and_tolerance(out, verdict->max_error, op->rtol, verdict->atol);
 }
 
 static void print_finished_steps(struct bytes *out, const struct job *job)
@@ -265,8 +284,7 @@ void reply_print_failure(const struct job *job, const struct error *err, const c
 	if (!*log)
 		print_warnings(out, job);
 	if (comparison)
-		print_mismatch(out, &outcome->verdict,
-		               job->spec.buffers[comparison->args[0]].dtype);
+		print_mismatch(out, job, comparison);
 	if (outcome->step < job->spec.n_steps)
 		print_finished_steps(out, job);
 	if (outcome->printed.size)

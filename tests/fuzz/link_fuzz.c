@@ -39,7 +39,9 @@ static void use_outcome(struct span body)
 		return;
 	assert(outcome.succeeded || outcome.error.kind < ERR_N_KINDS);
 	assert((uintptr_t)outcome.times.data % _Alignof(struct step_time) == 0);
+	assert((uintptr_t)outcome.passes.data % _Alignof(struct step_pass) == 0);
 	assert_within(outcome.times, body);
+	assert_within(outcome.passes, body);
 	assert_within(outcome.printed, body);
 	assert_within(outcome.outputs, body);
 }

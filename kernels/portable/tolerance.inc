@@ -1,0 +1,164 @@
+/* The default atol of a comparison, from a histogram of the expected values' exponents.
+ *
+ * atol is there for values that cancellation has left near zero, whose errors are those of far
+ * larger terms. The larger the terms, the more thinly results lie around zero, so atol is read off
+ * that density. Masks and outliers would thin it out, and are set aside first.
+ *
+ * Bin 0 counts zeros, and each further bin one power of two, denormals included. The last bin,
+ * NOT_FINITE, is ignored. */
+#define NOT_FINITE (IS_FLOAT(EXPECTED) ? (1 << EXPONENT_BITS(EXPECTED)) - 1 + FRACTION_BITS(EXPECTED) : 65)
+#define N_BINS (NOT_FINITE + 1)
+/* Neighbouring threads count in different copies, since most values fall into very few bins. */
+#define N_COPIES (EXPECTED == FLOAT64 ? 1 : 8)
+
+SHARED uint histogram[N_BINS * N_COPIES];
+SHARED int lowest_bin, highest_bin; /* that hold finite values other than zero */
+SHARED uint n_binned;               /* such values */
+
+const uint MANY = 32;         /* values: enough for a steady estimate, and too many for chance */
+const int LARGE_EXPONENT = 8; /* no mask is expected below 2^8, so there it takes more evidence */
+
+FUNCTION int bin_of(Bits bits)
+{
+	Bits magnitude = magnitude_of(bits, EXPECTED);
+	int field = IS_FLOAT(EXPECTED) ? int(magnitude >> FRACTION_BITS(EXPECTED)) : 0;
+
+	return field > 0 ? field + FRACTION_BITS(EXPECTED) : bit_length(magnitude);
+}
+
+/* The bin's values are below 2 to this power, and at least half of that. */
+FUNCTION int exponent_of(int bin)
+{
+	return bin + LEAST_EXPONENT(EXPECTED);
+}
+
+FUNCTION void histogram_clear()
+{
+	for (uint i = THREAD; i < N_BINS * N_COPIES; i += THREADS)
+		histogram[i] = 0;
+	if (THREAD == 0) {
+		lowest_bin = NOT_FINITE;
+		highest_bin = 0;
+		n_binned = 0;
+	}
+	barrier();
+}
+
+FUNCTION void histogram_add(Bits bits)
+{
+	add_to_shared(histogram[bin_of(bits) * N_COPIES + int(THREAD % N_COPIES)], 1u);
+}
+
+FUNCTION uint histogram_sum_copies(int bin)
+{
+	uint count = 0;
+
+	UNROLL for (int copy = 0; copy < N_COPIES; copy++)
+		count += histogram[bin * N_COPIES + copy];
+	return count;
+}
+
+/* Gives a bin its final count, which all that follows reads. */
+FUNCTION void histogram_set(int bin, uint count)
+{
+	histogram[bin * N_COPIES] = count;
+	if (count > 0 && bin > 0) {
+		lower_shared(lowest_bin, bin);
+		raise_shared(highest_bin, bin);
+		add_to_shared(n_binned, count);
+	}
+}
+
+FUNCTION uint count_in(int bin)
+{
+	return histogram[bin * N_COPIES];
+}
+
+/* Whether the values from `bin` to `top` are masks or outliers to the `n_below` smaller ones, which
+ * end at the bin `next`, or at 0 if there are none. Ordinary values thin out towards zero, by half
+ * with each bin, so their smallest few can leave a gap too. */
+FUNCTION bool stand_apart(int top, int bin, int next, uint n_below)
+{
+	int gap = bin - next - 1;
+	bool are_alike = top - bin < 2;
+	bool start_abruptly = count_in(bin) >= MANY || (bin < top && count_in(bin + 1) >= 2 * MANY);
+	bool are_large = exponent_of(bin) > LARGE_EXPONENT;
+
+	if (n_below == 0)
+		return count_in(0) > 0 && are_large && (are_alike || start_abruptly);
+	if (gap < 2)
+		return false;
+	if (start_abruptly || (gap >= 8 && (are_alike || n_below >= MANY)))
+		return true;
+
+	/* Chance leaves such a gap once in 2^rarity arrays. */
+	int rarity = gap * int(min(n_below, MANY));
+	return are_large && (are_alike || rarity >= 20 || (gap >= 10 && exponent_of(next) <= LARGE_EXPONENT));
+}
+
+/* The values that remain without masks and outliers: those up to the bin `top`. */
+struct Ordinary {
+	int top;
+	uint count;
+};
+
+FUNCTION Ordinary find_ordinary()
+{
+	Ordinary ordinary = {highest_bin, n_binned};
+	uint n_below = n_binned;
+	int bin = highest_bin;
+
+	for (int next = bin - 1; n_below > 0; next--) {
+		if (bin > lowest_bin && count_in(next) == 0)
+			continue;
+		n_below -= count_in(bin);
+		if (stand_apart(ordinary.top, bin, next, n_below)) {
+			ordinary.top = next;
+			ordinary.count = n_below;
+		}
+		bin = next;
+	}
+	return ordinary;
+}
+
+/* How far the values would reach, if all lay as densely as they do near zero: 1.25 standard
+ * deviations of a normal distribution. It is never more than the largest of them. About a share
+ * `rtol` of them may be mistaken for zero, so fewer than that are no measure. */
+FUNCTION Float64 spread_of(Ordinary ordinary, Float64 rtol)
+{
+	const int FRACTION = 16;
+	Float64 share = min(rtol, float64_make(u64(1), -2));
+	uint n_negligible = uint(float64_to_integer(float64_multiply(share, float64_make(u64(ordinary.count), 0))));
+	uint n_enough = max(max(n_negligible, min(MANY, ordinary.count / 4)), 1u);
+	Float64 spread = float64_make(u64(1), exponent_of(ordinary.top) - 1);
+	uint n_within = 0;
+
+	for (int bin = lowest_bin; float64_make(u64(1), exponent_of(bin)) < spread; bin++) {
+		n_within += count_in(bin);
+		if (n_within >= n_enough)
+			spread = min(spread, float64_make((u64(ordinary.count) << FRACTION) / n_within,
+			                                  exponent_of(bin) - FRACTION));
+	}
+	return spread;
+}
+
+/* The power of two that all but a sixteenth of the values are below, or 1 if that is less. */
+FUNCTION Float64 bulk_of(Ordinary ordinary)
+{
+	int bin = ordinary.top;
+
+	for (uint n_above = count_in(bin); n_above <= ordinary.count / 16; n_above += count_in(bin))
+		bin--;
+	return float64_make(u64(1), min(exponent_of(bin), 0));
+}
+
+/* For one thread. `rounding` is what a term near 1 may be off by: all of a tail such as GELU's,
+ * 1 + tanh(x), has that error, however densely it lies. */
+FUNCTION Float64 default_atol(Float64 rtol, Float64 rounding)
+{
+	Ordinary ordinary = find_ordinary();
+
+	if (ordinary.count == 0)
+		return u64(0);
+	return max(float64_multiply(rtol, spread_of(ordinary, rtol)), float64_multiply(rounding, bulk_of(ordinary)));
+}
