@@ -298,13 +298,14 @@ def test_a_mean_is_rounded_once(client, target, dtype):
     check_exact_means(client, target, dtype)
 
 
-def test_means_need_no_float64(lavapipe_with):
+def test_few_reductions_need_float64(lavapipe_with):
     client, target = lavapipe_with("no_float64")
     check_exact_means(client, target, "int32")
     check_exact_means(client, target, "float32")
     for dtype in ("bool", "int8", "uint8", "int16", "uint16", "uint32"):
         x = np.random.default_rng(3).integers(0, 2**32, (20_001, 3)).astype(dtype)
         assert np.array_equal(run_op(client, target, "mean", x, axis=0), x.mean(0)), dtype
+    assert run_op(client, target, "max", np.array([-1.5, 2.5, 0.5])) == 2.5
     error = client.fail(op_job(target, "mean", np.ones(3, "int64")))
     assert error["kind"] == "unsupported" and "Float64" in error["message"]
 
