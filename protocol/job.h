@@ -195,17 +195,21 @@ struct step_spec {
 	};
 };
 
+/* Which buffers are checked for writes outside them. */
+enum guard_mode { GUARD_POINTERS, GUARD_NONE, GUARD_ALL };
+
 struct job_spec {
 	const char *label;  /* or NULL */
 	const char *device; /* a UUID prefix, or NULL */
 	enum api api;       /* as stated or as the kernels imply; else API_ANY */
-	bool guard;
+	enum guard_mode guard;
 	bool isolate;
 	bool times_kernels;    /* a step with a user's kernel in it is timed */
 	size_t differs_kernel; /* the built-in that such timing needs */
 	double timeout;        /* in seconds */
 	struct kernel_spec *kernels;
 	size_t n_kernels;
+	size_t n_user_kernels; /* they come first, and the planner adds built-in ones */
 	struct buffer_spec *buffers;
 	size_t n_buffers;
 	struct step_list setup; /* what the daemon runs first, to make random buffers */

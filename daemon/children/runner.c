@@ -317,9 +317,9 @@ void runner_forget_kept(struct runner *runner, uint64_t id)
 	post_forget(runner, MESSAGE_FORGET_KEPT, id);
 }
 
-uint64_t runner_prepared_at(const struct runner *runner)
+uint64_t runner_timed_from(const struct runner *runner)
 {
-	return link_window(child_link(runner->child))->prepared_at;
+	return link_window(child_link(runner->child))->timed_from;
 }
 
 uint64_t runner_bytes_moved(const struct runner *runner)

@@ -29,6 +29,7 @@ struct runner {
 	bool is_isolated; /* it runs one job and no other */
 	uint64_t connection;
 	struct job *mourner; /* answered when the runner has been reaped */
+	uint64_t stopped_at; /* when it was killed in the middle of a job, or 0 */
 	uint64_t used_at;
 	uv_timer_t timer; /* for a start that hangs, and for retirement */
 
@@ -63,7 +64,7 @@ void runner_poll(struct runner *runner);
 
 /* What the running job has moved to and from regions. */
 uint64_t runner_bytes_moved(const struct runner *runner);
-uint64_t runner_prepared_at(const struct runner *runner);
+uint64_t runner_timed_from(const struct runner *runner);
 
 bool runner_has_room(const struct runner *runner);
 /* Call for each program of the plan that is offered next. */

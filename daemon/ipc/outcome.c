@@ -40,6 +40,7 @@ void outcome_encode(struct bytes *out, const struct outcome *outcome)
 	wire_put_number(out, outcome->step);
 	wire_put_number(out, outcome->buffer);
 	wire_put_number(out, outcome->has_launched);
+	wire_put_number(out, outcome->doubts_const);
 	wire_put_number(out, outcome->fatal);
 	WIRE_PUT_ARRAY(out, &outcome->verdict, 1);
 	wire_put_number(out, outcome->run_ns);
@@ -58,6 +59,7 @@ bool outcome_decode(struct span encoded, struct outcome *outcome)
 	outcome->step = wire_get_number(&in);
 	outcome->buffer = wire_get_number(&in);
 	outcome->has_launched = wire_get_below(&in, 2);
+	outcome->doubts_const = wire_get_below(&in, 2);
 	outcome->fatal = wire_get_below(&in, 2);
 	struct span verdict = wire_get_span(&in);
 	in.failed |= verdict.size != sizeof(outcome->verdict);

@@ -10,7 +10,7 @@ enum { MAX_REGIONS_A_JOB = 128, DIFFERS_THREADS = 256 };
 
 struct plan_buffer {
 	uint64_t size;
-	uint32_t element_size;
+	uint32_t dtype;
 	uint32_t source; /* enum buffer_source */
 	uint64_t from;   /* the id of a region or a kept buffer */
 	/* Into that region, or else into the plan's data: the contents, or the element to fill
@@ -21,6 +21,10 @@ struct plan_buffer {
 	uint64_t to; /* the id of a region */
 	uint64_t to_offset;
 	uint64_t keep; /* the id to keep it under, or 0 */
+	/* It is the same kept buffer as an earlier one, whose next two flags count for both. */
+	bool is_alias;
+	bool is_exposed; /* a user's kernel gets a pointer to it */
+	bool is_written; /* as kernels declare; one that has a pointer can cast `const` away */
 };
 
 struct plan_kernel {
@@ -53,9 +57,8 @@ struct plan_launch {
 
 struct plan_timing {
 	struct timing timing;
-	bool restores; /* false if running the body again changes nothing */
-	/* kernels/differs.cu, to find what needs restoring. Those before it are the user's. */
-	uint32_t differs_kernel;
+	bool restores;           /* false if running the body again changes nothing */
+	uint32_t differs_kernel; /* kernels/differs.cu, to find what needs restoring */
 };
 
 /* A copy between the command's one binding and a variable. */
@@ -94,16 +97,25 @@ struct plan {
 	size_t n_buffers;
 	const struct plan_kernel *kernels; /* likewise */
 	size_t n_kernels;
+	size_t n_user_kernels; /* they come before the built-in ones */
 	const struct plan_command *commands;
 	size_t n_commands;
 	const struct plan_binding *bindings;
 	size_t n_bindings;
 	struct span data;
-	bool is_guarded;
+	enum guard_mode guard;
 };
+
+static inline bool plan_guards(const struct plan *plan, size_t buffer)
+{
+	return plan->guard == GUARD_ALL ||
+	       (plan->guard == GUARD_POINTERS && plan->buffers[buffer].is_exposed);
+}
+
+uint64_t plan_buffer_bytes(const struct plan *plan);
 
 void plan_encode(struct bytes *out, const struct plan *plan);
 /* The plan points into `encoded`. Runners trust the daemon, so only the framing is checked. */
 bool plan_decode(struct span encoded, struct plan *plan);
 /* Whether any launch may write the buffer with this index. */
-bool plan_writes(struct span encoded, size_t buffer);
+bool plan_writes(struct span encoded, size_t buffer, bool doubts_const);

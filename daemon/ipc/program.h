@@ -81,7 +81,7 @@ struct signature {
 
 enum program_flag {
 	PROGRAM_PRINTS = BIT(0),    /* it can call printf, or fail an assert */
-	PROGRAM_USES_HEAP = BIT(1), /* what it fails to free is gone until the runner ends */
+	PROGRAM_USES_HEAP = BIT(1), /* what it fails to free is gone until the heap is renewed */
 };
 
 /* A __device__ or __constant__ variable. What one job leaves in it must not reach the next. */

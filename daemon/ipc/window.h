@@ -13,9 +13,9 @@ enum { WINDOW_SIZE = 16 };
 struct window {
 	_Atomic uint64_t offered[WINDOW_SIZE];
 	_Atomic uint64_t bytes_moved; /* to and from regions, by the job that is running */
-	/* When the driver had compiled that job's kernels, by monotonic_ns(); UINT64_MAX until
-	 * then. */
-	_Atomic uint64_t prepared_at;
+	/* From when that job's timeout counts, by monotonic_ns(). It is UINT64_MAX while the driver
+	 * compiles or the runner waits for memory, and is moved forward afterwards. */
+	_Atomic uint64_t timed_from;
 };
 
 static inline unsigned window_slot(uint64_t ticket)

@@ -63,7 +63,7 @@ static struct plan_buffer bind_buffer(struct binder *binder, const struct buffer
 {
 	struct plan_buffer buffer = {
 	        .size = spec->size,
-	        .element_size = dtype_size(spec->dtype),
+	        .dtype = spec->dtype,
 	        .source = spec->source,
 	        .output = spec->output,
 	        .may_grow = spec->may_grow,
@@ -77,7 +77,7 @@ static struct plan_buffer bind_buffer(struct binder *binder, const struct buffer
 		buffer.from_offset = add_data(binder, spec->data, spec->size);
 	} else if (spec->source == SOURCE_FILL) {
 		number_store(&spec->fill, spec->dtype, &element, binder->err);
-		buffer.from_offset = add_data(binder, &element, buffer.element_size);
+		buffer.from_offset = add_data(binder, &element, dtype_size(spec->dtype));
 	} else if (spec->source == SOURCE_REGION || spec->source == SOURCE_KEPT) {
 		buffer.from = spec->from.id;
 		buffer.from_offset = spec->from.offset;
@@ -259,6 +259,52 @@ static bool bind_steps(struct binder *binder, const struct step_list *list)
 	return true;
 }
 
+static bool exposes(const struct binder *binder, const struct plan_command *command,
+                    const struct plan_binding *binding)
+{
+	if (command->kind != COMMAND_LAUNCH ||
+	    command->launch.kernel >= binder->job->n_user_kernels)
+		return false;
+
+	const struct compiled_kernel *kernel = &binder->kernels[command->launch.kernel];
+	const struct signature *signature = &kernel->program->entries[kernel->reference.entry];
+	return signature->parameters[binding->parameter].kind == PARAMETER_VALUE;
+}
+
+static void note_uses(const struct binder *binder, const struct plan *plan,
+                      struct plan_buffer *buffers)
+{
+	for (size_t i = 0; i < plan->n_commands; i++) {
+		const struct plan_command *command = &plan->commands[i];
+
+		/* A body's bindings are met with its own commands. */
+		for (size_t j = 0; !command->length && j < command->n_bindings; j++) {
+			const struct plan_binding *binding =
+			        &plan->bindings[command->first_binding + j];
+
+			if (binding->buffer == NO_BUFFER)
+				continue;
+			buffers[binding->buffer].is_written |= binding->is_written;
+			buffers[binding->buffer].is_exposed |= exposes(binder, command, binding);
+		}
+	}
+}
+
+static void merge_aliases(struct plan_buffer *buffers, size_t count)
+{
+	for (struct plan_buffer *later = buffers; later < buffers + count; later++) {
+		struct plan_buffer *first = buffers;
+
+		if (later->source != SOURCE_KEPT)
+			continue;
+		while (first->source != SOURCE_KEPT || first->from != later->from)
+			first++;
+		later->is_alias = first != later;
+		first->is_written |= later->is_written;
+		first->is_exposed |= later->is_exposed;
+	}
+}
+
 static void encode(struct binder *binder, struct bytes *out)
 {
 	const struct job_spec *job = binder->job;
@@ -281,15 +327,18 @@ static void encode(struct binder *binder, struct bytes *out)
 	struct plan plan = {
 	        .buffers = buffers,
 	        .n_buffers = job->n_buffers + n_blocks,
-	        .is_guarded = job->guard,
+	        .guard = job->guard,
 	        .kernels = kernels,
 	        .n_kernels = job->n_kernels,
+	        .n_user_kernels = job->n_user_kernels,
 	        .commands = (struct plan_command *)binder->commands.data,
 	        .n_commands = count_commands(binder),
 	        .bindings = (struct plan_binding *)binder->bindings.data,
 	        .n_bindings = count_bindings(binder),
 	        .data = bytes_span(&binder->data),
 	};
+	note_uses(binder, &plan, buffers);
+	merge_aliases(buffers, job->n_buffers);
 	plan_encode(out, &plan);
 }
 

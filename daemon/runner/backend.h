@@ -15,6 +15,7 @@ struct context {
 	const struct backend *backend;
 	struct device_info info;
 	uint32_t alignment; /* that a buffer needs, at most SLICE_ALIGNMENT */
+	uint64_t page_size; /* memory that is set apart comes in multiples of it */
 };
 
 struct memory {
@@ -28,10 +29,16 @@ struct module {
 
 enum memory_kind {
 	MEMORY_DEVICE,
-	MEMORY_HOST,   /* pinned, for staging */
-	MEMORY_MAPPED, /* on the device and, if it can be, open to the CPU: quick to write, slow to
-	                  read */
+	MEMORY_HOST, /* pinned, for staging */
+	/* On the device and, if that has the means, set apart: a wide gap lies on each side, where
+	 * a kernel's pointer reaches no memory. */
+	MEMORY_APART,
+	MEMORY_MAPPED, /* the same and, if it can be, open to the CPU: quick to write, slow to read
+	                */
 };
+
+/* How many blocks are set apart at once. Each takes at least a page, and many addresses. */
+enum { MAX_APART = 512 };
 
 /* Enough for any type and any descriptor, on any device. */
 enum { SLICE_ALIGNMENT = 256 };
@@ -85,6 +92,9 @@ struct backend {
 	/* Enqueued. The slices are of one size, which is not 0, in any kinds of memory. */
 	bool (*copy)(struct context *context, struct slice to, struct slice from,
 	             struct error *err);
+	/* Enqueued. Fills one half of `to`, in pinned memory, from each end of `from`. */
+	bool (*copy_ends)(struct context *context, struct slice to, struct slice from,
+	                  struct error *err);
 	/* Enqueued. The slice's offset and size are multiples of 4, and it is not empty. */
 	bool (*fill)(struct context *context, struct slice slice, uint32_t word, struct error *err);
 	/* Enqueued. No side of the grid is 0. */
@@ -99,6 +109,9 @@ struct backend {
 	                   struct error *err);
 	bool (*finish)(struct context *context, struct error *err);
 
+	/* Empties the heap that kernels allocate from. Unload all modules first; memory stays.
+	 * NULL if the API's kernels have no heap. */
+	bool (*renew_heap)(struct context *context, struct error *err);
 	/* Appends what kernels printed since the last call. NULL if the API's kernels cannot. */
 	void (*take_printed)(struct context *context, struct bytes *printed);
 };

@@ -9,11 +9,11 @@ bool executor_init(struct executor *executor, struct context *context, struct wi
 
 	*executor =
 	        (struct executor){.context = context, .window = window, .modules.context = context};
-	if (!buffers_init(&executor->buffers, context, &window->bytes_moved, err))
+	if (!buffers_init(&executor->buffers, context, window, err))
 		return false;
 
 	/* Drivers set much up on first use, which should not be in the first job. */
-	struct plan_buffer buffer = {.size = 1, .element_size = 1, .output = OUTPUT_DATA};
+	struct plan_buffer buffer = {.size = 1, .dtype = DTYPE_UINT8, .output = OUTPUT_DATA};
 	executor_run(executor, 0, &(struct plan){.buffers = &buffer, .n_buffers = 1}, &outcome);
 	if (!outcome.succeeded)
 		*err = outcome.error;
@@ -25,6 +25,8 @@ static bool prepare_kernels(struct executor *executor, uint32_t *flags, struct e
 	const struct plan *plan = executor->plan;
 
 	executor->kernels = ARENA_NEW(&executor->arena, struct resident *, plan->n_kernels);
+	if (!modules_clear_heap(&executor->modules, plan, err))
+		return false;
 	for (size_t i = 0; i < plan->n_kernels; i++) {
 		executor->kernels[i] = modules_prepare(&executor->modules, plan->kernels[i].program,
 		                                       executor->outcome->ticket, err);
@@ -51,7 +53,7 @@ static void resolve_bindings(struct executor *executor)
 	}
 }
 
-static bool run_launch(const struct executor *executor, const struct plan_command *command,
+static bool run_launch(struct executor *executor, const struct plan_command *command,
                        struct error *err)
 {
 	const struct plan *plan = executor->plan;
@@ -63,12 +65,16 @@ static bool run_launch(const struct executor *executor, const struct plan_comman
 	        .values = (const char *)plan->data.data + shape->values,
 	        .bindings = plan->bindings + command->first_binding,
 	        .n_bindings = command->n_bindings,
-	        .guard_bytes = plan->is_guarded ? GUARD_BYTES : 0,
+	        .guard_bytes = plan->guard == GUARD_ALL ? MARGIN_BYTES : 0,
 	        .slices = executor->bindings + command->first_binding,
 	};
 
-	return !shape->grid[0] || !shape->grid[1] || !shape->grid[2] ||
-	       executor->context->backend->launch(executor->context, &launch, err);
+	if (!shape->grid[0] || !shape->grid[1] || !shape->grid[2])
+		return true;
+	if (!executor->context->backend->launch(executor->context, &launch, err))
+		return false;
+	executor->has_run_user_code |= shape->kernel < plan->n_user_kernels;
+	return true;
 }
 
 static bool run_loop(struct executor *executor, const struct plan_command *command,
@@ -96,7 +102,6 @@ static bool run_copy(const struct executor *executor, const struct plan_command 
 	        slice_copy(context, sets ? TO_DEVICE : FROM_DEVICE, variable, buffer, err));
 }
 
-/* A write outside a buffer explains a mismatch, so that is looked for first. */
 static bool run_check(struct executor *executor, const struct plan_command *command,
                       struct error *err)
 {
@@ -108,8 +113,7 @@ static bool run_check(struct executor *executor, const struct plan_command *comm
 	                     (struct host_place){(char *)verdict, -1, 0}, err))
 		return false;
 	if (verdict->count)
-		return buffers_check_guards(&executor->buffers, err) &&
-		       error_set(err, ERR_MISMATCH, "the arrays differ");
+		return error_set(err, ERR_MISMATCH, "the arrays differ");
 	outcome_add_pass(&executor->passes, command->step, verdict);
 	return true;
 }
@@ -157,18 +161,34 @@ bool executor_run_commands(struct executor *executor, const struct plan_command 
 }
 
 /* Lets what was enqueued run out, since its memory is about to be reused. */
+static bool wind_down(struct executor *executor, struct error *err)
+{
+	struct buffers *buffers = &executor->buffers;
+	struct context *context = executor->context;
+
+	/* What else this reports was the job's first error too, or follows from it. */
+	if (!context->backend->finish(context, err) && !is_about_the_call(err->kind))
+		return false;
+	return !executor->outcome->has_launched ||
+	       (buffers_check(buffers, err) && keep_restore(&buffers->keep, err));
+}
+
+/* A crash or a write outside a buffer explains whatever else went wrong, so that is reported. */
 static void recover(struct executor *executor)
 {
 	struct outcome *outcome = executor->outcome;
+	struct buffers *buffers = &executor->buffers;
 	struct error later;
 
-	if (is_about_the_call(outcome->error.kind) &&
-	    !executor->context->backend->finish(executor->context, &later) &&
-	    !is_about_the_call(later.kind))
-		outcome->error = later;
+	outcome->buffer = outcome->error.kind == ERR_INTERNAL ? NOWHERE : buffers->culprit;
 	outcome->fatal = !is_about_the_call(outcome->error.kind);
-	if (!outcome->fatal || outcome->error.kind == ERR_FAULT)
-		outcome->buffer = executor->buffers.culprit;
+	if (!outcome->fatal && !wind_down(executor, &later)) {
+		outcome->error = later;
+		outcome->step = NOWHERE;
+		outcome->buffer = buffers->culprit;
+		outcome->fatal = true;
+	}
+	outcome->doubts_const = executor->has_run_user_code && !buffers->keep.is_backed_up;
 	bytes_clear(&executor->outputs);
 }
 
@@ -176,14 +196,15 @@ static bool run_plan(struct executor *executor, uint32_t *flags, struct error *e
 {
 	const struct plan *plan = executor->plan;
 
-	executor->window->prepared_at = UINT64_MAX;
+	executor->window->timed_from = UINT64_MAX;
 	bool is_prepared = prepare_kernels(executor, flags, err);
-	executor->window->prepared_at = monotonic_ns();
+	executor->window->timed_from = monotonic_ns();
 	if (!is_prepared || !buffers_load(&executor->buffers, plan, &executor->arena, err))
 		return false;
 	resolve_bindings(executor);
 	executor->outcome->has_launched = true;
 	return executor_run_commands(executor, plan->commands, plan->n_commands, err) &&
+	       buffers_check(&executor->buffers, err) &&
 	       buffers_store(&executor->buffers, &executor->outputs, err);
 }
 
@@ -196,6 +217,7 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 	*outcome = (struct outcome){.ticket = ticket, .step = NOWHERE, .buffer = NOWHERE};
 	executor->plan = plan;
 	executor->outcome = outcome;
+	executor->has_run_user_code = false;
 	bytes_clear(&executor->outputs);
 	bytes_clear(&executor->times);
 	bytes_clear(&executor->passes);
@@ -212,7 +234,6 @@ void executor_run(struct executor *executor, uint64_t ticket, const struct plan 
 	outcome->printed = bytes_span(&executor->printed);
 
 	buffers_release(&executor->buffers, outcome->succeeded);
-	outcome->fatal |= (flags & PROGRAM_USES_HEAP) && !executor->buffers.kept;
 	arena_free(&executor->arena);
 	outcome->run_ns = monotonic_ns() - started_at;
 }

@@ -18,6 +18,7 @@ struct executor {
 	struct resident **kernels;
 	struct slice *bindings;
 	struct outcome *outcome;
+	bool has_run_user_code;
 	struct bytes outputs;
 	struct bytes times;
 	struct bytes passes;

@@ -1,77 +1,228 @@
 #include "daemon/runner/guard.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-enum { BEFORE, AFTER, N_SIDES, SHIFT_BYTES = 8, N_SHIFTS = 2048 };
+#include "daemon/ipc/outcome.h"
+#include "daemon/runner/transfer.h"
 
-static struct slice zone(struct slice buffer, int side)
+enum { N_VARIANTS = 30, WORD_BYTES = sizeof(uint32_t) };
+
+/* A write this close to a buffer is taken to have run on from it. */
+enum { NEAR_BYTES = 256 };
+
+/* For floats it is a signalling NaN: arithmetic on it changes its bits, and a result that was
+ * computed from it shows. Other bytes are unlikely as integers, and ordinary numbers as floats. */
+static uint32_t poison_for(enum dtype dtype, uint32_t variant)
 {
-	return (struct slice){buffer.memory,
-	                      side == BEFORE ? buffer.offset - GUARD_BYTES
-	                                     : buffer.offset + buffer.size,
-	                      GUARD_BYTES};
+	switch (dtype) {
+	case DTYPE_FLOAT16:
+		return (0x7d91 + variant) * 0x10001;
+	case DTYPE_BFLOAT16:
+	case DTYPE_FLOAT32:
+		return (0x7f91 + variant) * 0x10001;
+	case DTYPE_FLOAT64:
+		return 0x7ff5a591 + variant;
+	default:
+		return ((variant % 2 ? 0xb1 : 0x31) + variant / 2) * 0x1010101;
+	}
 }
 
-static struct slice pattern_for(const struct guard *guard, size_t index, int side)
+/* A job's buffers get different ones, or a kernel that copied one zone into another would pass.
+ * `present` is what the zones hold now, which is best left there. */
+static uint32_t choose_poison(struct guard *guard, size_t buffer, uint32_t present)
 {
-	return (struct slice){guard->pattern, (index * N_SIDES + side) % N_SHIFTS * SHIFT_BYTES,
-	                      GUARD_BYTES};
+	enum dtype dtype = guard->plan->buffers[buffer].dtype;
+
+	if (guard->variants == BIT(N_VARIANTS) - 1)
+		guard->variants = 0;
+
+	uint32_t variant = __builtin_ctz(~guard->variants);
+	for (uint32_t other = variant; present && other < N_VARIANTS; other++)
+		if (!(guard->variants & BIT(other)) && poison_for(dtype, other) == present)
+			variant = other;
+	guard->variants |= BIT(variant);
+	return poison_for(dtype, variant);
 }
 
-/* As floats of any width these bytes are ordinary numbers, so that adding to one changes it. */
-static bool make_pattern(struct guard *guard, struct error *err)
+static struct watch *watches_of(const struct guard *guard, size_t *count)
 {
-	const struct backend *backend = guard->context->backend;
-	unsigned seed = 1;
-
-	if (!guard->found)
-		guard->found =
-		        backend->allocate(guard->context, MEMORY_HOST, N_SIDES * GUARD_BYTES, err);
-	if (guard->found)
-		guard->pattern = backend->allocate(guard->context, MEMORY_HOST,
-		                                   GUARD_BYTES + N_SHIFTS * SHIFT_BYTES, err);
-	for (uint64_t i = 0; guard->pattern && i < guard->pattern->size; i++)
-		((uint8_t *)guard->pattern->host)[i] = (rand_r(&seed) & 0x83) | 0x3c;
-	return guard->pattern;
+	*count = guard->watches.size / sizeof(struct watch);
+	return (struct watch *)guard->watches.data;
 }
 
-bool guard_write(struct guard *guard, struct slice buffer, size_t index, struct error *err)
+/* How much is fetched of each side of a block. The second part starts at an aligned byte of the
+ * buffer, so it is a little wider than a zone. */
+static uint32_t fetched_bytes(const struct guard *guard)
 {
-	bool ok = guard->pattern || make_pattern(guard, err);
-
-	for (int side = 0; ok && side < N_SIDES; side++)
-		ok = guard->context->backend->copy(guard->context, zone(buffer, side),
-		                                   pattern_for(guard, index, side), err);
-	return ok;
+	return guard->plan->guard == GUARD_ALL ? MARGIN_BYTES : ZONE_BYTES + SLICE_ALIGNMENT;
 }
 
-bool guard_check(struct guard *guard, struct slice buffer, size_t index, struct error *err)
+void guard_begin(struct guard *guard, const struct plan *plan)
+{
+	guard->plan = plan;
+	guard->variants = 0;
+	bytes_clear(&guard->watches);
+}
+
+static bool fill_margins(struct context *context, struct block *block, uint32_t word,
+                         struct error *err)
+{
+	struct slice slice = block->slice;
+	uint64_t end = slice.offset + roundup(slice.size, WORD_BYTES);
+	struct slice margins[N_SIDES] = {{slice.memory, 0, slice.offset},
+	                                 {slice.memory, end, slice.memory->size - end}};
+
+	block->margins = (struct margins){0};
+	for (enum side side = 0; side < N_SIDES; side++)
+		if (margins[side].size &&
+		    !context->backend->fill(context, margins[side], word, err))
+			return false;
+	block->margins = (struct margins){true, word, MARGIN_BYTES};
+	return true;
+}
+
+/* Fills work in words, so one may have spilled over the buffer's end, or stopped short of it. */
+static bool complete_last_word(struct context *context, struct slice slice, struct error *err)
+{
+	uint64_t missing = -slice.size % WORD_BYTES;
+
+	return !missing ||
+	       context->backend->copy(context, slice_part(slice, slice.size, missing),
+	                              slice_part(slice, slice.size + WORD_BYTES, missing), err);
+}
+
+bool guard_block(struct guard *guard, struct block *block, size_t buffer, struct error *err)
+{
+	const struct plan_buffer *planned = &guard->plan->buffers[buffer];
+	struct margins *margins = &block->margins;
+	bool is_guarded = plan_guards(guard->plan, buffer);
+	bool is_seen = is_guarded || planned->is_exposed;
+	uint32_t word = is_guarded ? choose_poison(guard, buffer, margins->word) : 0;
+	uint32_t checked = is_guarded ? fetched_bytes(guard) : 0;
+	bool needs_filling =
+	        !margins->are_filled ||
+	        (is_seen && (margins->word != word || margins->intact_bytes < checked));
+
+	if (needs_filling && !fill_margins(guard->context, block, word, err))
+		return false;
+	if (is_seen)
+		margins->intact_bytes = checked;
+	if (is_guarded)
+		bytes_append(&guard->watches, &(struct watch){buffer, word, .block = block},
+		             sizeof(struct watch));
+	return (!is_seen && planned->source == SOURCE_KEPT) ||
+	       complete_last_word(guard->context, block->slice, err);
+}
+
+/* `phase` is the place of the zone's first byte in its word. */
+static void spread(char *zone, uint64_t size, uint32_t word, uint64_t phase)
+{
+	memcpy(zone, (char *)(uint32_t[]){word, word} + phase % WORD_BYTES, WORD_BYTES);
+	for (uint64_t done = WORD_BYTES; done < size; done *= 2)
+		memcpy(zone + done, zone, MIN(done, size - done));
+}
+
+void guard_mirrored(struct guard *guard, size_t buffer, char *contents,
+                    const uint64_t zone_bytes[N_SIDES])
+{
+	uint64_t size = guard->plan->buffers[buffer].size;
+	char *before = contents - zone_bytes[BEFORE];
+	struct watch watch = {
+	        buffer, choose_poison(guard, buffer, 0),
+	        .zones = {{before, zone_bytes[BEFORE]}, {contents + size, zone_bytes[AFTER]}}};
+
+	spread(before, zone_bytes[BEFORE], watch.poison, 0);
+	spread(contents + size, zone_bytes[AFTER], watch.poison, size);
+	bytes_append(&guard->watches, &watch, sizeof(watch));
+}
+
+bool guard_fetch(struct guard *guard, struct error *err)
 {
 	struct context *context = guard->context;
+	uint64_t width = fetched_bytes(guard);
+	uint64_t needed = 0;
+	size_t count;
+	struct watch *watches = watches_of(guard, &count);
 
-	for (int side = 0; side < N_SIDES; side++)
-		if (!context->backend->copy(
-		            context, (struct slice){guard->found, side * GUARD_BYTES, GUARD_BYTES},
-		            zone(buffer, side), err))
-			return false;
-	if (!context->backend->finish(context, err))
+	for (size_t i = 0; i < count; i++)
+		needed += watches[i].block ? N_SIDES * width : 0;
+	if (needed && !pinned_reserve(context, &guard->found, needed, err))
 		return false;
-	for (int side = AFTER; side >= BEFORE; side--) {
-		const char *found = (char *)guard->found->host + side * GUARD_BYTES;
-		const char *expected =
-		        (char *)guard->pattern->host + pattern_for(guard, index, side).offset;
-		uint64_t at = side == AFTER ? 0 : GUARD_BYTES - 1;
 
-		if (!memcmp(found, expected, GUARD_BYTES))
+	struct slice to = {guard->found, 0, N_SIDES * width};
+	for (struct watch *watch = watches; watch < watches + count; watch++) {
+		if (!watch->block)
 			continue;
-		while (found[at] == expected[at])
-			at += side == AFTER ? 1 : -1;
-		return error_set(
-		        err, ERR_FAULT,
-		        "a kernel wrote %s this buffer of %" PRIu64 " bytes, at its byte %" PRId64,
-		        side == AFTER ? "past the end of" : "before the start of", buffer.size,
-		        (int64_t)(side == AFTER ? buffer.size + at : at - GUARD_BYTES));
+		struct slice buffer = watch->block->slice;
+		uint64_t overlap = buffer.size % SLICE_ALIGNMENT;
+		struct slice from = {buffer.memory, buffer.offset - width,
+		                     buffer.size - overlap + N_SIDES * width};
+		const char *found = (char *)to.memory->host + to.offset;
+
+		if (!context->backend->copy_ends(context, to, from, err))
+			return false;
+		watch->zones[BEFORE] = (struct span){found, width};
+		watch->zones[AFTER] = (struct span){found + width + overlap, width - overlap};
+		to.offset += to.size;
 	}
 	return true;
+}
+
+/* How far from its buffer the nearest changed byte of a zone lies; NOWHERE if there is none. */
+static uint64_t find_damage(const struct guard *guard, const struct watch *watch, enum side side)
+{
+	const char *zone = watch->zones[side].data;
+	size_t size = watch->zones[side].size;
+	uint64_t phase = side == AFTER ? guard->plan->buffers[watch->buffer].size : 0;
+	char word[WORD_BYTES];
+
+	spread(word, WORD_BYTES, watch->poison, phase);
+	if (!memcmp(zone, word, WORD_BYTES) && !memcmp(zone, zone + WORD_BYTES, size - WORD_BYTES))
+		return NOWHERE;
+	for (uint64_t distance = 0;; distance++) {
+		uint64_t at = side == AFTER ? distance : size - 1 - distance;
+
+		if (zone[at] != word[at % WORD_BYTES])
+			return distance;
+	}
+}
+
+/* A long overrun also crosses the zones of its buffer's neighbours, on both of their sides. */
+static unsigned suspicion(const struct plan_buffer *buffer, const uint64_t damage[N_SIDES],
+                          enum side side)
+{
+	if (damage[side] == NOWHERE)
+		return 0;
+	return 16 + 8 * buffer->is_written + 4 * (damage[side] < NEAR_BYTES) +
+	       2 * (damage[!side] == NOWHERE) + (side == AFTER);
+}
+
+static void describe(uint64_t size, enum side side, uint64_t distance, struct error *err)
+{
+	error_format(err, ERR_FAULT,
+	             "a kernel wrote %s this buffer of %" PRIu64 " bytes, at its byte %" PRId64,
+	             side == AFTER ? "past the end of" : "before the start of", size,
+	             (int64_t)(side == AFTER ? size + distance : -1 - distance));
+}
+
+bool guard_check(const struct guard *guard, uint64_t *culprit, struct error *err)
+{
+	unsigned highest = 0;
+	size_t count;
+	const struct watch *watches = watches_of(guard, &count);
+
+	for (const struct watch *watch = watches; watch < watches + count; watch++) {
+		const struct plan_buffer *buffer = &guard->plan->buffers[watch->buffer];
+		uint64_t damage[N_SIDES] = {find_damage(guard, watch, BEFORE),
+		                            find_damage(guard, watch, AFTER)};
+
+		for (enum side side = 0; side < N_SIDES; side++) {
+			if (suspicion(buffer, damage, side) <= highest)
+				continue;
+			highest = suspicion(buffer, damage, side);
+			*culprit = watch->buffer;
+			describe(buffer->size, side, damage[side], err);
+		}
+	}
+	return !highest;
 }

@@ -4,8 +4,10 @@ gpud_runner_SOURCES = \
 	daemon/runner/buffers.c daemon/runner/buffers.h \
 	daemon/runner/executor.c daemon/runner/executor.h \
 	daemon/runner/guard.c daemon/runner/guard.h \
+	daemon/runner/keep.c daemon/runner/keep.h \
 	daemon/runner/main.c \
 	daemon/runner/modules.c daemon/runner/modules.h \
+	daemon/runner/pack.c daemon/runner/pack.h \
 	daemon/runner/pool.c daemon/runner/pool.h \
 	daemon/runner/regions.c daemon/runner/regions.h \
 	daemon/runner/timing.c daemon/runner/timing.h \
@@ -17,6 +19,7 @@ gpud_runner_SOURCES = \
 	daemon/runner/vulkan/devices.c \
 	daemon/runner/vulkan/features.c daemon/runner/vulkan/features.h \
 	daemon/runner/vulkan/float_controls.c daemon/runner/vulkan/float_controls.h \
+	daemon/runner/vulkan/gaps.c daemon/runner/vulkan/gaps.h \
 	daemon/runner/vulkan/images.c daemon/runner/vulkan/images.h \
 	daemon/runner/vulkan/launch.c \
 	daemon/runner/vulkan/loop_guard.c daemon/runner/vulkan/loop_guard.h \
@@ -31,6 +34,7 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/devices.c \
 	daemon/runner/cuda/driver.c daemon/runner/cuda/driver.h \
 	daemon/runner/cuda/kernels.c \
+	daemon/runner/cuda/memory.c \
 	daemon/runner/cuda/printed.c
 endif
 gpud_runner_LDADD = $(confine_libs) $(ipc_libs) $(VULKAN_LIBS)

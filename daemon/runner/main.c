@@ -129,7 +129,7 @@ static void handle(struct session *session, struct message message)
 		regions_forget(&buffers->regions, number);
 		break;
 	case MESSAGE_FORGET_KEPT:
-		buffers_forget_kept(buffers, number);
+		keep_forget(&buffers->keep, number);
 		break;
 	case MESSAGE_RUN:
 		run(session, number, in.rest);

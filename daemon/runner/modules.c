@@ -32,6 +32,9 @@ static void unload(struct context *context, struct resident *resident)
 		context->backend->free(context, resident->initial);
 	if (resident->module)
 		context->backend->unload(context, resident->module);
+	resident->initial = NULL;
+	resident->module = NULL;
+	memset(resident->is_saved, false, resident->program.n_variables);
 }
 
 void modules_forget(struct modules *modules, uint64_t id)
@@ -42,6 +45,24 @@ void modules_forget(struct modules *modules, uint64_t id)
 	unload(modules->context, resident);
 	arena_free(&resident->arena);
 	free(resident);
+}
+
+bool modules_clear_heap(struct modules *modules, const struct plan *plan, struct error *err)
+{
+	struct context *context = modules->context;
+	uint32_t flags = 0;
+
+	for (size_t i = 0; i < plan->n_user_kernels; i++)
+		flags |= find(modules, plan->kernels[i].program)->program.flags;
+	if (!(flags & PROGRAM_USES_HEAP))
+		return true;
+	if (!modules->is_heap_used) {
+		modules->is_heap_used = true;
+		return true;
+	}
+	for (struct resident *resident = modules->table; resident; resident = resident->hh.next)
+		unload(context, resident);
+	return context->backend->renew_heap(context, err);
 }
 
 struct slice resident_variable(const struct context *context, const struct resident *resident,

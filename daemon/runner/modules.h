@@ -19,11 +19,14 @@ struct resident {
 struct modules {
 	struct context *context;
 	struct resident *table;
+	bool is_heap_used;
 };
 
 void modules_add(struct modules *modules, uint64_t id, struct span encoded);
 void modules_forget(struct modules *modules, uint64_t id);
 
+/* Call before a plan's programs are prepared. If they use the heap, it is empty afterwards. */
+bool modules_clear_heap(struct modules *modules, const struct plan *plan, struct error *err);
 /* Loads the program, or resets its variables if an earlier job has used it. */
 struct resident *modules_prepare(struct modules *modules, uint64_t id, uint64_t ticket,
                                  struct error *err);

@@ -1,6 +1,8 @@
 #include "daemon/runner/pool.h"
 
+#include <stdlib.h>
 #include <unistd.h>
+#include <utlist.h>
 
 enum { RETRY_INTERVAL_US = 50 * 1000 };
 
@@ -9,7 +11,7 @@ enum { RETRY_INTERVAL_US = 50 * 1000 };
 
 /* Eight sizes for each power of two, so that similar jobs share blocks and little is wasted.
  * Large blocks are rounded less, since they decide what fits on the device. */
-static uint64_t block_size(uint64_t size)
+static uint64_t size_class(uint64_t size)
 {
 	uint64_t step = SLICE_ALIGNMENT;
 
@@ -18,59 +20,117 @@ static uint64_t block_size(uint64_t size)
 	return roundup(MAX(size, 1), step);
 }
 
-static struct memory **blocks_of(const struct pool *pool, size_t *count)
+/* Kept buffers get half of the blocks that are set apart, so that jobs always have the rest. */
+static bool may_set_apart(const struct pool *pool, enum block_use use)
 {
-	*count = pool->blocks.size / sizeof(struct memory *);
-	return (struct memory **)pool->blocks.data;
+	return (use == BLOCK_GUARDED && pool->n_apart_taken < MAX_APART) ||
+	       (use == BLOCK_KEPT && pool->n_apart_taken < MAX_APART / 2);
 }
 
-static struct memory *allocate_patiently(struct pool *pool, uint64_t size, struct error *err)
+static uint64_t block_size(const struct pool *pool, const struct block *wanted)
+{
+	uint64_t size = wanted->slice.size;
+
+	/* A last word that the buffer only begins is completed from the next one. */
+	if (!wanted->has_margins)
+		return size_class(size % sizeof(uint32_t) ? size + 2 * sizeof(uint32_t) : size);
+	size = size_class(roundup(size, SLICE_ALIGNMENT) + 2 * MARGIN_BYTES);
+	return wanted->is_apart ? roundup(size, pool->context->page_size) : size;
+}
+
+/* One that last held a buffer of the same size is best, since its margins are still filled. */
+static struct block *take_idle(struct pool *pool, const struct block *wanted, uint64_t size)
+{
+	struct block *best = NULL;
+	struct block *block;
+
+	DL_FOREACH (pool->idle, block) {
+		if (block->slice.memory->size != size || block->is_apart != wanted->is_apart ||
+		    block->has_margins != wanted->has_margins)
+			continue;
+		best = block;
+		if (block->slice.size == wanted->slice.size)
+			break;
+	}
+	if (best)
+		DL_DELETE(pool->idle, best);
+	return best;
+}
+
+static struct memory *allocate_patiently(struct pool *pool, enum memory_kind kind, uint64_t size,
+                                         uint64_t patience_ns, struct error *err)
 {
 	struct context *context = pool->context;
-	uint64_t give_up_at = monotonic_ns() + RETRY_NS;
+	uint64_t began_at = monotonic_ns();
+	uint64_t timed_from = atomic_exchange(pool->timed_from, UINT64_MAX);
+	struct memory *memory;
 
-	for (;;) {
-		struct memory *block =
-		        context->backend->allocate(context, MEMORY_DEVICE, size, err);
-
-		if (block || err->kind != ERR_OUT_OF_MEMORY || monotonic_ns() > give_up_at)
-			return block;
+	while (!(memory = context->backend->allocate(context, kind, size, err)) &&
+	       err->kind == ERR_OUT_OF_MEMORY && monotonic_ns() - began_at < patience_ns) {
 		if (pool_is_empty(pool))
 			usleep(RETRY_INTERVAL_US);
 		pool_trim(pool);
 	}
+	*pool->timed_from = timed_from + (monotonic_ns() - began_at);
+	return memory;
 }
 
-struct memory *pool_take(struct pool *pool, uint64_t size, struct error *err)
+static struct block *create(struct pool *pool, const struct block *wanted, uint64_t size,
+                            enum block_use use, struct error *err)
 {
-	size_t count;
-	struct memory **blocks = blocks_of(pool, &count);
+	if (wanted->is_apart && pool->n_apart == MAX_APART)
+		pool_trim(pool);
 
-	size = block_size(size);
-	for (size_t i = count; i-- > 0;) {
-		struct memory *block = blocks[i];
+	struct memory *memory =
+	        allocate_patiently(pool, wanted->is_apart ? MEMORY_APART : MEMORY_DEVICE, size,
+	                           use == BLOCK_OPTIONAL ? 0 : RETRY_NS, err);
+	if (!memory)
+		return NULL;
 
-		if (block->size == size) {
-			blocks[i] = blocks[count - 1];
-			pool->blocks.size -= sizeof(struct memory *);
-			return block;
-		}
-	}
-	return allocate_patiently(pool, size, err);
+	struct block *block = allocate(sizeof(*block));
+	*block = *wanted;
+	block->slice.memory = memory;
+	pool->n_apart += block->is_apart;
+	return block;
 }
 
-void pool_give(struct pool *pool, struct memory *block)
+struct block *pool_take(struct pool *pool, uint64_t size, enum block_use use, struct error *err)
 {
-	if (block)
-		bytes_append(&pool->blocks, &block, sizeof(struct memory *));
+	struct block wanted = {.slice.size = size,
+	                       .has_margins = use == BLOCK_GUARDED || use == BLOCK_KEPT,
+	                       .is_apart = may_set_apart(pool, use)};
+	uint64_t whole = block_size(pool, &wanted);
+	struct block *block =
+	        take_idle(pool, &wanted, whole) ?: create(pool, &wanted, whole, use, err);
+
+	if (!block)
+		return NULL;
+	if (block->slice.size != size)
+		block->margins = (struct margins){0};
+	block->slice.size = size;
+	if (block->has_margins)
+		block->slice.offset = whole - MARGIN_BYTES - roundup(size, SLICE_ALIGNMENT);
+	pool->n_apart_taken += block->is_apart;
+	return block;
+}
+
+void pool_give(struct pool *pool, struct block *block)
+{
+	if (!block)
+		return;
+	pool->n_apart_taken -= block->is_apart;
+	DL_PREPEND(pool->idle, block);
 }
 
 void pool_trim(struct pool *pool)
 {
-	size_t count;
-	struct memory **blocks = blocks_of(pool, &count);
+	struct block *block;
+	struct block *next;
 
-	for (size_t i = 0; i < count; i++)
-		pool->context->backend->free(pool->context, blocks[i]);
-	bytes_free(&pool->blocks);
+	DL_FOREACH_SAFE (pool->idle, block, next) {
+		pool->context->backend->free(pool->context, block->slice.memory);
+		free(block);
+	}
+	pool->idle = NULL;
+	pool->n_apart = pool->n_apart_taken;
 }

@@ -9,7 +9,7 @@ enum { RUNS_AT_ONCE = N_MARKS / 2 };
 
 struct snapshot {
 	struct slice live;
-	struct slice saved;
+	struct block *saved;
 	bool is_variable;
 	bool is_restored;
 };
@@ -19,8 +19,8 @@ struct stopwatch {
 	struct context *context;
 	const struct plan_command *command;
 	struct bytes snapshots;
-	struct memory *flush;
-	struct memory *flag; /* for the kernel that compares */
+	struct block *flush;
+	struct block *flag; /* for the kernel that compares */
 	uint64_t *times;
 	struct error *err;
 };
@@ -29,6 +29,11 @@ static struct snapshot *snapshots_of(const struct stopwatch *watch, size_t *coun
 {
 	*count = watch->snapshots.size / sizeof(struct snapshot);
 	return (struct snapshot *)watch->snapshots.data;
+}
+
+static struct block *take_block(const struct stopwatch *watch, uint64_t size)
+{
+	return pool_take(&watch->executor->buffers.pool, size, BLOCK_PLAIN, watch->err);
 }
 
 static bool save(struct stopwatch *watch, struct slice live, bool is_variable)
@@ -42,15 +47,13 @@ static bool save(struct stopwatch *watch, struct slice live, bool is_variable)
 	if (!live.size)
 		return true;
 
-	struct snapshot snapshot = {
-	        live,
-	        {pool_take(&watch->executor->buffers.pool, live.size, watch->err), 0, live.size},
-	        is_variable,
-	        .is_restored = is_variable};
-	if (!snapshot.saved.memory)
+	struct snapshot snapshot = {live, take_block(watch, live.size), is_variable,
+	                            .is_restored = is_variable};
+	if (!snapshot.saved)
 		return error_prefix(watch->err, "timing needs a copy of what the step writes: ");
 	bytes_append(&watch->snapshots, &snapshot, sizeof(snapshot));
-	return watch->context->backend->copy(watch->context, snapshot.saved, live, watch->err);
+	return watch->context->backend->copy(watch->context, snapshot.saved->slice, live,
+	                                     watch->err);
 }
 
 static bool save_variables(struct stopwatch *watch, const struct resident *resident)
@@ -84,7 +87,7 @@ static bool save_reachable(struct stopwatch *watch)
 
 	for (size_t i = 0; i < plan->n_commands; i++)
 		if (plan->commands[i].kind == COMMAND_LAUNCH &&
-		    plan->commands[i].launch.kernel < watch->command->time.differs_kernel &&
+		    plan->commands[i].launch.kernel < plan->n_user_kernels &&
 		    !save_buffers(watch, &plan->commands[i]) &&
 		    watch->err->kind != ERR_OUT_OF_MEMORY)
 			return false;
@@ -108,7 +111,6 @@ static bool launch_differs(const struct stopwatch *watch, const struct snapshot 
 {
 	enum { N_BLOCKS = 4096, LIVE = 1, N_POINTERS = 3 };
 	uint32_t n_blocks = MIN(howmany(snapshot->live.size, 4 * DIFFERS_THREADS), N_BLOCKS);
-	struct slice flag = {watch->flag, 0, sizeof(uint32_t)};
 	struct plan_binding bindings[N_POINTERS];
 
 	for (uint32_t i = 0; i < N_POINTERS; i++)
@@ -121,7 +123,8 @@ static bool launch_differs(const struct stopwatch *watch, const struct snapshot 
 	        .values = (uint64_t[]){[N_POINTERS] = snapshot->live.size, mends},
 	        .bindings = bindings,
 	        .n_bindings = N_POINTERS,
-	        .slices = (struct slice[]){flag, snapshot->live, snapshot->saved},
+	        .slices = (struct slice[]){watch->flag->slice, snapshot->live,
+	                                   snapshot->saved->slice},
 	};
 	return watch->context->backend->launch(watch->context, &launch, watch->err);
 }
@@ -133,7 +136,7 @@ static bool restore(const struct stopwatch *watch, const struct snapshot *snapsh
 	struct context *context = watch->context;
 
 	return snapshot->is_variable ? context->backend->copy(context, snapshot->live,
-	                                                      snapshot->saved, watch->err)
+	                                                      snapshot->saved->slice, watch->err)
 	                             : launch_differs(watch, snapshot, true);
 }
 
@@ -146,9 +149,7 @@ static bool prepare_run(const struct stopwatch *watch)
 	for (size_t i = 0; i < count; i++)
 		if (snapshots[i].is_restored && !restore(watch, &snapshots[i]))
 			return false;
-	return !watch->flush ||
-	       context->backend->fill(context, (struct slice){watch->flush, 0, watch->flush->size},
-	                              0, watch->err);
+	return !watch->flush || context->backend->fill(context, watch->flush->slice, 0, watch->err);
 }
 
 static bool run_body(const struct stopwatch *watch)
@@ -176,7 +177,7 @@ static bool time_runs(const struct stopwatch *watch, uint64_t *times, unsigned c
 static bool differs(const struct stopwatch *watch, const struct snapshot *snapshot, bool *result)
 {
 	struct context *context = watch->context;
-	struct slice flag = {watch->flag, 0, sizeof(uint32_t)};
+	struct slice flag = watch->flag->slice;
 	uint32_t found = 0;
 	bool ok = context->backend->fill(context, flag, 0, watch->err) &&
 	          launch_differs(watch, snapshot, false) &&
@@ -223,7 +224,7 @@ static bool measure(struct stopwatch *watch)
 	uint64_t flush_bytes = MIN(FLUSH_BYTES, watch->context->info.max_buffer_bytes);
 
 	if (time->timing.is_cold) {
-		watch->flush = pool_take(&watch->executor->buffers.pool, flush_bytes, watch->err);
+		watch->flush = take_block(watch, flush_bytes - flush_bytes % sizeof(uint32_t));
 		if (!watch->flush)
 			return false;
 	}
@@ -231,7 +232,7 @@ static bool measure(struct stopwatch *watch)
 		return run_all(watch);
 
 	bool changed;
-	watch->flag = pool_take(&watch->executor->buffers.pool, sizeof(uint32_t), watch->err);
+	watch->flag = take_block(watch, sizeof(uint32_t));
 	bool ok = watch->flag && save_state(watch) && run_body(watch) &&
 	          find_changes(watch, &changed);
 	do
@@ -275,7 +276,7 @@ bool timing_run(struct executor *executor, const struct plan_command *command, s
 
 	const struct snapshot *snapshots = snapshots_of(&watch, &count);
 	for (size_t i = 0; i < count; i++)
-		pool_give(pool, snapshots[i].saved.memory);
+		pool_give(pool, snapshots[i].saved);
 	pool_give(pool, watch.flush);
 	pool_give(pool, watch.flag);
 	bytes_free(&watch.snapshots);

@@ -119,16 +119,15 @@ static bool run_device_side(const struct stream *stream, uint64_t chunk, struct 
 	                        context->backend->finish(context, err));
 }
 
-static bool grow_staging(struct transfer *transfer, uint64_t size, struct error *err)
+bool pinned_reserve(struct context *context, struct memory **pinned, uint64_t size,
+                    struct error *err)
 {
-	struct context *context = transfer->context;
-
-	if (transfer->staging && transfer->staging->size >= size)
+	if (*pinned && (*pinned)->size >= size)
 		return true;
-	if (transfer->staging)
-		context->backend->free(context, transfer->staging);
-	transfer->staging = context->backend->allocate(context, MEMORY_HOST, size, err);
-	return transfer->staging;
+	if (*pinned)
+		context->backend->free(context, *pinned);
+	*pinned = context->backend->allocate(context, MEMORY_HOST, size, err);
+	return *pinned;
 }
 
 bool transfer_stream(struct transfer *transfer, enum direction direction, struct slice device,
@@ -144,7 +143,8 @@ bool transfer_stream(struct transfer *transfer, enum direction direction, struct
 	stream.n_chunks = howmany(device.size, stream.chunk_bytes);
 
 	/* In each round, the side that receives works one chunk behind the side that gives. */
-	bool ok = grow_staging(transfer, MIN(stream.n_chunks, 2) * stream.chunk_bytes, err);
+	bool ok = pinned_reserve(transfer->context, &transfer->staging,
+	                         MIN(stream.n_chunks, 2) * stream.chunk_bytes, err);
 	for (uint64_t round = 0; ok && round <= stream.n_chunks; round++) {
 		start_host_side(&stream, direction == TO_DEVICE ? round : round - 1);
 		ok = run_device_side(&stream, direction == TO_DEVICE ? round - 1 : round, err);

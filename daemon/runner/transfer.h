@@ -28,6 +28,10 @@ static inline bool slice_copy(struct context *context, enum direction direction,
 	                              : context->backend->copy(context, other, device, err);
 }
 
+/* Makes sure of pinned memory of at least this size, which the device must not be using. */
+bool pinned_reserve(struct context *context, struct memory **pinned, uint64_t size,
+                    struct error *err);
+
 /* Returns once the bytes have arrived. */
 bool transfer_stream(struct transfer *transfer, enum direction direction, struct slice device,
                      struct host_place host, struct error *err);
@@ -35,6 +39,6 @@ bool transfer_stream(struct transfer *transfer, enum direction direction, struct
 bool transfer_on_host(enum direction direction, void *pinned, size_t size, struct host_place host,
                       struct error *err);
 
-/* Repeats one element over a slice whose offset and size are multiples of 8. */
+/* Repeats one element over a slice whose offset and size are multiples of its size and of 4. */
 bool transfer_fill(struct transfer *transfer, struct slice slice, const void *element, size_t size,
                    struct error *err);

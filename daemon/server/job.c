@@ -127,6 +127,7 @@ void job_finish(struct job *job, struct runner *runner, const struct outcome *ou
 		struct error err = outcome->error;
 
 		job->has_launched = outcome->has_launched;
+		job->doubts_const = outcome->doubts_const;
 		if (outcome->buffer < job->spec.n_buffers)
 			error_format_path(&err, "buffers.%s",
 			                  job->spec.buffers[outcome->buffer].name);

@@ -57,6 +57,7 @@ struct job {
 	struct queue_entry entry;
 	uint64_t ticket;
 	bool has_launched;
+	bool doubts_const; /* see struct outcome */
 	unsigned n_deaths; /* of runners that it was next in line for */
 	struct job *window_prev, *window_next;
 

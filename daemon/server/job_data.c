@@ -212,7 +212,8 @@ bool job_data_provide(const struct job *job, struct runner *runner, struct error
 static bool may_write(const struct job *job, size_t index)
 {
 	return job->spec.buffers[index].source == SOURCE_KEPT &&
-	       (job->plan.size ? plan_writes(bytes_span(&job->plan), index) : job->spec.n_steps);
+	       (job->plan.size ? plan_writes(bytes_span(&job->plan), index, job->doubts_const)
+	                       : job->spec.n_steps);
 }
 
 /* A job that fails early may not know the size yet. */

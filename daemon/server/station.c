@@ -46,16 +46,25 @@ static void start_clock(struct station *station)
 	        job->cancelled ? CANCEL_GRACE_MS : (uint64_t)ceil(job->spec.timeout * 1000) + 1, 0);
 }
 
+/* From when the running job has had the device. */
+static uint64_t held_from(const struct station *station, uint64_t now)
+{
+	return station->n_stopping ? now : MAX(station->window->started_at, station->freed_at);
+}
+
 static void leave_window(struct station *station, struct job *job)
 {
 	bool was_running = job == station->window;
 
 	child_recall(station->holder->child, bytes_span(&job->plan));
-	DL_DELETE2(station->window, job, window_prev, window_next);
 	if (was_running) {
-		queue_charge(&station->queue, job->entry.uid, monotonic_ns() - job->started_at);
-		start_clock(station);
+		uint64_t now = monotonic_ns();
+
+		queue_charge(&station->queue, job->entry.uid, now - held_from(station, now));
 	}
+	DL_DELETE2(station->window, job, window_prev, window_next);
+	if (was_running)
+		start_clock(station);
 	dispatch_soon(station);
 }
 
@@ -99,9 +108,11 @@ static void log_failure(const struct job *job, const struct error *err)
 	          job->spec.label ? "; label: " : "", job->spec.label ?: "");
 }
 
-/* For the job that evict_holder() returned. */
+/* For the job that evict_holder() returned, whose kernel may still be running. */
 static void fail_evicted(struct station *station, struct job *job, const struct error *err)
 {
+	station->holder->stopped_at = monotonic_ns();
+	station->n_stopping++;
 	job->has_launched = true;
 	if (!job->writes_regions) {
 		job_fail(job, err);
@@ -112,15 +123,16 @@ static void fail_evicted(struct station *station, struct job *job, const struct 
 	station->holder->mourner = job;
 }
 
-/* The driver's own compiling, up to `compile_seconds`, does not count against the timeout. */
+/* The driver's own compiling and waiting for memory do not count against the timeout, up to
+ * `compile_seconds` in all. */
 static bool extend_deadline(struct station *station)
 {
 	const struct job *job = station->window;
 	uint64_t now = monotonic_ns();
-	uint64_t latest = job->started_at +
-	                  station->server->options->limits.compile_seconds * 1000 * NS_PER_MS;
+	uint64_t earliest = held_from(station, now);
+	uint64_t latest = earliest + station->server->options->limits.compile_seconds * NS_PER_S;
 	uint64_t ran_from =
-	        MAX(job->started_at, MIN(runner_prepared_at(station->holder), MIN(now, latest)));
+	        MAX(earliest, MIN(runner_timed_from(station->holder), MIN(now, latest)));
 	double left_ms = job->spec.timeout * 1000 - (double)(now - ran_from) / NS_PER_MS;
 
 	if (job->cancelled || left_ms <= 0)
@@ -161,13 +173,13 @@ bool station_on_outcome(struct runner *runner, const struct outcome *outcome)
 	if (!job || station->holder != runner || outcome->ticket != job->ticket ||
 	    (outcome->succeeded && outcome->outputs.size != job->output_bytes))
 		return false;
-	if (outcome->fatal && outcome->succeeded && (job->keeps || job->home))
+	if (outcome->fatal && outcome->succeeded)
 		return false;
 	if (outcome->fatal || runner->is_isolated)
 		evict_holder(station);
 	else
 		leave_window(station, job);
-	if (outcome->fatal && !outcome->succeeded)
+	if (outcome->fatal)
 		log_failure(job, &outcome->error);
 	if (outcome->succeeded && !station->device->stuck_runner)
 		device_set_failure(station->device, NULL);
@@ -192,10 +204,20 @@ void station_on_died(struct runner *runner, const struct error *err)
 	}
 }
 
+static void finish_stopping(struct station *station, struct runner *runner)
+{
+	station->n_stopping--;
+	station->freed_at = monotonic_ns();
+	queue_charge(&station->queue, runner->uid, station->freed_at - runner->stopped_at);
+	runner->stopped_at = 0;
+}
+
 void station_on_reaped(struct runner *runner, const struct error *err)
 {
 	struct job *mourner = runner->mourner;
 
+	if (runner->stopped_at && runner->device->station)
+		finish_stopping(runner->device->station, runner);
 	if (runner->device && (err || runner->device->stuck_runner == runner)) {
 		device_set_failure(runner->device, err);
 		runner->device->stuck_runner = err ? runner : NULL;
@@ -406,6 +428,7 @@ void station_close(struct station *station)
 {
 	if (!station)
 		return;
+	station->device->station = NULL;
 	task_cancel(&station->dispatch);
 	uv_timer_stop(&station->lease);
 	uv_close((uv_handle_t *)&station->deadline, on_deadline_closed);

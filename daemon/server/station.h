@@ -16,6 +16,10 @@ struct station {
 	struct job *window;  /* the first one is running */
 	uv_timer_t deadline; /* of that one */
 	uv_timer_t lease;
+	/* A kernel may hold the device for seconds after its runner was killed, until that has been
+	 * reaped. The next job starts at once, but that time counts for the one that hung. */
+	size_t n_stopping;
+	uint64_t freed_at;
 };
 
 void station_enqueue(struct job *job);

@@ -62,6 +62,7 @@ static bool parse_kernels(struct parser *parser, const cJSON *json)
 	cJSON_ArrayForEach (member, json) {
 		struct kernel_spec *kernel = &job->kernels[job->n_kernels++];
 
+		job->n_user_kernels++;
 		kernel->name = arena_string(in->arena, member->string);
 		if (!parse_kernel(in, member, kernel))
 			return false;
@@ -75,6 +76,16 @@ static bool parse_kernels(struct parser *parser, const cJSON *json)
 			                   api_names[job->api]);
 		job->api = api;
 	}
+	return true;
+}
+
+static bool parse_guard(const struct parser *parser, const cJSON *value)
+{
+	bool is_on = false;
+
+	if (!read_bool(&parser->in, value, &is_on))
+		return false;
+	parser->job->guard = !value ? GUARD_POINTERS : is_on ? GUARD_ALL : GUARD_NONE;
 	return true;
 }
 
@@ -108,7 +119,7 @@ bool job_parse(const cJSON *json, const struct limits *limits, struct arena *are
 		                 "a job is an object with `kernels`, `buffers` and `steps`");
 	return read_fields(in, json, keys, N_KEYS, fields) &&
 	       refuse_client_key(in, fields[PARAMS], "send each combination as a job") &&
-	       read_bool(in, fields[GUARD], &job->guard) &&
+	       parse_guard(&parser, fields[GUARD]) &&
 	       read_bool(in, fields[ISOLATE], &job->isolate) &&
 	       read_string(in, fields[DEVICE], &job->device) &&
 	       read_choice(in, fields[API], api_names, API_COUNT, &job->api) &&

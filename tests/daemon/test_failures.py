@@ -133,6 +133,67 @@ def test_a_runner_that_does_not_die_makes_its_device_unavailable(start_daemon, a
     assert sums(client.run(any_target.add())) == SUMS
 
 
+def keeper(daemon, target, uid=None):
+    """A client with a warm runner of its own."""
+    client = daemon.connect(uid)
+    client.run(target.job(buffers={"x": {"dtype": "int32", "data": [1], "keep": "k"}}))
+    warm(client, target)
+    return client
+
+
+def still_keeps(client, target):
+    job = target.job(buffers={"x": {"from": "k", "output": True}})
+    return client.run(job)["buffers"]["x"]["data"] == [1]
+
+
+@needs_root
+@pytest.mark.only("vulkan", "gpu")
+def test_a_shader_that_outlives_its_timeout_costs_the_next_user_nothing(start_daemon, target):
+    """NVIDIA's driver takes seconds to stop it."""
+    daemon = start_daemon()
+    first, second = (keeper(daemon, target, uid) for uid in USERS[:2])
+    before = second.usage(USERS[1])["device_seconds"]
+    hang = first.submit(target.spin(timeout=0.5))
+    first.wait_for_states("running")
+    assert sums(second.run(target.add(timeout=1))) == SUMS
+    assert first.error(hang)["kind"] == "timeout"
+    assert still_keeps(second, target)
+    assert second.usage(USERS[1])["device_seconds"] - before < 1
+
+
+@needs_root
+def test_the_clock_stands_until_the_runner_that_hung_is_gone(start_daemon, any_target):
+    daemon = start_daemon()
+    first = keeper(daemon, any_target, USERS[0])
+    runners = daemon.children("runner")
+    second = keeper(daemon, any_target, USERS[1])
+
+    def charged(uid):
+        return second.usage(uid)["device_seconds"]
+
+    before = charged(USERS[1])
+    with unreapable(runners):
+        assert first.fail(any_target.spin(timeout=0.1))["kind"] == "timeout"
+        charged_at_timeout = charged(USERS[0])
+        assert second.run(any_target.spin(0.5, timeout=0.001))["job"]
+        assert charged(USERS[1]) == before
+    wait_until(lambda: charged(USERS[0]) > charged_at_timeout)
+    assert second.fail(any_target.spin(timeout=0.1))["kind"] == "timeout"
+
+
+@pytest.mark.only("gpu")
+def test_waiting_for_memory_is_no_timeout(start_daemon, target):
+    daemon = start_daemon("--max-kept-bytes", "1024G")
+    client = keeper(daemon, target)
+    size = next(d["memory_bytes"] for d in client.call("devices") if d["uuid"] == target.uuid)
+
+    most = {f"x{i}": {"dtype": "uint8", "shape": [1 << 30]} for i in range(size * 6 // 10 >> 30)}
+    kept = {name: buffer | {"keep": name} for name, buffer in most.items()}
+    daemon.connect().run(target.job(buffers=kept))
+    assert client.fail(target.job(buffers=most, timeout=0.5))["kind"] == "out_of_memory"
+    assert still_keeps(client, target)
+
+
 @pytest.mark.only("cuda")
 def test_a_failed_allocation_gets_what_other_runners_have_pooled(start_daemon, target):
     daemon = start_daemon()

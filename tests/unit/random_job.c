@@ -337,9 +337,10 @@ cJSON *random_job(uint64_t *state, struct arena *arena, struct job_spec *expecte
 	};
 	expected->api = below(&maker, API_COUNT);
 	expected->label = add_text(&maker, json, "label");
-	expected->guard = below(&maker, 2);
+	expected->guard = below(&maker, GUARD_ALL + 1);
 	expected->timeout = (double)(1 + below(&maker, 9999)) / 4;
-	cJSON_AddBoolToObject(json, "guard", expected->guard);
+	if (expected->guard != GUARD_POINTERS)
+		cJSON_AddBoolToObject(json, "guard", expected->guard == GUARD_ALL);
 	cJSON_AddNumberToObject(json, "timeout", expected->timeout);
 	for (size_t left = 1 + below(&maker, MAX_ITEMS); left; left--)
 		add_kernel(&maker, kernels);

@@ -1,5 +1,4 @@
-/* Memory and the stream, and the table of all that the CUDA backend does. */
-#include <stdlib.h>
+/* The stream, and the table of all that the CUDA backend does. */
 #include <unistd.h>
 
 #include "daemon/runner/cuda/context.h"
@@ -7,44 +6,6 @@
 /* Past this a job is long enough that the delay of sleeping does not show. */
 #define POLL_NS (5 * NS_PER_MS)
 #define HEAD_START_US 600
-
-static struct memory *cuda_allocate(UNUSED struct context *context, enum memory_kind kind,
-                                    uint64_t size, struct error *err)
-{
-	struct cuda_memory *memory = allocate(sizeof(*memory));
-	CUresult result = kind == MEMORY_HOST ? driver.cuMemHostAlloc(&memory->base.host, size, 0)
-	                                      : driver.cuMemAlloc(&memory->address, size);
-
-	if (!cuda_ok(result, "allocate memory", err)) {
-		free(memory);
-		return NULL;
-	}
-	memory->base.size = size;
-	return &memory->base;
-}
-
-static struct memory *cuda_import(UNUSED struct context *context, void *pages, uint64_t size,
-                                  bool writable)
-{
-	if (driver.cuMemHostRegister(pages, size, writable ? 0 : CU_MEMHOSTREGISTER_READ_ONLY) !=
-	    CUDA_SUCCESS)
-		return NULL;
-
-	struct cuda_memory *memory = allocate(sizeof(*memory));
-	*memory = (struct cuda_memory){{size, pages}, .is_imported = true};
-	return &memory->base;
-}
-
-static void cuda_free(UNUSED struct context *context, struct memory *memory)
-{
-	if (((struct cuda_memory *)memory)->is_imported)
-		driver.cuMemHostUnregister(memory->host);
-	else if (memory->host)
-		driver.cuMemFreeHost(memory->host);
-	else
-		driver.cuMemFree(((struct cuda_memory *)memory)->address);
-	free(memory);
-}
 
 static bool cuda_copy(struct context *context, struct slice to, struct slice from,
                       struct error *err)
@@ -62,6 +23,30 @@ static bool cuda_copy(struct context *context, struct slice to, struct slice fro
 		result = driver.cuMemcpyDtoDAsync(cuda_address(to), cuda_address(from), to.size,
 		                                  stream);
 	return cuda_ok(result, "copy memory", err);
+}
+
+/* One copy of two rows takes half as long as two copies, but rows can only be so far apart. */
+static bool cuda_copy_ends(struct context *context, struct slice to, struct slice from,
+                           struct error *err)
+{
+	const struct cuda_context *cuda = cuda_context(context);
+	uint64_t width = to.size / 2;
+	CUDA_MEMCPY2D rows = {
+	        .srcMemoryType = CU_MEMORYTYPE_DEVICE,
+	        .srcDevice = cuda_address(from),
+	        .srcPitch = from.size - width,
+	        .dstMemoryType = CU_MEMORYTYPE_HOST,
+	        .dstHost = (char *)to.memory->host + to.offset,
+	        .dstPitch = width,
+	        .WidthInBytes = width,
+	        .Height = 2,
+	};
+
+	if (rows.srcPitch <= cuda->max_pitch)
+		return cuda_ok(driver.cuMemcpy2DAsync(&rows, cuda->stream), "copy memory", err);
+	return cuda_copy(context, slice_part(to, 0, width), slice_part(from, 0, width), err) &&
+	       cuda_copy(context, slice_part(to, width, width),
+	                 slice_part(from, rows.srcPitch, width), err);
 }
 
 static bool cuda_fill(struct context *context, struct slice slice, uint32_t word, struct error *err)
@@ -131,11 +116,13 @@ const struct backend cuda_backend = {
         .unload = cuda_unload,
         .variable = cuda_variable,
         .copy = cuda_copy,
+        .copy_ends = cuda_copy_ends,
         .fill = cuda_fill,
         .launch = cuda_launch,
         .gemm = cuda_gemm,
         .mark = cuda_mark,
         .elapsed_ns = cuda_elapsed_ns,
         .finish = cuda_finish,
+        .renew_heap = cuda_renew_heap,
         .take_printed = cuda_take_printed,
 };

@@ -7,6 +7,7 @@
 
 #define BLAS_FUNCTIONS(X)                \
 	X(cublasCreate)                  \
+	X(cublasDestroy)                 \
 	X(cublasGemmEx_64)               \
 	X(cublasGemmStridedBatchedEx_64) \
 	X(cublasGetStatusString)         \
@@ -29,7 +30,7 @@ static bool blas_ok(cublasStatus_t status, struct error *err)
 	       error_set(err, kind, "cuBLAS: %s", blas.cublasGetStatusString(status));
 }
 
-static bool blas_open(const struct cuda_context *cuda, cublasHandle_t *handle, struct error *err)
+static bool blas_open(struct cuda_context *cuda, struct error *err)
 {
 	static const struct import imports[] = {
 #define X(function) IMPORT(blas, function),
@@ -42,11 +43,18 @@ static bool blas_open(const struct cuda_context *cuda, cublasHandle_t *handle, s
 	free(path);
 	if (!loaded)
 		return error_prefix(err, "matmul on CUDA needs cuBLAS: ");
-	return blas_ok(blas.cublasCreate(handle), err) &&
-	       blas_ok(blas.cublasSetStream(*handle, cuda->stream), err) &&
-	       blas_ok(blas.cublasSetMathMode(*handle,
+	return blas_ok(blas.cublasCreate(&cuda->blas), err) &&
+	       blas_ok(blas.cublasSetStream(cuda->blas, cuda->stream), err) &&
+	       blas_ok(blas.cublasSetMathMode(cuda->blas,
 	                                      CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
 	               err);
+}
+
+void cuda_close_blas(struct cuda_context *cuda)
+{
+	if (cuda->blas)
+		blas.cublasDestroy(cuda->blas);
+	cuda->blas = NULL;
 }
 
 /* cuBLAS is column-major, so it is asked for the transposed product: the operands swap. */
@@ -83,12 +91,12 @@ static cublasStatus_t multiply(cublasHandle_t handle, const struct gemm_shape *s
 bool cuda_gemm(struct context *context, const struct gemm_shape *shape,
                const struct slice slices[3], struct error *err)
 {
-	static cublasHandle_t handle;
+	struct cuda_context *cuda = cuda_context(context);
 	void *pointers[3];
 
-	if (!handle && !blas_open(cuda_context(context), &handle, err))
+	if (!cuda->blas && !blas_open(cuda, err))
 		return false;
 	for (size_t i = 0; i < ARRAY_LENGTH(pointers); i++)
 		memcpy(&pointers[i], &(CUdeviceptr){cuda_address(slices[i])}, sizeof(void *));
-	return blas_ok(multiply(handle, shape, pointers[0], pointers[1], pointers[2]), err);
+	return blas_ok(multiply(cuda->blas, shape, pointers[0], pointers[1], pointers[2]), err);
 }

@@ -6,18 +6,30 @@
 
 struct cuda_context {
 	struct context base;
-	CUstream stream;
-	CUevent wake_up;
-	CUevent marks[N_MARKS]; /* made on first use */
-	int printed;            /* the file that catches what kernels print, or -1 */
+	CUdevice device;
+	CUcontext primary;
+	bool can_map; /* memory at addresses of our choice */
+	uint64_t max_pitch;
+	int printed; /* the file that catches what kernels print, or -1 */
 	struct bytes values;
 	struct bytes pointers;
+
+	/* Where kernels run: the primary context, until the heap is renewed. The rest lives in it.
+	 */
+	CUcontext current;
+	CUstream stream;
+	CUevent wake_up;
+	CUevent marks[N_MARKS];     /* made on first use */
+	struct cublasContext *blas; /* likewise */
+	bool has_print_queue;
 };
+
+enum origin { ORIGIN_DEVICE, ORIGIN_APART, ORIGIN_HOST, ORIGIN_IMPORTED };
 
 struct cuda_memory {
 	struct memory base;
 	CUdeviceptr address;
-	bool is_imported;
+	enum origin origin;
 };
 
 static inline struct cuda_context *cuda_context(struct context *context)
@@ -32,6 +44,13 @@ static inline CUdeviceptr cuda_address(struct slice slice)
 
 bool cuda_discover(struct bytes *infos, struct error *err);
 struct context *cuda_open(const struct device_info *info, struct error *err);
+bool cuda_renew_heap(struct context *context, struct error *err);
+
+void cuda_find_page_size(struct cuda_context *cuda);
+struct memory *cuda_allocate(struct context *context, enum memory_kind kind, uint64_t size,
+                             struct error *err);
+struct memory *cuda_import(struct context *context, void *pages, uint64_t size, bool writable);
+void cuda_free(struct context *context, struct memory *base);
 
 struct module *cuda_load(struct context *context, const struct program *program, struct error *err);
 void cuda_unload(struct context *context, struct module *base);
@@ -40,6 +59,7 @@ bool cuda_launch(struct context *context, const struct launch *launch, struct er
 
 bool cuda_gemm(struct context *context, const struct gemm_shape *shape,
                const struct slice slices[3], struct error *err);
+void cuda_close_blas(struct cuda_context *cuda);
 
 /* Call before the first kernel that can print is loaded. */
 bool cuda_catch_printed(struct cuda_context *cuda, struct error *err);

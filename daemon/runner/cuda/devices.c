@@ -73,27 +73,63 @@ bool cuda_discover(struct bytes *infos, struct error *err)
 	return true;
 }
 
+static bool enter(struct cuda_context *cuda, CUcontext context, struct error *err)
+{
+	cuda->current = context;
+	cuda->has_print_queue = false;
+	memset(cuda->marks, 0, sizeof(cuda->marks));
+	return cuda_ok(driver.cuCtxSetCurrent(context), "enter the context", err) &&
+	       cuda_ok(driver.cuStreamCreate(&cuda->stream, CU_STREAM_DEFAULT), "make a stream",
+	               err) &&
+	       cuda_ok(driver.cuEventCreate(&cuda->wake_up,
+	                                    CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
+	               "make an event", err);
+}
+
 struct context *cuda_open(const struct device_info *info, struct error *err)
 {
 	static struct cuda_context cuda;
-	CUcontext primary;
-	CUdevice device;
 	int ordinal = 0;
 
 	cuda = (struct cuda_context){.base = {&cuda_backend, .alignment = SLICE_ALIGNMENT},
 	                             .printed = -1};
 	do {
-		if (!describe(ordinal++, &device, &cuda.base.info, err))
+		if (!describe(ordinal++, &cuda.device, &cuda.base.info, err))
 			return NULL;
 	} while (memcmp(cuda.base.info.uuid, info->uuid, UUID_SIZE) != 0);
+	cuda.max_pitch = attribute(cuda.device, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
+	cuda_find_page_size(&cuda);
 
-	bool ok =
-	        cuda_ok(driver.cuDevicePrimaryCtxRetain(&primary, device), "make a context", err) &&
-	        cuda_ok(driver.cuCtxSetCurrent(primary), "enter the context", err) &&
-	        cuda_ok(driver.cuStreamCreate(&cuda.stream, CU_STREAM_DEFAULT), "make a stream",
-	                err) &&
-	        cuda_ok(driver.cuEventCreate(&cuda.wake_up,
-	                                     CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
-	                "make an event", err);
+	bool ok = cuda_ok(driver.cuDevicePrimaryCtxRetain(&cuda.primary, cuda.device),
+	                  "make a context", err) &&
+	          enter(&cuda, cuda.primary, err);
 	return ok ? &cuda.base : NULL;
+}
+
+static CUresult create_context(CUcontext *context, CUdevice device)
+{
+#if CUDA_VERSION >= 13000
+	return driver.cuCtxCreate(context, NULL, 0, device);
+#else
+	return driver.cuCtxCreate(context, 0, device);
+#endif
+}
+
+/* A heap lasts as long as its context, even if every module is unloaded. The new context comes
+ * first, so that the old one still serves if there is no room for it. */
+bool cuda_renew_heap(struct context *context, struct error *err)
+{
+	struct cuda_context *cuda = cuda_context(context);
+	CUcontext fresh;
+
+	cuda_close_blas(cuda);
+	if (!cuda_ok(create_context(&fresh, cuda->device), "make an empty heap", err))
+		return false;
+	driver.cuCtxPopCurrent(&fresh);
+	if (cuda->current != cuda->primary)
+		driver.cuCtxDestroy(cuda->current);
+	if (enter(cuda, fresh, err))
+		return true;
+	err->kind = ERR_INTERNAL; /* there is no stream to go on with */
+	return false;
 }

@@ -6,6 +6,9 @@
 #include "daemon/ipc/library.h"
 
 #define DRIVER_FUNCTIONS(X)                            \
+	X(cuCtxCreate)                                 \
+	X(cuCtxDestroy)                                \
+	X(cuCtxPopCurrent)                             \
 	X(cuCtxSetCurrent)                             \
 	X(cuCtxSetLimit)                               \
 	X(cuDeviceGet)                                 \
@@ -26,12 +29,21 @@
 	X(cuInit)                                      \
 	X(cuLaunchHostFunc)                            \
 	X(cuLaunchKernelEx)                            \
+	X(cuMemAddressFree)                            \
+	X(cuMemAddressReserve)                         \
 	X(cuMemAlloc)                                  \
+	X(cuMemCreate)                                 \
 	X(cuMemFree)                                   \
 	X(cuMemFreeHost)                               \
+	X(cuMemGetAllocationGranularity)               \
 	X(cuMemHostAlloc)                              \
 	X(cuMemHostRegister)                           \
 	X(cuMemHostUnregister)                         \
+	X(cuMemMap)                                    \
+	X(cuMemRelease)                                \
+	X(cuMemSetAccess)                              \
+	X(cuMemUnmap)                                  \
+	X(cuMemcpy2DAsync)                             \
 	X(cuMemcpyDtoDAsync)                           \
 	X(cuMemcpyDtoHAsync)                           \
 	X(cuMemcpyHtoDAsync)                           \

@@ -13,11 +13,13 @@
 
 bool cuda_catch_printed(struct cuda_context *cuda, struct error *err)
 {
-	if (cuda->printed >= 0)
-		return true;
-	if (!cuda_ok(driver.cuCtxSetLimit(CU_LIMIT_PRINTF_FIFO_SIZE, QUEUE_BYTES),
+	if (!cuda->has_print_queue &&
+	    !cuda_ok(driver.cuCtxSetLimit(CU_LIMIT_PRINTF_FIFO_SIZE, QUEUE_BYTES),
 	             "make room for printf", err))
 		return false;
+	cuda->has_print_queue = true;
+	if (cuda->printed >= 0)
+		return true;
 
 	/* The seal makes a flood's writes fail instead of filling the memory. */
 	cuda->printed = memfd_create("gpud-printed", MFD_CLOEXEC | MFD_ALLOW_SEALING);

@@ -26,6 +26,7 @@ const struct backend vulkan_backend = {
         .load = vulkan_load,
         .unload = vulkan_unload,
         .copy = vulkan_copy,
+        .copy_ends = vulkan_copy_ends,
         .fill = vulkan_fill,
         .launch = vulkan_launch,
         .mark = vulkan_mark,

@@ -14,6 +14,22 @@ bool vulkan_copy(struct context *context, struct slice to, struct slice from, st
 	return images_after_write(vulkan, to, err);
 }
 
+/* No image stands in for the bytes around a buffer, or for pinned memory. */
+bool vulkan_copy_ends(struct context *context, struct slice to, struct slice from,
+                      struct error *err)
+{
+	struct vulkan_context *vulkan = vulkan_context(context);
+	uint64_t width = to.size / 2;
+	const VkBufferCopy ends[] = {{from.offset, to.offset, width},
+	                             {from.offset + from.size - width, to.offset + width, width}};
+
+	if (!vulkan_begin_command(vulkan, 0, err))
+		return false;
+	vkCmdCopyBuffer(vulkan->batch->commands, vulkan_memory(from.memory)->buffer,
+	                vulkan_memory(to.memory)->buffer, ARRAY_LENGTH(ends), ends);
+	return true;
+}
+
 bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);

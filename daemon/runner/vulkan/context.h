@@ -31,6 +31,7 @@ struct vulkan_context {
 	bool cuts_loops;
 	bool was_cut; /* since the last finish() */
 	uint32_t clock_bits;
+	uint64_t gap_bytes; /* 0 if memory cannot be set apart; see gaps.h */
 
 	struct batch batches[2];
 	struct batch *batch; /* the one being recorded */
@@ -45,7 +46,11 @@ struct vulkan_memory {
 	struct memory base;
 	VkBuffer buffer;
 	VkDeviceMemory handle;
+	uint32_t type;
 	VkDeviceAddress address;
+	bool owns_pages; /* from gaps_map() */
+	bool lacks_gaps; /* until gaps_expose() */
+	VkBuffer sparse;
 };
 
 struct vulkan_module {
@@ -66,6 +71,15 @@ static inline struct vulkan_context *vulkan_context(struct context *context)
 static inline struct vulkan_memory *vulkan_memory(struct memory *memory)
 {
 	return (struct vulkan_memory *)memory;
+}
+
+static inline VkDeviceAddress vulkan_address_of(const struct vulkan_context *vulkan,
+                                                VkBuffer buffer)
+{
+	VkBufferDeviceAddressInfo query = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL,
+	                                   buffer};
+
+	return vkGetBufferDeviceAddress(vulkan->device, &query);
 }
 
 /* `doing` completes "cannot ...". */
@@ -99,6 +113,8 @@ bool vulkan_init_batches(struct vulkan_context *vulkan, uint32_t queue_family, s
 /* Readies a batch for a command that sees all earlier ones. */
 bool vulkan_begin_command(struct vulkan_context *vulkan, size_t n_descriptors, struct error *err);
 bool vulkan_copy(struct context *context, struct slice to, struct slice from, struct error *err);
+bool vulkan_copy_ends(struct context *context, struct slice to, struct slice from,
+                      struct error *err);
 bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, struct error *err);
 bool vulkan_mark(struct context *context, unsigned index, struct error *err);
 bool vulkan_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, struct error *err);

@@ -1,9 +1,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/gaps.h"
 
 enum { MAX_DEVICES = 64, MAX_QUEUE_FAMILIES = 16, WIDEST_VECTOR = 32 };
+
+/* A block is larger than its buffer by less than this: by its margins, and by rounding. */
+#define BLOCK_SLACK (4 * MIB)
 
 static VkPhysicalDevice physical_devices[MAX_DEVICES];
 static uint32_t n_physical_devices;
@@ -14,15 +17,16 @@ struct properties {
 	VkPhysicalDeviceVulkan12Properties v12;
 };
 
-static bool find_queue_family(VkPhysicalDevice physical, uint32_t *family, uint32_t *clock_bits)
+static bool find_queue_family(VkPhysicalDevice physical, uint32_t *family,
+                              VkQueueFamilyProperties *found)
 {
 	VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
 	uint32_t count = MAX_QUEUE_FAMILIES;
 
 	vkGetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
 	for (*family = 0; *family < count; ++*family) {
-		*clock_bits = families[*family].timestampValidBits;
-		if (families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT)
+		*found = families[*family];
+		if (found->queueFlags & VK_QUEUE_COMPUTE_BIT)
 			return true;
 	}
 	return false;
@@ -41,7 +45,7 @@ static bool query_properties(VkPhysicalDevice physical, struct properties *prope
 	if (properties->v10.properties.apiVersion < VK_API_VERSION_1_2)
 		return false;
 	vkGetPhysicalDeviceProperties2(physical, &properties->v10);
-	return find_queue_family(physical, &(uint32_t){0}, &(uint32_t){0});
+	return find_queue_family(physical, &(uint32_t){0}, &(VkQueueFamilyProperties){0});
 }
 
 static uint64_t largest_local_heap(VkPhysicalDevice physical)
@@ -74,8 +78,8 @@ static struct device_info describe(VkPhysicalDevice physical, const struct prope
 	        .max_shared_bytes = limits->maxComputeSharedMemorySize,
 	        .max_value_bytes = limits->maxPushConstantsSize,
 	        .offset_alignment = limits->minStorageBufferOffsetAlignment,
-	        .max_buffer_bytes =
-	                MIN(limits->maxStorageBufferRange, properties->v11.maxMemoryAllocationSize),
+	        .max_buffer_bytes = MIN(limits->maxStorageBufferRange,
+	                                properties->v11.maxMemoryAllocationSize - BLOCK_SLACK),
 	        .memory_bytes = largest_local_heap(physical),
 	};
 
@@ -158,6 +162,7 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 	static struct vulkan_context vulkan;
 	struct context *context = &vulkan.base;
 	struct properties properties;
+	VkQueueFamilyProperties family = {0};
 	uint32_t queue_family = 0;
 	uint32_t index = 0;
 
@@ -168,16 +173,19 @@ struct context *vulkan_open(const struct device_info *info, struct error *err)
 	        /* Tight, because every byte that the CPU writes to the device costs time. */
 	        .base = {&vulkan_backend, *info,
 	                 MAX(MAX(info->offset_alignment, WIDEST_VECTOR),
-	                     properties.v10.properties.limits.minUniformBufferOffsetAlignment)},
+	                     properties.v10.properties.limits.minUniformBufferOffsetAlignment),
+	                 GAPS_PAGE_BYTES},
 	        .physical = physical_devices[index],
 	        .limits = properties.v10.properties.limits,
 	        .cuts_loops = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE,
 	};
 	vkGetPhysicalDeviceMemoryProperties(vulkan.physical, &vulkan.memory_types);
-	find_queue_family(vulkan.physical, &queue_family, &vulkan.clock_bits);
+	find_queue_family(vulkan.physical, &queue_family, &family);
+	vulkan.clock_bits = family.timestampValidBits;
 	if (!create_device(&vulkan, queue_family, err) ||
 	    !vulkan_init_batches(&vulkan, queue_family, err))
 		return NULL;
+	gaps_init(&vulkan, &family);
 
 	vulkan.nothing = vulkan_allocate(context, MEMORY_DEVICE, SLICE_ALIGNMENT, err);
 	return vulkan.nothing ? context : NULL;

@@ -1,3 +1,4 @@
+#include "daemon/runner/vulkan/gaps.h"
 #include "daemon/runner/vulkan/images.h"
 #include "daemon/runner/vulkan/loop_guard.h"
 #include "daemon/runner/vulkan/ranges.h"
@@ -38,6 +39,9 @@ static bool prepare_bindings(struct vulkan_context *vulkan, const struct launch 
 			        err, ERR_LIMIT,
 			        "this device takes uniform blocks at multiples of %u bytes",
 			        (unsigned)vulkan->limits.minUniformBufferOffsetAlignment);
+		if (kind == PARAMETER_VALUE && launch->slices[i].memory &&
+		    !gaps_expose(vulkan, vulkan_memory(launch->slices[i].memory), err))
+			return false;
 		if (kind != PARAMETER_STORAGE_IMAGE &&
 		    !images_before(vulkan, &launch->slices[i], err))
 			return false;

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/vulkan/gaps.h"
 
 enum {
 	LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
@@ -12,6 +12,7 @@ enum {
 static const VkMemoryPropertyFlags wishes[][2] = {
         [MEMORY_DEVICE] = {LOCAL, 0},
         [MEMORY_HOST] = {VISIBLE | CACHED, VISIBLE},
+        [MEMORY_APART] = {LOCAL, 0},
         [MEMORY_MAPPED] = {LOCAL | VISIBLE, LOCAL},
 };
 
@@ -30,86 +31,6 @@ bool vulkan_choose_type(const struct vulkan_context *vulkan, enum memory_kind ki
 				return true;
 	}
 	return error_set(err, ERR_UNSUPPORTED, "the device has no fitting type of memory");
-}
-
-static bool create_buffer(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
-                          struct error *err)
-{
-	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
-	VkBufferCreateInfo creation = {
-	        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-	        .size = memory->base.size,
-	        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-	                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
-	                 (has_addresses ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
-	};
-
-	return vulkan_ok(vkCreateBuffer(vulkan->device, &creation, NULL, &memory->buffer),
-	                 "make a buffer", err);
-}
-
-static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
-                        enum memory_kind kind, struct error *err)
-{
-	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
-	VkDevice device = vulkan->device;
-	VkMemoryPropertyFlags properties;
-	VkMemoryRequirements needs;
-
-	vkGetBufferMemoryRequirements(device, memory->buffer, &needs);
-	VkMemoryAllocateFlagsInfo flags = {
-	        .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-	        .flags = has_addresses ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0,
-	};
-	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags,
-	                                   needs.size, 0};
-	if (!vulkan_choose_type(vulkan, kind, needs.memoryTypeBits, &allocation.memoryTypeIndex,
-	                        &properties, err) ||
-	    !vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &memory->handle),
-	               "allocate memory", err) ||
-	    !vulkan_ok(vkBindBufferMemory(device, memory->buffer, memory->handle, 0), "bind memory",
-	               err))
-		return false;
-
-	VkBufferDeviceAddressInfo query = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL,
-	                                   memory->buffer};
-	if (has_addresses)
-		memory->address = vkGetBufferDeviceAddress(device, &query);
-	return !(properties & VISIBLE) ||
-	       vulkan_ok(
-	               vkMapMemory(device, memory->handle, 0, VK_WHOLE_SIZE, 0, &memory->base.host),
-	               "map memory", err);
-}
-
-static struct memory *try_allocate(struct context *context, enum memory_kind kind, uint64_t size,
-                                   struct error *err)
-{
-	struct vulkan_context *vulkan = vulkan_context(context);
-	struct vulkan_memory *memory = allocate(sizeof(*memory));
-
-	memory->base.size = size;
-	if (create_buffer(vulkan, memory, err) && back_buffer(vulkan, memory, kind, err))
-		return &memory->base;
-	vulkan_free(context, &memory->base);
-	return NULL;
-}
-
-/* Once NVIDIA's driver has run out, it refuses that size until this process frees a block, however
- * much others have freed. */
-struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
-                               struct error *err)
-{
-	struct memory *memory = try_allocate(context, kind, size, err);
-	struct error ignored;
-
-	if (!memory && err->kind == ERR_OUT_OF_MEMORY) {
-		struct memory *token =
-		        try_allocate(context, kind, MIN(size / 2 + 1, 16 * MIB), &ignored);
-
-		if (token)
-			vulkan_free(context, token);
-	}
-	return memory;
 }
 
 #define HOST_PAGES VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
@@ -136,58 +57,140 @@ static uint32_t types_for_pages(const struct vulkan_context *vulkan, void *pages
 	return found.memoryTypeBits;
 }
 
-static bool import_pages(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
-                         uint32_t types)
+/* Memory that has a host address by now is imported, as in the next function. */
+static bool create_buffer(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
+                          struct error *err)
 {
+	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
 	VkExternalMemoryBufferCreateInfo external = {
 	        VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL, HOST_PAGES};
 	VkBufferCreateInfo creation = {
 	        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-	        .pNext = &external,
+	        .pNext = memory->base.host ? &external : NULL,
 	        .size = memory->base.size,
-	        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+	        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+	                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+	                 (has_addresses ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
 	};
-	VkImportMemoryHostPointerInfoEXT import = {
-	        VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL, HOST_PAGES,
-	        memory->base.host};
-	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &import,
-	                                   memory->base.size, 0};
-	VkMemoryPropertyFlags properties;
-	VkMemoryRequirements needs;
-	struct error ignored;
 
-	if (vkCreateBuffer(vulkan->device, &creation, NULL, &memory->buffer) != VK_SUCCESS)
-		return false;
-	vkGetBufferMemoryRequirements(vulkan->device, memory->buffer, &needs);
-	return needs.size <= memory->base.size &&
-	       vulkan_choose_type(vulkan, MEMORY_HOST, types & needs.memoryTypeBits,
-	                          &allocation.memoryTypeIndex, &properties, &ignored) &&
-	       vkAllocateMemory(vulkan->device, &allocation, NULL, &memory->handle) == VK_SUCCESS &&
-	       vkBindBufferMemory(vulkan->device, memory->buffer, memory->handle, 0) == VK_SUCCESS;
+	return vulkan_ok(vkCreateBuffer(vulkan->device, &creation, NULL, &memory->buffer),
+	                 "make a buffer", err);
 }
 
-struct memory *vulkan_import(struct context *context, void *pages, uint64_t size,
-                             UNUSED bool writable)
+static bool back_buffer(const struct vulkan_context *vulkan, struct vulkan_memory *memory,
+                        enum memory_kind kind, uint32_t types, struct error *err)
+{
+	bool has_addresses = vulkan->features.v12.bufferDeviceAddress;
+	void *pages = memory->base.host;
+	VkDevice device = vulkan->device;
+	VkMemoryPropertyFlags properties;
+	VkMemoryRequirements needs;
+
+	vkGetBufferMemoryRequirements(device, memory->buffer, &needs);
+	if (pages && needs.size > memory->base.size)
+		return error_set(err, ERR_UNSUPPORTED, "the device cannot import these pages");
+	if (!vulkan_choose_type(vulkan, kind, types & needs.memoryTypeBits, &memory->type,
+	                        &properties, err))
+		return false;
+
+	VkImportMemoryHostPointerInfoEXT import = {
+	        VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL, HOST_PAGES, pages};
+	VkMemoryAllocateFlagsInfo flags = {
+	        .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+	        .pNext = pages ? &import : NULL,
+	        .flags = has_addresses ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0,
+	};
+	VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags,
+	                                   pages ? memory->base.size : needs.size, memory->type};
+	if (!vulkan_ok(vkAllocateMemory(device, &allocation, NULL, &memory->handle),
+	               "allocate memory", err) ||
+	    !vulkan_ok(vkBindBufferMemory(device, memory->buffer, memory->handle, 0), "bind memory",
+	               err))
+		return false;
+	if (has_addresses)
+		memory->address = vulkan_address_of(vulkan, memory->buffer);
+	return pages || !(properties & VISIBLE) ||
+	       vulkan_ok(
+	               vkMapMemory(device, memory->handle, 0, VK_WHOLE_SIZE, 0, &memory->base.host),
+	               "map memory", err);
+}
+
+static struct memory *create(struct context *context, struct vulkan_memory wanted,
+                             enum memory_kind kind, uint32_t types, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
-	uint32_t types = types_for_pages(vulkan, pages, size);
-
-	if (!types)
-		return NULL;
 	struct vulkan_memory *memory = allocate(sizeof(*memory));
-	memory->base = (struct memory){size, pages};
-	if (import_pages(vulkan, memory, types))
+
+	*memory = wanted;
+	if (create_buffer(vulkan, memory, err) && back_buffer(vulkan, memory, kind, types, err))
 		return &memory->base;
 	vulkan_free(context, &memory->base);
 	return NULL;
 }
 
+static struct memory *create_on_own_pages(struct context *context, uint64_t size, struct error *err)
+{
+	const struct vulkan_context *vulkan = vulkan_context(context);
+	struct vulkan_memory wanted = {{size, gaps_map(vulkan, size)}, .owns_pages = true};
+
+	if (wanted.base.host)
+		return create(context, wanted, MEMORY_HOST,
+		              types_for_pages(vulkan, wanted.base.host, size), err);
+	vulkan_ok(VK_ERROR_OUT_OF_HOST_MEMORY, "allocate memory", err);
+	return NULL;
+}
+
+static struct memory *try_allocate(struct context *context, enum memory_kind kind, uint64_t size,
+                                   struct error *err)
+{
+	bool needs_gaps = (kind == MEMORY_APART || kind == MEMORY_MAPPED) &&
+	                  vulkan_context(context)->gap_bytes;
+
+	if (needs_gaps && context->info.kind == DEVICE_CPU)
+		return create_on_own_pages(context, size, err);
+	return create(context, (struct vulkan_memory){.base.size = size, .lacks_gaps = needs_gaps},
+	              kind, UINT32_MAX, err);
+}
+
+/* Once NVIDIA's driver has run out, it refuses that size until this process frees a block, however
+ * much others have freed. */
+struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, uint64_t size,
+                               struct error *err)
+{
+	struct memory *memory = try_allocate(context, kind, size, err);
+	struct error ignored;
+
+	if (!memory && err->kind == ERR_OUT_OF_MEMORY) {
+		struct memory *token = try_allocate(
+		        context, kind, roundup(MIN(size / 2 + 1, 16 * MIB), GAPS_PAGE_BYTES),
+		        &ignored);
+
+		if (token)
+			vulkan_free(context, token);
+	}
+	return memory;
+}
+
+struct memory *vulkan_import(struct context *context, void *pages, uint64_t size,
+                             UNUSED bool writable)
+{
+	uint32_t types = types_for_pages(vulkan_context(context), pages, size);
+	struct error ignored;
+
+	return types ? create(context, (struct vulkan_memory){.base = {size, pages}}, MEMORY_HOST,
+	                      types, &ignored)
+	             : NULL;
+}
+
 void vulkan_free(struct context *context, struct memory *base)
 {
-	VkDevice device = vulkan_context(context)->device;
+	const struct vulkan_context *vulkan = vulkan_context(context);
 	struct vulkan_memory *memory = vulkan_memory(base);
 
-	vkDestroyBuffer(device, memory->buffer, NULL);
-	vkFreeMemory(device, memory->handle, NULL);
+	vkDestroyBuffer(vulkan->device, memory->sparse, NULL);
+	vkDestroyBuffer(vulkan->device, memory->buffer, NULL);
+	vkFreeMemory(vulkan->device, memory->handle, NULL);
+	if (memory->owns_pages)
+		gaps_unmap(vulkan, base->host, base->size);
 	free(memory);
 }
