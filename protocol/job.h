@@ -10,6 +10,7 @@
 #include "protocol/limits.h"
 #include "protocol/number.h"
 #include "protocol/op.h"
+#include "protocol/stamp.h"
 
 struct define {
 	const char *name;
@@ -92,6 +93,8 @@ struct buffer_spec {
 		struct random_spec random;
 		struct named_data from; /* SOURCE_REGION or SOURCE_KEPT */
 	};
+	struct stamp stamp;  /* of the file behind a region that it reads */
+	bool is_stamp_given; /* by the job, which may say that there is none */
 
 	enum buffer_output output;
 	struct named_data to; /* OUTPUT_REGION */

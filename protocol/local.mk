@@ -24,6 +24,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/reader.c protocol/reader.h \
 	protocol/shape.c protocol/shape.h \
 	protocol/socket.c protocol/socket.h \
+	protocol/stamp.c protocol/stamp.h \
 	protocol/suggest.c protocol/suggest.h \
 	protocol/utf8.c protocol/utf8.h \
 	protocol/job/argument.c \

@@ -57,11 +57,16 @@ def wait_until(condition):
     return value
 
 
-def is_alive(pid):
+def state_of(pid):
+    """The letter that ps shows. A process that has gone counts as a zombie."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except OSError:
-        return False
+        return "Z"
+
+
+def is_alive(pid):
+    return state_of(pid) != "Z"
 
 
 def gpuctl(*arguments, **options):
@@ -280,6 +285,23 @@ class Daemon:
             except OSError:
                 continue
         return found
+
+    @contextlib.contextmanager
+    def runners_stopped(self):
+        """Meanwhile their jobs cannot start, though the first is listed as running."""
+        runners = self.children("runner")
+
+        def send(number):
+            for pid in runners:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+        try:
+            send(signal.SIGSTOP)
+            wait_until(lambda: all(state_of(pid) in "TZ" for pid in runners))
+            yield
+        finally:
+            send(signal.SIGCONT)
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))

@@ -3,6 +3,7 @@
 
 #include "client/formats/image.h"
 #include "client/jobfile/job_file.h"
+#include "protocol/stamp.h"
 
 /* What a job says of a buffer, by itself or through `like`. */
 struct stated {
@@ -107,8 +108,8 @@ static void rewrite(cJSON *buffer, const struct data_file *data, bool has_shape)
 
 static bool check_sole_source(const struct reader *in, const cJSON *buffer)
 {
-	static const char *const others[] = {"data",   "base64",      "fill", "random",
-	                                     "region", "byte_offset", "from"};
+	static const char *const others[] = {"data",   "base64",      "fill",  "random",
+	                                     "region", "byte_offset", "stamp", "from"};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
 		if (json_get(buffer, others[i]))
@@ -130,6 +131,20 @@ static bool fit_to_buffer(const struct reader *in, const cJSON *buffer, const st
 	       error_prefix(in->err, "%s: ", data->path);
 }
 
+/* A file that was decoded here must have stayed as it was meanwhile. Any other must stay so until
+ * the daemon has read it, since the job's dtype and shape come from it. */
+static bool hold_to_stamp(cJSON *buffer, const struct data_file *data, struct stamp stamp,
+                          struct error *err)
+{
+	if (!data->array.data) {
+		stamp_add_to_buffer(buffer, stamp);
+		return true;
+	}
+	return stamp_matches(stamp, stamp_of_path(data->path)) ||
+	       error_set(err, ERR_INVALID, "%s: the file was changed while it was read",
+	                 data->path);
+}
+
 static bool resolve_input(struct job_file *file, const struct reader *in, const cJSON *buffers,
                           cJSON *buffer)
 {
@@ -146,8 +161,11 @@ static bool resolve_input(struct job_file *file, const struct reader *in, const 
 		return false;
 
 	struct data_file *data = job_file_add_data(file, buffer, path);
+	struct stamp stamp = stamp_of_path(path);
+	stamp_await_tick(stamp);
 	if (!format_read(path, &data->format, &data->array, in->err) ||
-	    !fit_to_buffer(in, buffer, &stated, data))
+	    !fit_to_buffer(in, buffer, &stated, data) ||
+	    !hold_to_stamp(buffer, data, stamp, in->err))
 		return reader_locate(in, member);
 	rewrite(buffer, data, stated.has_shape);
 	return true;

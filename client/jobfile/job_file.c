@@ -27,8 +27,6 @@ bool job_file_read(struct job_file *file, const char *path, struct error *err)
 	file->folder = dirname(arena_string(&file->arena, path));
 	if (ok)
 		file->json = json_parse(text.data, text.size, &limits, err);
-	if (ok && !file->json && text.size)
-		file->broken_text = arena_string(&file->arena, text.data);
 	bytes_free(&text);
 	if (file->json && !cJSON_IsObject(file->json))
 		return error_set(err, ERR_INVALID,

@@ -20,8 +20,7 @@ struct data_file {
 
 struct job_file {
 	cJSON *json;
-	const char *broken_text; /* if it is not JSON */
-	const char *folder;      /* that its paths are relative to */
+	const char *folder; /* that its paths are relative to */
 	struct data_file *files;
 	struct arena arena;
 };

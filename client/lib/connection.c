@@ -75,6 +75,7 @@ void gpud_close(struct gpud *gpud)
 	if (!gpud)
 		return;
 	client_close(&gpud->client);
+	inputs_free(&gpud->inputs);
 	staging_close(&gpud->staging);
 	while (gpud->awaited)
 		gpud_reply_free(take(&gpud->awaited, gpud->awaited));
@@ -119,6 +120,8 @@ static uint64_t send_refused(struct gpud *gpud, const struct error *refusal)
 
 uint64_t connection_send(struct gpud *gpud, const char *method, const cJSON *params)
 {
+	if (method && !strcmp(method, "detach"))
+		inputs_detach(&gpud->inputs, json_text(params, "region"));
 	return send_request(gpud, method, params, count_errors_read(gpud), NULL);
 }
 
@@ -135,6 +138,7 @@ uint64_t gpud_send(struct gpud *gpud, const char *method, const char *params)
 
 	if (params && !tree)
 		return send_refused(gpud, &err);
+	inputs_stamp(&gpud->inputs, tree);
 	uint64_t id = connection_send(gpud, method, tree);
 	cJSON_Delete(tree);
 	return id;
@@ -156,7 +160,11 @@ uint64_t gpud_attach(struct gpud *gpud, const char *region, int fd)
 
 	if (!gpud->has_failed && !client_pass(&gpud->client, fd, &err))
 		return send_refused(gpud, &err);
-	return send_about_region(gpud, "attach", region);
+
+	uint64_t id = send_about_region(gpud, "attach", region);
+	if (region && *region)
+		inputs_attach(&gpud->inputs, region, fd, id);
+	return id;
 }
 
 uint64_t connection_detach(struct gpud *gpud, const char *region)
@@ -183,6 +191,7 @@ static bool accept_line(struct gpud *gpud, char *line, size_t length, struct err
 	if (reply && error) {
 		reply->error = ++gpud->n_errors;
 		DL_APPEND(gpud->untaken_errors, reply);
+		inputs_note_failure(&gpud->inputs, reply->id);
 	}
 	if (reply && !reply->json) {
 		reply->json = json;

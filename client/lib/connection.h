@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/lib/client.h"
+#include "client/lib/inputs.h"
 #include "client/lib/reply.h"
 #include "client/lib/staging.h"
 
@@ -15,6 +16,7 @@ struct gpud {
 	struct gpud_reply *arrived;
 	uint64_t n_errors;                 /* that have arrived */
 	struct gpud_reply *untaken_errors; /* oldest first */
+	struct inputs inputs;
 	struct staging staging;
 };
 

@@ -3,6 +3,7 @@ noinst_LIBRARIES += client/lib/libcore.a
 client_lib_libcore_a_SOURCES = \
 	client/lib/client.c client/lib/client.h \
 	client/lib/connection.c client/lib/connection.h \
+	client/lib/inputs.c client/lib/inputs.h \
 	client/lib/json_text.c client/lib/json_text.h \
 	client/lib/launch.c client/lib/launch.h \
 	client/lib/reply.c client/lib/reply.h \

@@ -16,7 +16,8 @@ struct plan_buffer {
 	/* Into that region, or else into the plan's data: the contents, or the element to fill
 	 * with. */
 	uint64_t from_offset;
-	uint32_t output; /* enum buffer_output */
+	struct stamp stamp; /* that the region must have once it is read */
+	uint32_t output;    /* enum buffer_output */
 	uint32_t may_grow;
 	uint64_t to; /* the id of a region */
 	uint64_t to_offset;

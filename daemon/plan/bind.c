@@ -81,6 +81,7 @@ static struct plan_buffer bind_buffer(struct binder *binder, const struct buffer
 	} else if (spec->source == SOURCE_REGION || spec->source == SOURCE_KEPT) {
 		buffer.from = spec->from.id;
 		buffer.from_offset = spec->from.offset;
+		buffer.stamp = spec->stamp;
 	}
 	return buffer;
 }

@@ -150,6 +150,10 @@ bool buffers_load(struct buffers *buffers, const struct plan *plan, struct arena
 		buffers->culprit = i;
 		if (!load(buffers, i, err))
 			return false;
+		if (plan->buffers[i].source == SOURCE_REGION &&
+		    !region_is_unchanged(regions_find(&buffers->regions, plan->buffers[i].from),
+		                         plan->buffers[i].stamp, err))
+			return false;
 	}
 	buffers->culprit = NOWHERE;
 	return keep_back_up(&buffers->keep, plan, err) && pack_upload(&buffers->pack, err);

@@ -72,6 +72,14 @@ bool region_holds(const struct region *region, uint64_t offset, uint64_t size, s
 	                 actual, size, offset);
 }
 
+bool region_is_unchanged(const struct region *region, struct stamp stamp, struct error *err)
+{
+	return !stamp_exists(stamp) || stamp_matches(stamp, stamp_of_file(region->fd)) ||
+	       error_set(err, ERR_INVALID,
+	                 "the file was changed before the job had read it; leave an input alone "
+	                 "until its job is done, or write a new file and rename it");
+}
+
 static struct piece *pin(struct context *context, struct region *region, uint64_t index)
 {
 	uint64_t start = index * PIECE_BYTES;

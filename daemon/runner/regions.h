@@ -5,6 +5,7 @@
 #include <uthash.h>
 
 #include "daemon/runner/transfer.h"
+#include "protocol/stamp.h"
 
 struct region {
 	uint64_t id;
@@ -25,6 +26,8 @@ void regions_forget(struct regions *regions, uint64_t id);
 struct region *regions_find(const struct regions *regions, uint64_t id);
 
 bool region_holds(const struct region *region, uint64_t offset, uint64_t size, struct error *err);
+/* Call after reading, so that a write in the meantime shows too. */
+bool region_is_unchanged(const struct region *region, struct stamp stamp, struct error *err);
 /* The bytes have arrived after the backend's finish(). */
 bool region_move(struct regions *regions, struct region *region, enum direction direction,
                  struct slice device, uint64_t offset, struct error *err);

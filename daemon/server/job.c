@@ -280,7 +280,9 @@ void job_start(struct call *call)
 	if (!is_admitted(call, &err))
 		job_note_failure(job, &err);
 	call->connection->user->holdings[HOLDING_JOBS]++;
-	if (!job->is_parsed) {
+	if (job->is_parsed) {
+		job_data_stamp(job);
+	} else {
 		/* At once, for the next request must find the blanket. */
 		call->marks_all = true;
 		answer_early(job, job->failure);

@@ -45,6 +45,32 @@ static struct resource *find(const struct job *job, enum resource_kind kind,
 	return resources_find(&job->call->connection->resources, kind, data->name);
 }
 
+static bool needs_stamp(const struct buffer_spec *buffer)
+{
+	return buffer->source == SOURCE_REGION && !buffer->is_stamp_given;
+}
+
+void job_data_stamp(struct job *job)
+{
+	for (size_t i = 0; i < job->spec.n_buffers; i++) {
+		struct buffer_spec *buffer = &job->spec.buffers[i];
+		const struct resource *resource =
+		        needs_stamp(buffer) ? find(job, RESOURCE_REGION, &buffer->from) : NULL;
+
+		if (resource && resource->region)
+			buffer->stamp = region_stamp(resource->region);
+	}
+}
+
+/* A job expects a file as the requests ahead of it have attached or written it. */
+static void update_stamp(const struct job *job, struct buffer_spec *buffer)
+{
+	const struct region *region = find(job, RESOURCE_REGION, &buffer->from)->region;
+
+	if (region->stamped_at >= job->received_at)
+		buffer->stamp = region->stamp;
+}
+
 static bool check_unmarked(const struct job *job, const struct resource *resource,
                            struct range range, struct error *err)
 {
@@ -132,6 +158,8 @@ static bool resolve_settled(struct job *job, struct buffer_spec *buffer, struct 
 	if (buffer->source == SOURCE_REGION &&
 	    !resolve_region(job, &buffer->from, buffer->size, false, err))
 		return error_locate(err, "buffers.%s.region", buffer->name);
+	if (needs_stamp(buffer))
+		update_stamp(job, buffer);
 	if (buffer->output == OUTPUT_REGION &&
 	    !resolve_region(job, &buffer->to, buffer->size, true, err))
 		return error_locate(err, "buffers.%s.output", buffer->name);
@@ -245,6 +273,13 @@ static void visit_writes(const struct job *job,
 	}
 }
 
+static void note_write(UNUSED const struct call *call, struct resource *resource,
+                       UNUSED struct range range)
+{
+	if (resource->region)
+		region_note_write(resource->region);
+}
+
 static void clear_marks(const struct call *call, struct resource *resource, struct range range)
 {
 	marks_clear(&resource->marks, call->blankets.contents, range);
@@ -260,6 +295,8 @@ void job_data_mark(const struct job *job)
 {
 	if (!job->call->marks_all)
 		visit_writes(job, add_mark);
+	if (job->has_launched)
+		visit_writes(job, note_write);
 }
 
 void job_data_commit(struct job *job, struct runner *runner)
@@ -286,6 +323,7 @@ void job_data_commit(struct job *job, struct runner *runner)
 			kept_name(kept[i], find(job, RESOURCE_KEPT, &spec->buffers[i].keep),
 			          &spec->buffers[i]);
 	visit_writes(job, clear_marks);
+	visit_writes(job, note_write);
 	job->reserved_bytes = 0;
 }
 

@@ -8,6 +8,8 @@
  * matters too. May run on any thread. */
 void job_data_claim(struct call *call, const cJSON *json);
 
+/* When the job arrives: stamps the files that it reads, where its client has not. */
+void job_data_stamp(struct job *job);
 /* Once the job's turn has come: finds what it names, and settles its layouts. */
 bool job_data_resolve(struct job *job, struct error *err);
 

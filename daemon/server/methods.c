@@ -145,6 +145,8 @@ void method_run(struct call *call)
 {
 	struct error err;
 
+	if (call->method->run == attach_run)
+		attach_begin(call);
 	/* A job gets in line by itself, since it is listed while it waits. */
 	if (call->method->run == job_start)
 		job_start(call);

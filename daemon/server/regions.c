@@ -45,6 +45,15 @@ void *attach_parse(struct call *call, const struct reader *in)
 	               : NULL;
 }
 
+void attach_begin(struct call *call)
+{
+	struct attachment *attachment = call->params;
+	struct stamp stamp = stamp_of_file(call->passed.fd);
+
+	if (stamp.links)
+		attachment->region.stamp = stamp;
+}
+
 static void examine_passed(struct call *call)
 {
 	struct attachment *attachment = call->params;
@@ -94,6 +103,7 @@ static void attach_examined(struct call *call)
 		return;
 	}
 	region->id = ++call->server->last_id;
+	region->stamped_at = monotonic_ns();
 	region->fd = call->passed.fd;
 	call->passed.fd = -1;
 	marks_clear(&region->replacements, call->blankets.files, ALL_BYTES);
@@ -125,6 +135,17 @@ void detach_run(struct call *call)
 		error_format(&err, ERR_INVALID, "no region \"%s\" is attached", resource->name);
 		call_fail(call, &err);
 	}
+}
+
+struct stamp region_stamp(const struct region *region)
+{
+	return stamp_exists(region->stamp) ? stamp_of_file(region->fd) : region->stamp;
+}
+
+void region_note_write(struct region *region)
+{
+	region->stamp = region_stamp(region);
+	region->stamped_at = monotonic_ns();
 }
 
 void region_drop(struct connection *connection, struct resource *resource)

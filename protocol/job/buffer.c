@@ -10,6 +10,7 @@ enum {
 	OUTPUT,
 	KEEP,
 	BYTE_OFFSET,
+	STAMP,
 	FILE_,
 	CHANNELS,
 	DATA,
@@ -22,7 +23,7 @@ enum {
 	FIRST_SOURCE = DATA
 };
 static const char *const keys[N_KEYS] = {
-        "dtype",    "shape", "like",   "output", "keep",   "byte_offset", "file",
+        "dtype",    "shape", "like",   "output", "keep",   "byte_offset", "stamp", "file",
         "channels", "data",  "base64", "fill",   "random", "region",      "from",
 };
 
@@ -163,12 +164,36 @@ static bool parse_random(const struct reader *in, struct draft *draft, const cJS
 	return true;
 }
 
+static bool parse_stamp(const struct reader *in, const cJSON *json, struct stamp *stamp)
+{
+	enum { SIZE, MTIME, CTIME, LINKS, N_STAMP_KEYS };
+	static const char *const stamp_keys[N_STAMP_KEYS] = {"size", "mtime_ns", "ctime_ns",
+	                                                     "links"};
+	uint64_t *const values[N_STAMP_KEYS] = {&stamp->size, &stamp->mtime_ns, &stamp->ctime_ns,
+	                                        &stamp->links};
+	const cJSON *fields[N_STAMP_KEYS];
+
+	if (!json || cJSON_IsFalse(json))
+		return true;
+	if (!read_fields(in, json, stamp_keys, N_STAMP_KEYS, fields))
+		return false;
+	for (size_t i = 0; i < N_STAMP_KEYS; i++) {
+		if (!fields[i])
+			return reader_fail(in, json, "a stamp needs `%s`", stamp_keys[i]);
+		if (!read_integer(in, fields[i], i == CTIME, UINT64_MAX, values[i]))
+			return false;
+	}
+	return true;
+}
+
 static bool parse_region(const struct reader *in, struct draft *draft, const cJSON *json)
 {
 	struct named_data *from = &draft->buffer->from;
 
 	draft->buffer->source = SOURCE_REGION;
+	draft->buffer->is_stamp_given = draft->fields[STAMP];
 	return read_data_name(in, json, &from->name) &&
+	       parse_stamp(in, draft->fields[STAMP], &draft->buffer->stamp) &&
 	       read_integer(in, draft->fields[BYTE_OFFSET], 0, MAX_OFFSET, &from->offset);
 }
 
@@ -187,9 +212,10 @@ static bool parse_contents(const struct reader *in, struct draft *draft)
 	};
 	const cJSON *source;
 
-	if (draft->fields[BYTE_OFFSET] && !draft->fields[REGION])
-		return reader_fail(in, draft->fields[BYTE_OFFSET],
-		                   "`byte_offset` goes with `region`");
+	for (size_t key = BYTE_OFFSET; key <= STAMP; key++)
+		if (draft->fields[key] && !draft->fields[REGION])
+			return reader_fail(in, draft->fields[key], "`%s` goes with `region`",
+			                   keys[key]);
 	if (draft->fields[CHANNELS])
 		return reader_fail(in, draft->fields[CHANNELS],
 		                   "`channels` goes with an image's `file`");

@@ -42,6 +42,11 @@ def test_any_request(daemon, any_target, scenario):
     play(daemon.path, scenario, any_target)
 
 
+@pytest.mark.parametrize("scenario", ["errors_out_of_order", "changed_file"])
+def test_no_job_gets_the_wrong_data(daemon, any_target, tmp_path, scenario):
+    play(daemon.path, scenario, any_target, cwd=tmp_path)
+
+
 def test_a_daemon_of_its_own(daemon, any_target):
     play(daemon.path, "own_daemon", any_target, env={"PATH": f"{BIN}:{os.environ['PATH']}"})
 

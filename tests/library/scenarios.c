@@ -255,6 +255,49 @@ static void no_stale_data(struct gpud *gpud)
 	succeeds(gpud_call(gpud, "submit", read));
 }
 
+static void errors_out_of_order(struct gpud *gpud)
+{
+	const char *read = "{\"buffers\": {\"x\": {\"from\": \"x\", \"output\": true}}}";
+
+	succeeds(gpud_call(gpud, "submit",
+	                   "{\"buffers\": {\"x\": {\"dtype\": \"int8\", \"data\": [1], "
+	                   "\"keep\": \"x\"}}}"));
+	check_axpy(gpud, 5, 5);
+	uint64_t typo = gpud_send(gpud, "submit", "{\"buffers\": {\"x\": {\"kepp\": \"x\"}}}");
+
+	/* Its arrays are its own, so no failure concerns it. */
+	check_axpy(gpud, 5, 5);
+	/* A later error does not stand in for the one that has not been taken. */
+	fails(gpud_call(gpud, "release", "{\"name\": \"y\"}"), "invalid", "no buffer");
+	fails(gpud_call(gpud, "submit", read), "lost", "x");
+	fails(gpud_wait(gpud, typo), "invalid", "kepp");
+	succeeds(gpud_call(gpud, "submit", read));
+}
+
+/* The file changes before the daemon has even got the job, which waits in the library. */
+static void changed_file(struct gpud *gpud)
+{
+	const char *read = "{\"buffers\": {\"x\": {\"dtype\": \"uint8\", \"shape\": [1], "
+	                   "\"region\": \"r\", \"output\": true}}}";
+	int writer = open("input", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	int reader = open("input", O_RDONLY | O_CLOEXEC);
+	size_t size = 8 << 20; /* far more than the socket holds */
+	char *ballast = calloc(size + 1, 1);
+
+	CHECK(ballast && write(writer, "\1", 1) == 1);
+	memset(ballast, 'x', size);
+	uint64_t first = gpud_send(gpud, ballast, NULL);
+	gpud_attach(gpud, "r", reader);
+	uint64_t job = gpud_send(gpud, "submit", read);
+	CHECK(write(writer, "\2", 1) == 1);
+	fails(gpud_wait(gpud, job), "invalid", "was changed");
+	fails(gpud_wait(gpud, first), "invalid", "unknown method");
+	succeeds(gpud_call(gpud, "submit", read));
+	close(reader);
+	close(writer);
+	free(ballast);
+}
+
 /* Prints how each request ends. They are far more than the socket holds, and are all sent first. */
 static void flood(struct gpud *gpud)
 {
@@ -335,6 +378,8 @@ int main(int argc, char **argv)
 	        {"requests", requests},
 	        {"regions", regions},
 	        {"no_stale_data", no_stale_data},
+	        {"errors_out_of_order", errors_out_of_order},
+	        {"changed_file", changed_file},
 	        {"flood", flood},
 	        {"silence", silence},
 	        {"failure", failure},

@@ -1,6 +1,5 @@
 """Futures and map(): order, back-pressure, and what they hold."""
 
-import os
 import resource
 import sys
 
@@ -187,17 +186,6 @@ def test_a_small_file_may_be_reused_once_its_job_is_submitted(gpu, any_target, t
             yield any_target.job(buffers={"x": {"file": tmp_path / "x.npy", "output": True}})
 
     assert [result["x"][0] for result in gpu.map(jobs())] == list(range(20))
-
-
-def test_a_large_file_that_changes_under_its_job_is_an_error(gpu, any_target, tmp_path):
-    path = tmp_path / "x.npy"
-    np.save(path, np.zeros(2**20, np.int32))
-    os.utime(path, (0, 0))
-    future = gpu.submit(any_target.job(buffers={"x": {"file": path, "output": True}}))
-    with open(path, "r+b") as file:
-        os.pwrite(file.fileno(), b"x", 1000)
-    with pytest.raises(gpud.InvalidError, match="was changed"):
-        future.result()
 
 
 def test_leaving_a_map_early_loses_no_kept_buffer(gpu, any_target):

@@ -170,7 +170,17 @@ def test_its_keys_and_words_are_the_parsers():
 
     source = "".join(path.read_text() for path in PROTOCOL.glob("job/*.c"))
     tables = re.findall(r"char \*const \w*keys\[\w*\] = \{(.*?)\};", source, re.DOTALL)
-    objects = ("buffer", "random", "output", "launch", "loop", "time", "op", "offsetBuffer")
+    objects = (
+        "buffer",
+        "random",
+        "output",
+        "launch",
+        "loop",
+        "time",
+        "op",
+        "offsetBuffer",
+        "stamp",
+    )
     ours = [*map(keys_of, objects), sorted(SCHEMA["properties"])]
     ours.append(keys_of("kernel", "device", "arch"))  # `inspect` shares the table
     assert sorted(ours) == sorted(sorted(strings_in(keys)) for keys in tables)

@@ -235,7 +235,7 @@ def _portable(contents: Contents) -> dict[str, Any]:
     for name, data in contents.inputs.items():
         if isinstance(data, StoredArray):
             with data.file:
-                contents.buffers[name]["data"] = data.read()
+                contents.buffers[name]["data"] = contents.read_input(name, data)
         else:
             contents.buffers[name]["data"] = np.asarray(data)
     for name in contents.outputs:

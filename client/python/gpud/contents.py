@@ -17,8 +17,9 @@ from .jobfile.loading import is_path
 from .jobfile.outputs import OutputFile
 from .kept import Kept
 from .layout import NAMES, Array, adopt, bytes_of, is_packed, layout_of, packed
+from .stamp import Stamp, stamp_of
 
-_OTHER_SOURCES = ("base64", "fill", "random", "region", "byte_offset", "from")
+_OTHER_SOURCES = ("base64", "fill", "random", "region", "byte_offset", "stamp", "from")
 _INLINE_OUTPUTS: tuple[dict[str, bool], ...] = ({}, {"base64": True}, {"base64": False})
 
 
@@ -43,6 +44,7 @@ class Contents:
         self.job = dict(job)
         self.buffers: dict[str, Any] = {}
         self.inputs: dict[str, Array | StoredArray] = {}
+        self.stamps: dict[str, Stamp] = {}  # of the inputs that are still in their files
         self.outputs: dict[str, Array | OutputFile | None] = {}  # None stands for a new array
         self.open_files: list[FileIO | OutputFile] = []
         kernels, buffers = job.get("kernels"), job.get("buffers")
@@ -64,6 +66,13 @@ class Contents:
             self.open_files.pop().close()
         self.inputs.clear()
         self.outputs.clear()
+
+    def read_input(self, name: str, data: StoredArray) -> Array:
+        with blaming(f"buffers.{name}.file"):
+            array = data.read()
+            if stamp := self.stamps.get(name):
+                stamp.check(data.file.fileno())
+        return array
 
     def deliver(self, name: str, array: Array) -> Array | Path:
         """Puts an output where the job wants it. Files appear only with publish()."""
@@ -114,9 +123,14 @@ class Contents:
             if not is_path(path):
                 raise InvalidError("expected a file's path")
         with blaming(f"buffers.{name}.file", os.fspath(path)):
+            stamp = stamp_of(os.fspath(path))
             data = self.inputs[name] = open_input(os.fspath(path), self.buffers, buffer)
             if isinstance(data, StoredArray):
                 self.open_files.append(data.file)
+                if stamp:
+                    self.stamps[name] = stamp
+            elif stamp:
+                stamp.check(os.fspath(path))
             layout = data.layout if isinstance(data, StoredArray) else layout_of(data)
             adopt(self.buffers, buffer, layout)
 

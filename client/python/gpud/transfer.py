@@ -13,7 +13,7 @@ import numpy as np
 from .connection import Message, result_of
 from .contents import Contents
 from .descriptors import memory_file, read_into, write_array
-from .errors import InvalidError, blaming
+from .errors import blaming
 from .jobfile.inputs import StoredArray
 from .jobfile.outputs import OutputFile
 from .kept import Kept
@@ -44,7 +44,6 @@ class Transfer:
         self._detachments: list[Message] = []
         self._staging: tuple[FileIO, str] | None = None
         self._landings: dict[str, FileIO] = {}
-        self._stamps: dict[str, tuple[FileIO, tuple[int, int]]] = {}  # of files read in place
         self._kept: dict[str, Kept] = {}
         self._borrowed: list[Kept] = []  # so that none is released ahead of the job
         try:
@@ -61,10 +60,6 @@ class Transfer:
             for attachment in self._attachments:
                 result_of(self._session.connection.wait(attachment))
         result = result_of(reply)
-        for name, (file, stamp) in self._stamps.items():
-            if _stamp(file) != stamp:
-                with blaming(f"buffers.{name}.file"):
-                    raise InvalidError("the file was changed before the job had finished")
         outputs = {}
         for name, buffer in result["buffers"].items():
             if name in self.contents.outputs:
@@ -95,11 +90,10 @@ class Transfer:
                 self._route_kept(name, buffer)
 
     def _route_input(self, name: str, data: Array | StoredArray) -> dict[str, Any]:
-        if isinstance(data, StoredArray) and _stamp(data.file)[0] <= _COPIED_FILE_BYTES:
-            data = data.read()
         if isinstance(data, StoredArray):
-            self._stamps[name] = data.file, _stamp(data.file)
-            return {"region": self._attach(data.file), "byte_offset": data.offset}
+            if os.fstat(data.file.fileno()).st_size > _COPIED_FILE_BYTES:
+                return self._route_file(name, data)
+            data = self.contents.read_input(name, data)
         if place := self._in_shared_memory(data):
             return place
         if data.nbytes <= INLINE_BYTES:
@@ -113,6 +107,13 @@ class Transfer:
         write_array(file, data, offset)
         self.staged_bytes += data.nbytes
         return {"region": region, "byte_offset": offset}
+
+    def _route_file(self, name: str, data: StoredArray) -> dict[str, Any]:
+        place: dict[str, Any] = {"region": self._attach(data.file), "byte_offset": data.offset}
+        if stamp := self.contents.stamps.get(name):
+            stamp.await_tick()
+            place["stamp"] = stamp._asdict()
+        return place
 
     def _route_output(self, name: str, output: Array | OutputFile | None) -> dict[str, Any]:
         if isinstance(output, OutputFile) and not output.is_image:
@@ -178,11 +179,6 @@ class Transfer:
         if name not in self._kept:
             self._kept[name] = Kept(self._session, self._run, buffer["keep"])
         self._kept[name].dtype, self._kept[name].shape = buffer["dtype"], tuple(buffer["shape"])
-
-
-def _stamp(file: FileIO) -> tuple[int, int]:
-    status = os.fstat(file.fileno())
-    return status.st_size, status.st_mtime_ns
 
 
 def _is_small(job: dict[str, Any], name: str) -> bool:
