@@ -31,6 +31,8 @@ struct slot {
 	struct run *run;
 	_Atomic enum stage stage; /* a thread owns the slot while it is reading or writing */
 	bool has_data;            /* in files, which take a core and memory */
+	bool is_unparsed;         /* it could not even be prepared */
+	struct ledger_input oldest_input;
 	bool has_thread;
 	pthread_t thread;
 	uint64_t first_request;
@@ -46,6 +48,9 @@ struct run {
 	struct ledger ledger;
 	struct progress progress;
 	uint64_t progress_request;
+	size_t after_unparsed;  /* the index that follows the latest job that did not parse, or 0 */
+	bool has_unchecked;     /* jobs are sent that the daemon may yet refuse to parse */
+	uint64_t check_request; /* its reply comes after all such refusals */
 
 	struct slot *slots;
 	size_t n_started;
@@ -159,10 +164,10 @@ static bool start_next(struct run *run)
 
 	struct slot *slot = slot_at(run, run->n_started);
 	*slot = (struct slot){.job.index = run->n_started++, .run = run};
-	if (run->is_broken || !batch->prepare(batch, &slot->job, &err) ||
+	slot->is_unparsed = !run->is_broken && !batch->prepare(batch, &slot->job, &err);
+	if (run->is_broken || slot->is_unparsed ||
 	    !apply_options(batch->options, slot->job.file.json, &err))
 		fail(slot, &err);
-	ledger_enter_broken(&run->ledger, &slot->job.file);
 	job_file_list_paths(&slot->job.file, note_data, &slot->has_data);
 	run->data_room -= slot->has_data;
 	return true;
@@ -175,7 +180,7 @@ static bool unblock(struct run *run)
 
 	if (!slot || ledger_blocks(&run->ledger, &slot->job.file))
 		return false;
-	if (ledger_enter(&run->ledger, &slot->job.file, slot->job.index, &err))
+	if (ledger_enter(&run->ledger, &slot->job.file, slot->job.index, &slot->oldest_input, &err))
 		start_work(slot, STAGE_READING);
 	else
 		fail(slot, &err);
@@ -204,6 +209,34 @@ static void send_job(struct run *run, struct slot *slot)
 	connect_once(run);
 	slot->stage = STAGE_SENT;
 	slot->request = job_file_send(&slot->job.file, run->gpud, &slot->first_request);
+	run->has_unchecked = true;
+}
+
+/* Whether it is known which of the jobs sent so far did not parse. If not, asks the daemon
+ * anything: it refuses such a job before it looks at the next request. */
+static bool check_sent(struct run *run)
+{
+	if (run->has_unchecked && !run->check_request)
+		run->check_request = connection_send(run->gpud, "status", NULL);
+	return !run->has_unchecked;
+}
+
+static void note_unparsed(struct run *run, const struct slot *slot)
+{
+	if (run->batch->has_job_files)
+		run->after_unparsed = MAX(run->after_unparsed, slot->job.index + 1);
+}
+
+static void fail_behind_unparsed(const struct run *run, struct slot *slot)
+{
+	struct error err;
+
+	error_format(
+	        &err, ERR_LOST,
+	        "not run, since the earlier job file %s is broken, and there is no telling what "
+	        "it was to write; this job reads %s",
+	        run->batch->options->operands[run->after_unparsed - 1], slot->oldest_input.path);
+	fail(slot, &err);
 }
 
 static bool send_next(struct run *run)
@@ -212,6 +245,14 @@ static bool send_next(struct run *run)
 
 	if (run->n_sent == run->n_started || slot->stage < STAGE_READY)
 		return false;
+	if (run->batch->has_job_files && slot->oldest_input.path && !run->is_broken) {
+		if (!check_sent(run))
+			return false;
+		if (slot->oldest_input.after_writer < run->after_unparsed)
+			fail_behind_unparsed(run, slot);
+	}
+	if (slot->is_unparsed)
+		note_unparsed(run, slot);
 	if (slot->stage == STAGE_READY)
 		send_job(run, slot);
 	run->n_sent++;
@@ -256,6 +297,8 @@ static void take_reply(struct run *run, uint64_t id, cJSON *reply)
 
 		if (slot->stage != STAGE_SENT || id < slot->first_request || id > slot->request)
 			continue;
+		if (json_get(json_get(json_get(reply, "error"), "data"), "all_unwritten"))
+			note_unparsed(run, slot);
 		if (!slot->job.reply && (id == slot->request || json_get(reply, "error"))) {
 			slot->job.reply = reply;
 			reply = NULL;
@@ -300,6 +343,10 @@ static bool receive_next(struct run *run)
 		return false;
 
 	uint64_t id = gpud_reply_id(reply);
+	if (id == run->check_request) {
+		run->check_request = 0;
+		run->has_unchecked = false;
+	}
 	if (id == run->progress_request)
 		update_progress(run, json_get(reply->json, "result"));
 	take_reply(run, id, reply_into_json(reply));

@@ -23,6 +23,9 @@ struct batch {
 	/* Returns an exit status. */
 	int (*report)(const struct batch *batch, struct batch_job *job);
 	void *context;
+	/* Whether the operands are the jobs. One that does not parse may then have been meant to
+	 * write anything. */
+	bool has_job_files;
 };
 
 /* Returns the first failed job's exit status. */

@@ -1,63 +1,69 @@
 #include "client/gpuctl/ledger.h"
 
 #include <stdlib.h>
+#include <uthash.h>
 #include <utlist.h>
 
 struct ledger_entry {
 	char *path;
-	size_t writer;
-	bool has_failed;
-	struct ledger_entry *next;
+	size_t writer; /* the latest */
+	enum { WRITE_PENDING, WRITE_DONE, WRITE_FAILED } state;
+	UT_hash_handle hh;
+	struct ledger_entry *prev, *next;
 };
 
 struct search {
-	struct ledger_entry **entries;
-	size_t index;
+	const struct ledger *ledger;
 	bool is_blocked;
 	const char *stale;
-	const char *broken_texts;
+	struct ledger_input oldest;
 };
 
-static const struct ledger_entry *find(const struct ledger_entry *entry, const char *path)
+struct writer {
+	struct ledger *ledger;
+	size_t index;
+};
+
+static struct ledger_entry *find(const struct ledger *ledger, const char *path)
 {
-	while (entry && strcmp(entry->path, path) != 0)
-		entry = entry->next;
+	struct ledger_entry *entry;
+
+	HASH_FIND_STR(ledger->by_path, path, entry);
 	return entry;
-}
-
-static bool is_named_in(const char *text, const char *path)
-{
-	const char *kept_name = strchr(path, '"');
-
-	return text && strstr(text, kept_name ? kept_name : basename(path));
 }
 
 static void check_path(void *context, const char *path, enum path_use use)
 {
 	struct search *search = context;
-	const struct ledger_entry *entry = find(*search->entries, path);
+	const struct ledger_entry *entry = find(search->ledger, path);
+	size_t after_writer = entry ? entry->writer + 1 : 0;
 
-	search->is_blocked |= entry && !entry->has_failed;
-	if (use == PATH_READ &&
-	    ((entry && entry->has_failed) || is_named_in(search->broken_texts, path)))
+	search->is_blocked |= entry && entry->state == WRITE_PENDING;
+	if (use != PATH_READ)
+		return;
+	if (entry && entry->state == WRITE_FAILED)
 		search->stale = path;
+	if (!search->oldest.path || after_writer < search->oldest.after_writer)
+		search->oldest = (struct ledger_input){path, after_writer};
 }
 
 static void note_path(void *context, const char *path, enum path_use use)
 {
-	struct search *search = context;
-	struct ledger_entry *entry;
+	const struct writer *writer = context;
+	struct ledger *ledger = writer->ledger;
+	struct ledger_entry *entry = find(ledger, path);
 
-	if (use != PATH_WRITTEN)
+	/* The job was not blocked, so a pending write is its own. */
+	if (use != PATH_WRITTEN || (entry && entry->state == WRITE_PENDING))
 		return;
-	entry = (struct ledger_entry *)find(*search->entries, path);
 	if (!entry) {
 		entry = allocate(sizeof(*entry));
 		entry->path = string_copy(path);
-		LL_PREPEND(*search->entries, entry);
+		HASH_ADD_KEYPTR(hh, ledger->by_path, entry->path, strlen(path), entry);
 	}
-	entry->writer = search->index;
-	entry->has_failed = false;
+	entry->writer = writer->index;
+	entry->state = WRITE_PENDING;
+	DL_APPEND(ledger->unsettled, entry);
 }
 
 /* Kept buffers count as files, under names that no resolved path has. */
@@ -68,70 +74,66 @@ static const char *kept_path(struct job_file *job, const char *name)
 
 static void list_uses(struct job_file *job,
                       void (*visit)(void *context, const char *path, enum path_use use),
-                      struct search *search)
+                      void *context)
 {
 	const cJSON *buffer;
 
-	job_file_list_paths(job, visit, search);
+	job_file_list_paths(job, visit, context);
 	cJSON_ArrayForEach (buffer, json_get(job->json, "buffers")) {
 		const char *from = json_get_string(buffer, "from");
 		const char *keep = json_get_string(buffer, "keep");
 
 		if (from)
-			visit(search, kept_path(job, from), PATH_READ);
+			visit(context, kept_path(job, from), PATH_READ);
 		if (from && cJSON_GetArraySize(json_get(job->json, "steps")))
-			visit(search, kept_path(job, from), PATH_WRITTEN);
+			visit(context, kept_path(job, from), PATH_WRITTEN);
 		if (keep)
-			visit(search, kept_path(job, keep), PATH_WRITTEN);
+			visit(context, kept_path(job, keep), PATH_WRITTEN);
 	}
 }
 
 bool ledger_blocks(const struct ledger *ledger, struct job_file *job)
 {
-	struct search search = {.entries = &(struct ledger_entry *){ledger->entries}};
+	struct search search = {.ledger = ledger};
 
-	if (ledger->entries)
+	if (ledger->unsettled)
 		list_uses(job, check_path, &search);
 	return search.is_blocked;
 }
 
-bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index, struct error *err)
+bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index,
+                  struct ledger_input *oldest, struct error *err)
 {
-	struct search search = {&ledger->entries, .index = index,
-	                        .broken_texts = ledger->broken_texts.data};
+	struct search search = {.ledger = ledger};
 
 	list_uses(job, check_path, &search);
-	list_uses(job, note_path, &search);
+	list_uses(job, note_path, &(struct writer){ledger, index});
+	*oldest = search.oldest;
 	return !search.stale ||
 	       error_set(err, ERR_LOST, "an earlier job that may write %s has failed",
 	                 search.stale);
 }
 
-void ledger_enter_broken(struct ledger *ledger, const struct job_file *job)
-{
-	if (job->broken_text)
-		bytes_append_string(&ledger->broken_texts, job->broken_text);
-}
-
 void ledger_settle(struct ledger *ledger, size_t index, bool succeeded)
 {
-	for (struct ledger_entry **link = &ledger->entries; *link;) {
-		struct ledger_entry *entry = *link;
+	struct ledger_entry *entry;
 
-		entry->has_failed |= entry->writer == index;
-		if (entry->writer == index && succeeded) {
-			*link = entry->next;
-			free(entry->path);
-			free(entry);
-		} else {
-			link = &entry->next;
-		}
+	while ((entry = ledger->unsettled) && entry->writer == index) {
+		entry->state = succeeded ? WRITE_DONE : WRITE_FAILED;
+		DL_DELETE(ledger->unsettled, entry);
 	}
 }
 
 void ledger_free(struct ledger *ledger)
 {
-	while (ledger->entries)
-		ledger_settle(ledger, ledger->entries->writer, true);
-	bytes_free(&ledger->broken_texts);
+	struct ledger_entry *entry = ledger->by_path;
+
+	HASH_CLEAR(hh, ledger->by_path);
+	while (entry) {
+		struct ledger_entry *next = entry->hh.next;
+
+		free(entry->path);
+		free(entry);
+		entry = next;
+	}
 }

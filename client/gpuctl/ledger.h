@@ -6,15 +6,22 @@
 
 /* A zeroed one is empty. */
 struct ledger {
-	struct ledger_entry *entries;
-	struct bytes broken_texts; /* of jobs that are not JSON, and may have been meant to write
-	                              whatever they name */
+	struct ledger_entry *by_path;
+	struct ledger_entry *unsettled; /* in the order of their writers */
+};
+
+/* Of all that a job reads, what was written longest ago. */
+struct ledger_input {
+	const char *path;    /* NULL if it reads nothing */
+	size_t after_writer; /* the index that follows its writer's, or 0 if no job has written it
+	                      */
 };
 
 /* Whether an unresolved job uses a file that an earlier job has yet to write. */
 bool ledger_blocks(const struct ledger *ledger, struct job_file *job);
 /* Notes what the job will write. Fails if it reads what a failed job should have written. */
-bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index, struct error *err);
-void ledger_enter_broken(struct ledger *ledger, const struct job_file *job);
+bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index,
+                  struct ledger_input *oldest, struct error *err);
+/* Call for each job, in order. */
 void ledger_settle(struct ledger *ledger, size_t index, bool succeeded);
 void ledger_free(struct ledger *ledger);

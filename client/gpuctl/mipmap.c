@@ -202,6 +202,6 @@ int command_mipmap(const struct options *options)
 
 	if (!check_names(options, &err) || !make_folder(options, &err))
 		return show_own_error(options, NULL, &err);
-	return batch_run(
-	        &(struct batch){options, options->n_operands, prepare, write_levels, report, NULL});
+	return batch_run(&(struct batch){options, options->n_operands, prepare, write_levels,
+	                                 .report = report});
 }

@@ -30,5 +30,6 @@ static int report(const struct batch *batch, struct batch_job *job)
 
 int command_submit(const struct options *options)
 {
-	return batch_run(&(struct batch){options, options->n_operands, read_job, .report = report});
+	return batch_run(&(struct batch){options, options->n_operands, read_job, .report = report,
+	                                 .has_job_files = true});
 }

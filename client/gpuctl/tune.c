@@ -223,7 +223,8 @@ static int run_sweep(const struct options *options, struct sweep *sweep, cJSON *
 		cJSON_AddItemToObject(trials[i].line, "params",
 		                      cJSON_DetachItemFromArray(combinations, 0));
 	}
-	int status = batch_run(&(struct batch){options, count, prepare, NULL, record, sweep});
+	int status =
+	        batch_run(&(struct batch){options, count, prepare, NULL, record, .context = sweep});
 
 	show_ranking(options, trials, count);
 	if (sweep->cut_status || isfinite(trials->median))

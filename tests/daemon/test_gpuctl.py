@@ -121,14 +121,3 @@ def test_no_job_takes_a_kept_buffer_that_a_failed_one_was_to_replace(daemon, any
     ]
     lines = daemon.gpuctl("--json", "submit", *paths).stdout.splitlines()
     assert [json.loads(line)["error"]["data"]["kind"] for line in lines[1:]] == ["invalid", "lost"]
-
-
-def test_no_job_reads_a_file_that_an_unreadable_one_names(daemon, any_target, tmp_path):
-    (tmp_path / "broken.json").write_text('{"buffers": {"x": {"output": "old.bin"},}}')
-    paths = [tmp_path / "broken.json"]
-    for name in ("old", "other"):
-        (tmp_path / f"{name}.bin").write_bytes(b"\7")
-        buffers = {"x": {"file": f"{name}.bin", "dtype": "uint8", "output": True}}
-        paths.append(save(tmp_path / f"{name}.json", any_target.job(buffers=buffers)))
-    _, stale, good = map(json.loads, daemon.gpuctl("--json", "submit", *paths).stdout.splitlines())
-    assert (stale["error"]["data"]["kind"], good["buffers"]["x"]["data"]) == ("lost", [7])

@@ -35,7 +35,7 @@ class HasDescriptor(Protocol):
 class Message:
     """A request, with its reply once that has come, or else a notification, which gets none."""
 
-    __slots__ = ("errors_before", "file", "id", "line", "reply", "sent")
+    __slots__ = ("error_number", "file", "id", "line", "reply", "sent")
 
     def __init__(
         self, method: str, params: object, file: HasDescriptor | None = None, answered: bool = True
@@ -49,7 +49,7 @@ class Message:
         self.file = file
         self.sent: list[int] = []
         self.reply: dict[str, Any] | None = None
-        self.errors_before: int | None = None  # among the replies that came before its own
+        self.error_number = 0  # of its reply, among the errors on the connection
 
 
 class Connection:
@@ -62,7 +62,7 @@ class Connection:
         self._awaited: dict[int, Message] = {}
         self._received: list[bytes] = []
         self._ended: errors.Error | None = None
-        self._errors_read = 0
+        self._last_failed: Message | None = None
         self._make_locks()
         _connections.add(self)
 
@@ -72,11 +72,17 @@ class Connection:
         self._reader: int | None = None
         self._reader_left = threading.Condition(self._lock)
 
-    def send(self, *messages: Message) -> None:
+    @property
+    def errors_read(self) -> int:
+        """An error counts from the very moment at which its request has that reply."""
+        last = self._last_failed
+        return last.error_number - (last.reply is None) if last else 0
+
+    def send(self, *messages: Message, errors_read: int | None = None) -> None:
         """Reads while the daemon takes no more, since it may be waiting for just that."""
         self._check_open()
         for message in messages:
-            self._end_line(message)
+            self._end_line(message, self.errors_read if errors_read is None else errors_read)
             if message.id:
                 self._awaited[message.id] = message
         self._outbox.extend(messages)
@@ -86,7 +92,7 @@ class Connection:
         """Never waits, so a finalizer may call it, in the middle of any other method."""
         if not self._ended:
             message = Message(method, params, answered=False)
-            self._end_line(message)
+            self._end_line(message, 0)
             self._outbox.append(message)
             if not self._sending.locked():
                 self._send_some()
@@ -129,9 +135,9 @@ class Connection:
         self._daemon = None
         self._ended = errors.NoDaemonError("this belongs to the process that this one forked from")
 
-    def _end_line(self, message: Message) -> None:
-        """By this count the daemon knows which jobs were sent behind a failed one."""
-        message.line += b',"errors_read":%d}\n' % self._errors_read
+    @staticmethod
+    def _end_line(message: Message, errors_read: int) -> None:
+        message.line += b',"errors_read":%d}\n' % errors_read
 
     def _check_open(self) -> None:
         if self._ended:
@@ -237,10 +243,11 @@ class Connection:
             # It cannot be told which request will stay unanswered.
             self._end(errors.from_reply(reply["error"]))
         elif request := self._awaited.get(reply["id"]):
+            if "error" in reply and not request.error_number:
+                request.error_number = self.errors_read + 1
+            if "error" in reply:
+                self._last_failed = request
             request.reply = reply
-            if request.errors_before is None:
-                request.errors_before = self._errors_read
-            self._errors_read = request.errors_before + ("error" in reply)
             del self._awaited[reply["id"]]
 
 

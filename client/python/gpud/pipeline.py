@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from .connection import Connection
 from .contents import Contents
-from .errors import Error, LostError
+from .errors import LostError
+from .failures import Failures
 from .footprint import Footprint
 from .future import Future
 from .result import Result
@@ -36,10 +37,11 @@ class Pipeline:
         self._session = Session(connection)
         self._pending: dict[Ticket, None] = {}
         self._holdings: dict[Ticket, _Holding] = {}  # of those pending that hold anything
-        self._failures: dict[Ticket, _Holding | None] = {}  # that the caller has yet to hear of
+        self._failures = Failures()
+        self._errors_settled = 0  # so many of the errors read have gone to `_failures`
 
     def run(self, job: Mapping[str, Any]) -> Result:
-        if self._holdings or self._failures:
+        if self._pending or self._failures:
             return Future(self.submit(job)).result()
         # With nothing to wait for, it needs none of the books.
         transfer = Transfer(self._session, Contents(job), self.run)
@@ -58,7 +60,7 @@ class Pipeline:
         for earlier, holding in self._holdings.copy().items():
             if footprint.must_wait_for(holding.footprint):
                 earlier.settle()
-        self._check_unspoiled(footprint)
+        errors_read = self._check_inputs(footprint)
         footprint.forget_copied_inputs()
         transfer = Transfer(self._session, Contents(job), self.run)
         ticket = Ticket(self.connection, transfer, self._update)
@@ -67,8 +69,7 @@ class Pipeline:
             if descriptors := len(transfer.contents.open_files) or int(bool(footprint)):
                 self._holdings[ticket] = _Holding(footprint, descriptors, transfer.staged_bytes)
             self._pending[ticket] = None
-            self.connection.send(*transfer.messages)
-            self._check_unspoiled(footprint, ticket)  # sending may have read an error
+            self.connection.send(*transfer.messages, errors_read=errors_read)
         except BaseException:
             ticket.abandon()
             raise
@@ -78,7 +79,7 @@ class Pipeline:
         """Waits for every job, and raises the first error that the caller has not heard of."""
         for ticket in self._pending.copy():
             ticket.settle()
-        for ticket in self._failures.copy():
+        for ticket in self._failures.tickets():
             if not ticket.was_cancelled:
                 result_or_raise(ticket.outcome)
 
@@ -100,27 +101,40 @@ class Pipeline:
         self._failures.clear()
 
     def _update(self, ticket: Ticket) -> None:
-        if isinstance(ticket.outcome, Error) and not ticket.is_reported:
-            self._failures.setdefault(ticket, self._holdings.get(ticket))
-        else:
-            self._failures.pop(ticket, None)
+        holding = self._holdings.get(ticket)
+        self._failures.update(ticket, holding.footprint if holding else None)
         self._holdings.pop(ticket, None)
         self._pending.pop(ticket, None)
 
-    def _check_unspoiled(self, footprint: Footprint, own: Ticket | None = None) -> None:
-        """The daemon refuses such a job only until the error is read, which the caller may miss."""
-        if not footprint:
-            return
-        for ticket in self._holdings.copy():
-            if ticket.has_error_reply:
-                ticket.settle()
-        for ticket, failed in self._failures.copy().items():
-            error = ticket.outcome
-            if not failed or ticket is own or ticket.was_cancelled or not isinstance(error, Error):
-                continue
-            if footprint.is_spoiled_by(failed.footprint, error):
-                reason = "an earlier job was to write what this one reads, and failed"
+    def _check_inputs(self, footprint: Footprint) -> int:
+        """Returns how many errors it has checked against. The daemon sees to any later ones."""
+        if footprint.reads_files and self._pending:
+            # The daemon refuses a job that does not parse before it answers the next request.
+            self.connection.call("status")
+        if footprint:
+            for ticket in self._holdings.copy():
+                if ticket.was_cancelled:
+                    ticket.settle()
+        errors_read = self._settle_errors()
+        if footprint and self._failures.find(footprint):
+            # A job that is under way may be writing it again.
+            for ticket, holding in self._holdings.copy().items():
+                if footprint.reads_from(holding.footprint):
+                    ticket.settle()
+            if error := self._failures.find(footprint):
+                reason = "an earlier job failed, and may have been meant to write what this reads"
                 raise LostError(f"{reason}: {error.message}") from copy.copy(error)
+        return errors_read
+
+    def _settle_errors(self) -> int:
+        errors_read = self.connection.errors_read
+        if errors_read != self._errors_settled:
+            for ticket in self._pending.copy():
+                if ticket.has_error_reply:
+                    ticket.settle()
+            self._errors_settled = errors_read
+        self._failures.forget_writers()
+        return errors_read
 
     def _make_room(self) -> None:
         if len(self._pending) >= _MAX_JOBS:

@@ -24,6 +24,7 @@ class Ticket:
         self.was_cancelled = False  # by the caller
         self._connection = connection
         self._request = transfer.request
+        self.number = transfer.request.id or 0  # later jobs have higher ones
         self._transfer: Transfer | None = transfer
         self._on_change = on_change
         self._settling = threading.Lock()

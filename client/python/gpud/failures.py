@@ -1,0 +1,58 @@
+"""Failed jobs that the caller has yet to hear of, and what they have left unwritten.
+
+The daemon lets a job use such data once the connection has read the error. But the connection reads
+errors long before the caller looks at them, and the daemon knows nothing of files and ordinary
+arrays. So the same rule is kept here, for the errors that have been read.
+"""
+
+from .errors import Error
+from .footprint import Footprint, Name
+from .result import Result
+from .ticket import Ticket
+
+_NOTHING = Footprint({})
+
+
+class Failures:
+    """Threads share it without a lock: each change is atomic, and loops run on copies."""
+
+    def __init__(self) -> None:
+        self._unseen: dict[Ticket, Footprint] = {}
+        self._writers: dict[Name, int] = {}  # the number of the last job to write each
+
+    def __bool__(self) -> bool:
+        return bool(self._unseen)
+
+    def tickets(self) -> list[Ticket]:
+        return list(self._unseen)
+
+    def update(self, ticket: Ticket, footprint: Footprint | None) -> None:
+        """Call when a job has ended, and again when the caller has heard of it."""
+        footprint = footprint or _NOTHING
+        if isinstance(ticket.outcome, Result):
+            for name in footprint.written_names(ticket.outcome):
+                self._writers[name] = max(ticket.number, self._writers.get(name, 0))
+        elif ticket.outcome and not ticket.is_reported:
+            self._unseen.setdefault(ticket, footprint)
+        else:
+            self._unseen.pop(ticket, None)
+
+    def forget_writers(self) -> None:
+        """Call when every error that has come is here. Later ones are those of later writers."""
+        if not self._unseen:
+            self._writers.clear()
+
+    def find(self, reader: Footprint) -> Error | None:
+        """The error of a job that was to write what `reader` reads."""
+        for ticket, failed in self._unseen.copy().items():
+            error = ticket.outcome
+            # Whoever cancels a job knows that it may have written nothing.
+            if isinstance(error, Error) and not ticket.was_cancelled:
+                names = reader.unwritten_inputs(failed, error)
+                if any(not name or self._writers.get(name, 0) < ticket.number for name in names):
+                    return error
+        return None
+
+    def clear(self) -> None:
+        self._unseen.clear()
+        self._writers.clear()
