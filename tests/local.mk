@@ -11,6 +11,7 @@ test_unit_SOURCES = \
 	tests/unit/lines_test.c \
 	tests/unit/link_test.c \
 	tests/unit/main.c \
+	tests/unit/marks_test.c \
 	tests/unit/number_test.c \
 	tests/unit/queue_test.c \
 	tests/unit/random_job.c tests/unit/random_job.h \
