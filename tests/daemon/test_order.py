@@ -77,8 +77,9 @@ def test_a_client_that_does_not_count_is_told_what_to_add(client, any_target, re
     assert outcome(client, send_raw(client, READ_KEPT, id="e")) == [2]
 
 
-def test_an_error_comes_whole_before_any_of_it_is_read(client, any_target, region):
-    client.submit(failing(any_target, keep="w"))
+def test_an_error_comes_whole_before_any_of_it_is_read(client, any_target):
+    client.result(send_raw(client, job(any_target, keep="w"), id="a"))
+    send_raw(client, failing(any_target, keep="w"), id="b")
     assert client.socket.recv(65536, socket.MSG_PEEK).endswith(b"}\n")
 
 
