@@ -205,8 +205,7 @@ static const char *answer(void *context, const char *directive)
 {
 	struct arena *arena = ((const struct asker *)context)->gathering->in->arena;
 
-	/* No #error could stand in for an #elif, but compilers quote a condition that is a string.
-	 */
+	/* No #error could stand in for an #elif, but compilers quote a string in a condition. */
 	if (asks_by_macro(directive))
 		return arena_format(arena,
 		                    "%s \"gpud cannot follow a macro in " HAS_INCLUDE
@@ -219,8 +218,9 @@ static void answer_text(struct asker *asker, cJSON *text)
 {
 	const char *code = text->valuestring;
 
-	code += strncmp(code, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0
-	                                                                : strlen(BYTE_ORDER_MARK);
+	if (!strncmp(code, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		code += strlen(BYTE_ORDER_MARK);
+
 	const char *edited = directives_edit(asker->gathering->in->arena, code, answer, asker);
 	if (edited != code)
 		cJSON_SetValuestring(text, edited);

@@ -10,7 +10,9 @@ _LITERAL = (
     r"|(?<![A-Za-z0-9])'(?:\\\r?\n|\\.|[^'\n])*'?"  # in 1'000 the apostrophe opens nothing
 )
 _SPLICE = r"\\\r?\n"
-_LINE = re.compile(rf"(?:{_COMMENT}|{_LITERAL}|{_SPLICE}|[^\n])+", re.DOTALL)
+_ORDINARY = r"""[^\n/R"'\\]+"""
+_MAY_ASK = re.compile(r'\(\s*["</\\]')
+_LINE = re.compile(rf"(?:{_ORDINARY}|{_COMMENT}|{_LITERAL}|{_SPLICE}|[^\n])+", re.DOTALL)
 _PIECE = re.compile(rf"(?P<blank>(?:{_COMMENT}|\s)+)|(?P<splice>{_SPLICE})|{_LITERAL}", re.DOTALL)
 _NAME = r'(?P<name>"[^"<>]+"|<[^"<>]+>)'
 _CONDITION = re.compile(r"# *(el)?if\b")
@@ -47,6 +49,8 @@ def settle_has_include(code: str, is_present: Callable[[str, bool], bool | None]
             edited = _IN_CONDITION.sub(settle_name, plain)
         return line[0] if edited == plain else edited + "\n" * line[0].count("\n")
 
+    if "__has_include" not in code and not _MAY_ASK.search(code):  # as most code, and quickly
+        return code
     return _LINE.sub(settle_line, code.removeprefix("\ufeff"))
 
 
