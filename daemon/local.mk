@@ -12,6 +12,7 @@ daemon_libpure_a_SOURCES = \
 	daemon/plan/planner.c daemon/plan/planner.h \
 	daemon/plan/random.c \
 	daemon/plan/reduce.c \
+	daemon/plan/values.c daemon/plan/values.h \
 	daemon/schedule/devices.c daemon/schedule/devices.h \
 	daemon/schedule/queue.c daemon/schedule/queue.h \
 	daemon/server/marks.c daemon/server/marks.h

@@ -24,3 +24,13 @@ enum dtype_class dtype_class(enum dtype dtype)
 {
 	return dtypes[dtype].class;
 }
+
+uint32_t integer_dtypes(size_t size)
+{
+	uint32_t found = 0;
+
+	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+		if (dtypes[dtype].size == size && dtypes[dtype].class != DTYPE_CLASS_FLOAT)
+			found |= BIT(dtype);
+	return found;
+}

@@ -16,3 +16,5 @@ extern const char *const dtype_names[DTYPE_COUNT];
 
 size_t dtype_size(enum dtype dtype);
 enum dtype_class dtype_class(enum dtype dtype);
+/* A bit for each dtype of this size that is no float. */
+uint32_t integer_dtypes(size_t size);

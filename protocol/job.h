@@ -42,6 +42,7 @@ struct kernel_spec {
 	size_t n_headers;
 	struct constant *constants;
 	size_t n_constants;
+	const struct variable_copy *copies; /* of all its launches, linked by `next` */
 };
 
 enum buffer_source {
@@ -132,6 +133,7 @@ struct argument {
 struct variable_copy {
 	const char *variable;
 	size_t buffer;
+	const struct variable_copy *next;
 };
 
 enum { COPY_SET, COPY_GET };

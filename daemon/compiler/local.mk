@@ -2,9 +2,12 @@ noinst_LIBRARIES += daemon/compiler/libcompiler.a
 daemon_compiler_libcompiler_a_SOURCES = \
 	daemon/compiler/compilation.c daemon/compiler/compilation.h \
 	daemon/compiler/source.c daemon/compiler/source.h \
+	daemon/compiler/type_table.c daemon/compiler/type_table.h \
+	daemon/compiler/vulkan/access.c daemon/compiler/vulkan/access.h \
 	daemon/compiler/vulkan/glsl.c \
 	daemon/compiler/vulkan/image.c \
 	daemon/compiler/vulkan/module.c daemon/compiler/vulkan/module.h \
+	daemon/compiler/vulkan/overlap.c \
 	daemon/compiler/vulkan/reflect.c daemon/compiler/vulkan/reflect.h \
 	daemon/compiler/vulkan/specialize.c \
 	daemon/compiler/vulkan/spirv.c \

@@ -1,5 +1,7 @@
 #include "daemon/ipc/compile.h"
 
+#include <stdlib.h>
+
 #include "daemon/ipc/wire.h"
 
 static bool same_defines(const struct kernel_spec *a, const struct kernel_spec *b)
@@ -40,6 +42,34 @@ bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b)
 	return language_api(a->language) == API_CUDA && a->language == b->language &&
 	       a->code.size == b->code.size && same_defines(a, b) && same_options(a, b) &&
 	       !memcmp(a->code.data, b->code.data, a->code.size) && same_headers(a, b);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The names are sorted and unique, so that the order of a job's steps does not change the key. */
+void compile_request_add_variables(struct compile_request *request,
+                                   const struct kernel_spec *kernel, struct arena *arena)
+{
+	struct bytes all = {0};
+
+	if (!kernel->copies)
+		return;
+	bytes_append(&all, request->variables, request->n_variables * sizeof(char *));
+	for (const struct variable_copy *copy = kernel->copies; copy; copy = copy->next)
+		bytes_append(&all, &copy->variable, sizeof(char *));
+
+	const char **names = (const char **)all.data;
+	size_t count = all.size / sizeof(*names);
+	qsort(names, count, sizeof(*names), by_name);
+	request->n_variables = 1;
+	for (size_t i = 1; i < count; i++)
+		if (strcmp(names[i], names[request->n_variables - 1]) != 0)
+			names[request->n_variables++] = names[i];
+	request->variables = arena_copy(arena, names, request->n_variables * sizeof(*names));
+	bytes_free(&all);
 }
 
 static void encode_settings(struct bytes *out, const struct kernel_spec *kernel)
@@ -84,6 +114,9 @@ void compile_request_encode(struct bytes *out, const struct compile_request *req
 	wire_put_number(out, request->n_entries);
 	for (size_t i = 0; i < request->n_entries; i++)
 		wire_put_string(out, request->entries[i]);
+	wire_put_number(out, request->n_variables);
+	for (size_t i = 0; i < request->n_variables; i++)
+		wire_put_string(out, request->variables[i]);
 }
 
 /* Reads a count, and makes room for so many items. */
@@ -135,5 +168,8 @@ bool compile_request_decode(struct span message, struct arena *arena,
 	GET_LIST(&in, arena, request->entries, request->n_entries);
 	for (size_t i = 0; i < request->n_entries; i++)
 		request->entries[i] = wire_get_string(&in);
+	GET_LIST(&in, arena, request->variables, request->n_variables);
+	for (size_t i = 0; i < request->n_variables; i++)
+		request->variables[i] = wire_get_string(&in);
 	return wire_finished(&in);
 }

@@ -6,12 +6,15 @@
 
 struct compile_request {
 	uint32_t target; /* as in struct device_info */
-	/* The code and how to compile it. Its `name` and `entry` are not sent. */
+	/* The code and how to compile it. Its `name`, `entry` and `copies` are not sent. */
 	struct kernel_spec kernel;
 	/* Kernels of one CUDA source are compiled together, and so share its variables. */
 	const char **entries;
 	size_t n_entries; /* 0 asks for all of CUDA's kernels */
 	bool inspects;    /* the program is to have its PTX and its kernels' resources */
+	/* The variables whose types are wanted, as a job names them. */
+	const char **variables;
+	size_t n_variables;
 };
 
 /* The exit status of a compiler that has run into its limit on memory. */
@@ -19,6 +22,9 @@ enum { COMPILER_OUT_OF_MEMORY = 12 };
 
 /* Whether two kernels belong in one request. */
 bool compile_together(const struct kernel_spec *a, const struct kernel_spec *b);
+/* Adds the variables that the kernel's launches set or get. */
+void compile_request_add_variables(struct compile_request *request,
+                                   const struct kernel_spec *kernel, struct arena *arena);
 
 void compile_request_encode(struct bytes *out, const struct compile_request *request);
 /* The request points into the message and the arena. */

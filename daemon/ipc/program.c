@@ -36,36 +36,50 @@ void program_encode(struct bytes *out, const struct program *program)
 		wire_put_string(out, program->variables[i].symbol);
 		wire_put_number(out, program->variables[i].size);
 		wire_put_number(out, program->variables[i].is_writable);
+		WIRE_PUT_ARRAY(out, program->variables[i].types, program->variables[i].n_types);
 	}
 }
 
-static bool type_is_valid(const struct signature *signature, size_t index)
+static bool type_is_valid(const struct type *type, size_t index, size_t n_types)
 {
-	const struct type *type = &signature->types[index];
-	uint64_t n_inner = type->kind == TYPE_STRUCT ? type->count : 1;
-
 	if (type->kind >= TYPE_N_KINDS || !type->align)
 		return false;
 	if (type->kind == TYPE_SCALAR)
 		return type->dtype < DTYPE_COUNT;
-	if (type->kind == TYPE_OPAQUE || !n_inner)
+	if (type->kind == TYPE_OPAQUE || (type->kind == TYPE_STRUCT && !type->count))
 		return true;
-	return type->inner > index && type->inner + n_inner <= signature->n_types;
+	return type->inner > index &&
+	       type->inner + (uint64_t)(type->kind == TYPE_STRUCT ? type->count : 1) <= n_types;
 }
 
-/* The binder follows arrays of arrays further than an argument nests, and partly by recursion.
- * They may be 255 deep, which is as far as SPIR-V can index. */
-static bool arrays_are_shallow(const struct signature *signature)
+/* The binder follows types further than an argument nests, and partly by recursion. So each is part
+ * of one other at most, and they nest 255 deep at most, which is as far as SPIR-V can index. */
+static bool types_are_valid(const struct type *types, size_t n_types)
 {
-	uint8_t *depths = allocate(signature->n_types);
+	uint8_t *depths = allocate(n_types);
 	bool ok = true;
 
-	for (size_t i = signature->n_types; ok && i-- > 0;)
-		if (signature->types[i].kind == TYPE_ARRAY)
-			ok = !__builtin_add_overflow(depths[signature->types[i].inner], 1,
-			                             &depths[i]);
+	for (size_t i = 0; ok && i < n_types; i++) {
+		const struct type *type = &types[i];
+		size_t n_inner = type->kind == TYPE_STRUCT
+		                         ? type->count
+		                         : type->kind == TYPE_ARRAY || type->kind == TYPE_POINTER;
+
+		ok = type_is_valid(type, i, n_types);
+		for (size_t j = 0; ok && j < n_inner; j++)
+			ok = !depths[type->inner + j] &&
+			     !__builtin_add_overflow(depths[i], 1, &depths[type->inner + j]);
+	}
 	free(depths);
 	return ok;
+}
+
+static const struct type *types_decode(struct wire_reader *in, size_t *count)
+{
+	const struct type *types = wire_get_array(in, sizeof(*types), count);
+
+	in->failed |= !types_are_valid(types, *count);
+	return types;
 }
 
 static bool parameter_is_valid(const struct signature *signature, size_t index)
@@ -86,17 +100,14 @@ static void signature_decode(struct wire_reader *in, struct signature *signature
 	memcpy(&signature->used, used.data, MIN(used.size, sizeof(signature->used)));
 	signature->parameters =
 	        wire_get_array(in, sizeof(struct parameter), &signature->n_parameters);
-	signature->types = wire_get_array(in, sizeof(struct type), &signature->n_types);
+	signature->types = types_decode(in, &signature->n_types);
 	signature->value_bytes = wire_get_number(in);
 	for (size_t axis = 0; axis < 3; axis++)
 		signature->block[axis] = wire_get_number(in);
 	signature->shared_bytes = wire_get_number(in);
 
-	for (size_t i = 0; i < signature->n_types; i++)
-		in->failed |= !type_is_valid(signature, i);
 	for (size_t i = 0; i < signature->n_parameters; i++)
 		in->failed |= !parameter_is_valid(signature, i);
-	in->failed = in->failed || !arrays_are_shallow(signature);
 }
 
 bool program_decode(struct span encoded, struct arena *arena, struct program *program)
@@ -121,9 +132,29 @@ bool program_decode(struct span encoded, struct arena *arena, struct program *pr
 		variables[i].symbol = wire_get_string(&in);
 		variables[i].size = wire_get_number(&in);
 		variables[i].is_writable = wire_get_below(&in, 2);
+		variables[i].types = types_decode(&in, &variables[i].n_types);
 	}
 	program->variables = variables;
 	return wire_finished(&in);
+}
+
+static bool is_called(const struct variable *variable, const char *name, bool exactly)
+{
+	size_t length = strlen(variable->name);
+	const char *tail = variable->name + length - MIN(strlen(name), length);
+
+	return !strcmp(tail, name) && (tail == variable->name || (!exactly && tail[-1] == ':'));
+}
+
+size_t program_find_variable(const struct program *program, const char *name, uint32_t *index)
+{
+	size_t matches = 0;
+
+	for (int exactly = 1; exactly >= 0 && !matches; exactly--)
+		for (uint32_t i = 0; i < program->n_variables; i++)
+			if (is_called(&program->variables[i], name, exactly) && !matches++)
+				*index = i;
+	return matches;
 }
 
 void parameter_print(struct bytes *out, const struct parameter *parameter)

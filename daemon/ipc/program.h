@@ -10,9 +10,11 @@ enum type_kind {
 	TYPE_ARRAY, /* also a vector, and a matrix as an array of columns */
 	TYPE_STRUCT,
 	TYPE_POINTER,
-	TYPE_OPAQUE, /* only its size is known: a CUDA struct, or void */
+	TYPE_OPAQUE, /* its members are unknown: a C++ class, a union, or void with a size of 0 */
 	TYPE_N_KINDS,
 };
+
+#define ANY_DTYPE UINT32_MAX
 
 struct type {
 	uint32_t kind;   /* enum type_kind */
@@ -22,9 +24,13 @@ struct type {
 	uint32_t offset; /* of a member in its struct */
 	uint32_t count;  /* a struct's members, or an array's elements (0 if its length is open) */
 	uint32_t stride; /* between an array's elements */
+	uint32_t is_row_major; /* a matrix whose elements are its rows */
 	/* The index of the element, the pointee, or the first of the members, which are adjacent.
 	 * It is greater than this type's own, so there are no cycles. */
 	uint32_t inner;
+	/* These sum up the inner types, so that checking a buffer need not visit them all. */
+	uint32_t dtypes;    /* a bit for each dtype that it holds */
+	uint32_t data_size; /* its size without any padding */
 };
 
 enum parameter_kind {
@@ -51,6 +57,7 @@ struct parameter {
 	uint32_t binding;
 	uint32_t count;       /* of an array of descriptors; else 0 */
 	uint32_t is_measured; /* the shader asks for its length */
+	uint32_t is_used;     /* the shader reads or writes it */
 	struct image_type image;
 	uint32_t read_only;  /* a pointer to const, or a readonly descriptor */
 	char name[64];       /* empty if unknown */
@@ -90,6 +97,9 @@ struct variable {
 	const char *symbol;
 	uint64_t size;
 	bool is_writable; /* by kernels */
+	/* Its own type is the first. There are none unless the request named the variable. */
+	const struct type *types;
+	size_t n_types;
 };
 
 struct program {
@@ -108,6 +118,9 @@ void program_encode(struct bytes *out, const struct program *program);
 /* Checks every index and string, for it may come from a child or a damaged cache. Offsets and
  * sizes are the binder's to check. The program points into `encoded` and the arena. */
 bool program_decode(struct span encoded, struct arena *arena, struct program *program);
+
+/* Looks for a variable by its name, with or without its namespace. Returns how many match. */
+size_t program_find_variable(const struct program *program, const char *name, uint32_t *index);
 
 /* For people: "const float *x", and "saxpy(float *y, const float *x, float a)". */
 void parameter_print(struct bytes *out, const struct parameter *parameter);

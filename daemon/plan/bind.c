@@ -195,7 +195,7 @@ static bool bind_copies(struct binder *binder, const struct step_spec *step, int
 		struct plan_command command = {way == COPY_SET ? COMMAND_SET : COMMAND_GET,
 		                               .variable.kernel = launch->kernel};
 
-		if (!variable_fits(binder->kernels[launch->kernel].program, copy->variable,
+		if (!variable_fits(binder->kernels[launch->kernel].program, copy->variable, way,
 		                   &binder->job->buffers[copy->buffer], &command.variable.index,
 		                   binder->err)) {
 			job_locate_step(binder->job, step->number,

@@ -4,26 +4,235 @@
 
 #include "protocol/suggest.h"
 
-/* Data made for three components is misread as four and the other way round, with no fault. */
-static bool groups_fit(const struct buffer_spec *buffer, uint64_t used, uint64_t stride,
-                       struct error *err)
-{
-	uint64_t group = stride / dtype_size(buffer->dtype);
-	uint64_t count = buffer->size / dtype_size(buffer->dtype);
-	struct shape shape = buffer->shape;
-	uint64_t last = shape.rank ? shape.sides[shape.rank - 1] : 1;
-	bool fits = true;
+enum { MAX_LANES = 4, WIDE_LOAD_BYTES = 16 };
 
-	if (used < group && count)
-		fits = last == group || (last % group == 0 && last % used != 0);
-	else if (group == 4)
-		fits = last != 3;
-	else if (group == 3)
-		fits = last != 4;
-	return fits || error_set(err, ERR_INVALID,
+struct fit {
+	const struct buffer_spec *buffer;
+	uint64_t offset; /* in bytes */
+	const struct type *types;
+	bool is_variable;
+	bool may_be_short;
+	struct error *err;
+};
+
+uint32_t dtypes_like(enum dtype dtype)
+{
+	return dtype_class(dtype) == DTYPE_CLASS_FLOAT ? BIT(dtype)
+	                                               : integer_dtypes(dtype_size(dtype));
+}
+
+void dtypes_print(struct bytes *out, uint32_t dtypes)
+{
+	const char *separator = "";
+
+	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+		if (dtypes & BIT(dtype)) {
+			bytes_printf(out, "%s%s", separator, dtype_names[dtype]);
+			separator = " or ";
+		}
+	}
+}
+
+static bool has_one_width(const struct type *type, size_t width)
+{
+	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+		if (type->dtypes & BIT(dtype) && dtype_size(dtype) != width)
+			return false;
+	return true;
+}
+
+/* What is left once all arrays are taken off. */
+static const struct type *innermost(const struct fit *fit, const struct type *type)
+{
+	while (type->kind == TYPE_ARRAY)
+		type = &fit->types[type->inner];
+	return type;
+}
+
+/* A parameter of plain numbers takes exactly their dtype. No dtype describes a struct, so that also
+ * takes raw bytes and integers of the other sign, and so does a variable. */
+static bool is_exact(const struct fit *fit, const struct type *target)
+{
+	return !fit->is_variable && innermost(fit, target)->kind == TYPE_SCALAR;
+}
+
+static bool is_raw(const struct fit *fit, const struct type *target)
+{
+	return fit->buffer->dtype == DTYPE_UINT8 && !is_exact(fit, target) &&
+	       !has_one_width(target, 1);
+}
+
+static bool dtype_fits(const struct fit *fit, const struct type *target)
+{
+	enum dtype dtype = fit->buffer->dtype;
+	const struct type *element = innermost(fit, target);
+	struct bytes wanted = {0};
+
+	if (!(target->dtypes & BIT(dtype)) &&
+	    (is_exact(fit, target) ||
+	     !(target->dtypes & dtypes_like(dtype) || is_raw(fit, target)))) {
+		dtypes_print(&wanted, target->dtypes);
+		error_format(fit->err, ERR_INVALID, "it takes %s elements, but \"%s\" holds %s",
+		             bytes_string(&wanted), fit->buffer->name, dtype_names[dtype]);
+		bytes_free(&wanted);
+		return false;
+	}
+	return element->kind != TYPE_OPAQUE || element == target ||
+	       element->size % dtype_size(dtype) == 0 ||
+	       error_set(fit->err, ERR_INVALID,
+	                 "its elements have %u bytes, but \"%s\" holds %s, which has %zu",
+	                 element->size, fit->buffer->name, dtype_names[dtype], dtype_size(dtype));
+}
+
+/* The innermost array that pads its elements, or NULL. */
+static const struct type *find_padding(const struct fit *fit, const struct type *type)
+{
+	const struct type *found = NULL;
+
+	for (; type->kind == TYPE_ARRAY; type = &fit->types[type->inner])
+		if (type->stride > fit->types[type->inner].data_size)
+			found = type;
+	return found;
+}
+
+static uint64_t least_size(const struct type *target)
+{
+	return target->size ? (uint64_t)target->offset + target->size : 0;
+}
+
+bool null_fits(const struct type *target, struct error *err)
+{
+	return !least_size(target) ||
+	       error_set(err, ERR_INVALID, "it takes at least %" PRIu64 " bytes, but null has 0",
+	                 least_size(target));
+}
+
+static bool size_fits(const struct fit *fit, const struct type *target)
+{
+	uint64_t size = fit->buffer->size - fit->offset;
+	uint64_t least = least_size(target);
+
+	/* An array of open length may be empty, but cannot have less than one element. */
+	if (target->kind == TYPE_ARRAY && !target->count && size)
+		least = (uint64_t)target->offset + target->stride;
+	if (size >= least || fit->may_be_short)
+		return true;
+
+	const struct type *padded = find_padding(fit, target);
+	error_format(fit->err, ERR_INVALID,
+	             "it takes at least %" PRIu64 " bytes, but \"%s\" has %" PRIu64 "%s", least,
+	             fit->buffer->name, size, fit->offset ? " after the offset" : "");
+	if (padded)
+		error_format_prefix(fit->err, "its elements have a %u-byte stride, so ",
+		                    padded->stride);
+	return false;
+}
+
+static const struct type *last_member(const struct fit *fit, const struct type *type)
+{
+	return type->kind == TYPE_STRUCT && type->count ? &fit->types[type->inner + type->count - 1]
+	                                                : NULL;
+}
+
+/* A number, or a few that a kernel loads at once. Those often come from an array of any shape. */
+static bool is_vector(const struct fit *fit, const struct type *type)
+{
+	bool is_wide = type->align >= WIDE_LOAD_BYTES || type->align == type->size;
+
+	while (type->kind == TYPE_STRUCT && type->count == 1)
+		type = last_member(fit, type);
+	if (type->kind == TYPE_ARRAY)
+		return fit->types[type->inner].kind == TYPE_SCALAR &&
+		       (is_wide || type->count <= MAX_LANES);
+	return type->kind != TYPE_STRUCT &&
+	       (type->kind != TYPE_OPAQUE || type->align == type->size);
+}
+
+/* Whether some of the buffer's last dimensions together have this many bytes. */
+static bool has_rows_of(const struct buffer_spec *buffer, uint64_t size)
+{
+	uint64_t row = dtype_size(buffer->dtype);
+
+	for (size_t axis = buffer->shape.rank; axis-- > 0 && row < size;)
+		row *= buffer->shape.sides[axis];
+	return row == size;
+}
+
+/* Data with another stride is misread with no fault, so the buffer's last dimension must agree with
+ * the array's elements. If those are padded, it must also rule out that the data is packed. */
+static bool rows_fit(const struct fit *fit, const struct type *array)
+{
+	const struct buffer_spec *buffer = fit->buffer;
+	const struct type *element = &fit->types[array->inner];
+	uint64_t width = dtype_size(buffer->dtype);
+	uint64_t row =
+	        width * (buffer->shape.rank ? buffer->shape.sides[buffer->shape.rank - 1] : 1);
+	uint64_t stride = array->stride;
+	uint64_t packed = element->data_size;
+	bool is_padded = packed && packed < stride && has_one_width(element, width);
+	bool fits;
+
+	if (is_padded && row >= stride)
+		fits = row == stride || (row % stride == 0 && row % packed != 0);
+	else if (is_vector(fit, element))
+		fits = !is_padded && !(MIN(row, stride) == 3 * width &&
+		                       MAX(row, stride) == 4 * width && buffer->shape.rank > 1);
+	else if (row >= stride)
+		fits = row % stride == 0 || buffer->shape.rank <= 1;
+	else if (stride % row != 0)
+		fits = false;
+	else if (element->kind == TYPE_ARRAY &&
+	         (uint64_t)element->count * element->stride == stride)
+		return rows_fit(fit, element);
+	else
+		fits = !is_padded || packed % row != 0 || has_rows_of(buffer, stride);
+	return fits || error_set(fit->err, ERR_INVALID,
 	                         "its elements have a %" PRIu64 "-byte stride, but \"%s\" has the "
 	                         "shape %s; give it a last dimension of %" PRIu64,
-	                         stride, buffer->name, shape_text(shape).text, group);
+	                         stride, buffer->name, shape_text(buffer->shape).text,
+	                         howmany(stride, width));
+}
+
+static bool ends_open(const struct fit *fit, const struct type *type)
+{
+	return last_member(fit, type) && !last_member(fit, type)->size;
+}
+
+/* Checks the array that takes up the rest of the buffer, if there is one. */
+static bool stride_fits(const struct fit *fit, const struct type *type)
+{
+	uint64_t start = type->offset;
+
+	while (ends_open(fit, type) || (type->kind == TYPE_STRUCT && type->count == 1)) {
+		type = last_member(fit, type);
+		start += type->offset;
+	}
+	/* A pointer to a struct with a flexible array member refers to just one. */
+	if (type->kind != TYPE_ARRAY || !type->stride || ends_open(fit, &fit->types[type->inner]) ||
+	    fit->buffer->size - fit->offset <= start)
+		return true;
+
+	uint64_t size = fit->buffer->size - fit->offset - start;
+	bool is_flat = fit->buffer->shape.rank <= 1;
+	bool is_filled = type->count && size >= type->size;
+
+	if (is_flat && is_filled && size <= (uint64_t)type->count * type->stride)
+		return true;
+	/* After a header, the rows of a buffer need not line up with the elements. */
+	if ((is_flat ? !start : start % type->stride == 0) && !rows_fit(fit, type))
+		return false;
+	/* With an offset, the buffer may well hold other things after the array. */
+	return is_filled || fit->offset || size % type->stride == 0 ||
+	       error_set(fit->err, ERR_INVALID,
+	                 "its elements have a %u-byte stride, but \"%s\" has %" PRIu64
+	                 " bytes for them, which ends inside one",
+	                 type->stride, fit->buffer->name, size);
+}
+
+static bool type_fits(const struct fit *fit, const struct type *target)
+{
+	return dtype_fits(fit, target) && size_fits(fit, target) &&
+	       (is_raw(fit, target) || stride_fits(fit, target));
 }
 
 bool buffer_fits(const struct buffer_spec *buffer, uint64_t offset, const struct type *types,
@@ -34,33 +243,7 @@ bool buffer_fits(const struct buffer_spec *buffer, uint64_t offset, const struct
 		                 "the offset into \"%s\" is %" PRIu64
 		                 " bytes, which is not a multiple of the type's alignment, %u",
 		                 buffer->name, offset, target->align);
-	if (target->kind == TYPE_STRUCT && buffer->size - offset < target->size)
-		return error_set(err, ERR_INVALID,
-		                 "it takes at least %u bytes, but \"%s\" has %" PRIu64,
-		                 target->size, buffer->name, buffer->size - offset);
-
-	/* The innermost array that pads its elements, or else the innermost vector. */
-	uint64_t used = 1;
-	uint64_t stride = 0;
-	while (target->kind == TYPE_ARRAY) {
-		const struct type *element = &types[target->inner];
-
-		if (target->stride > element->size) {
-			used = element->kind == TYPE_ARRAY ? MAX(element->count, 1) : 1;
-			stride = target->stride;
-		} else if (!stride && element->kind == TYPE_SCALAR && target->count) {
-			used = target->count;
-			stride = target->size;
-		}
-		target = element;
-	}
-	if (target->kind != TYPE_SCALAR)
-		return true;
-	if (target->dtype != buffer->dtype)
-		return error_set(err, ERR_INVALID, "it takes %s elements, but \"%s\" holds %s",
-		                 dtype_names[target->dtype], buffer->name,
-		                 dtype_names[buffer->dtype]);
-	return !stride || groups_fit(buffer, used, stride, err);
+	return type_fits(&(struct fit){buffer, offset, types, .err = err}, target);
 }
 
 /* With no declared format, any channel will do that the shader sees as the type it declares. */
@@ -100,14 +283,6 @@ bool image_fits(const struct buffer_spec *buffer, const struct image_type *image
 	return true;
 }
 
-static bool is_called(const struct variable *variable, const char *name, bool exactly)
-{
-	size_t length = strlen(variable->name);
-	const char *tail = variable->name + length - MIN(strlen(name), length);
-
-	return !strcmp(tail, name) && (tail == variable->name || (!exactly && tail[-1] == ':'));
-}
-
 static bool refuse_variable(const struct program *program, const char *name, size_t matches,
                             struct error *err)
 {
@@ -122,19 +297,24 @@ static bool refuse_variable(const struct program *program, const char *name, siz
 	                 suggestion.best ? suggestion.best : "");
 }
 
-bool variable_fits(const struct program *program, const char *name,
+bool variable_fits(const struct program *program, const char *name, int way,
                    const struct buffer_spec *buffer, uint32_t *index, struct error *err)
 {
-	size_t matches = 0;
+	size_t matches = program_find_variable(program, name, index);
 
-	for (int exactly = 1; exactly >= 0 && !matches; exactly--)
-		for (uint32_t i = 0; i < program->n_variables; i++)
-			if (is_called(&program->variables[i], name, exactly) && !matches++)
-				*index = i;
 	if (matches != 1)
 		return refuse_variable(program, name, matches, err);
-	return buffer->size <= program->variables[*index].size ||
-	       error_set(err, ERR_INVALID,
-	                 "the variable has %" PRIu64 " bytes, but \"%s\" has %" PRIu64,
-	                 program->variables[*index].size, buffer->name, buffer->size);
+
+	const struct variable *variable = &program->variables[*index];
+	struct fit fit = {buffer, .types = variable->types, .is_variable = true, .err = err};
+
+	fit.may_be_short = way == COPY_GET || !variable->n_types || fit.types->kind == TYPE_ARRAY;
+	bool fits = !variable->n_types || type_fits(&fit, variable->types);
+	if (buffer->size <= variable->size)
+		return fits;
+	/* A wrong dtype is often the reason for a wrong size, so both are told. */
+	if (fits)
+		error_format(err, ERR_INVALID, "a copy cannot go past its end");
+	return error_prefix(err, "the variable has %" PRIu64 " bytes, but \"%s\" has %" PRIu64 "; ",
+	                    variable->size, buffer->name, buffer->size);
 }

@@ -98,6 +98,8 @@ static struct plan_kernel add_to_program(struct job *job, const struct kernel_sp
 		        ARENA_NEW(&job->call->arena, const char *, job->spec.n_kernels - index);
 		job->n_programs++;
 	}
+	compile_request_add_variables(request, kernel, &job->call->arena);
+
 	size_t entry = 0;
 	while (entry < request->n_entries && strcmp(request->entries[entry], kernel->entry) != 0)
 		entry++;

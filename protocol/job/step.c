@@ -29,6 +29,7 @@ static bool parse_copies(const struct parser *parser, const cJSON *json, int way
                          struct launch_spec *launch)
 {
 	const struct reader *in = &parser->in;
+	struct kernel_spec *kernel = &parser->job->kernels[launch->kernel];
 	const cJSON *member;
 
 	if (!json)
@@ -46,6 +47,8 @@ static bool parse_copies(const struct parser *parser, const cJSON *json, int way
 			return reader_fail_as(in, json, ERR_LIMIT, "more than %d variables",
 			                      MAX_COPIES);
 		copy->variable = arena_string(in->arena, member->string);
+		copy->next = kernel->copies;
+		kernel->copies = copy;
 		if (!read_reference(in, member, &parser->buffers, &copy->buffer))
 			return false;
 	}

@@ -23,6 +23,7 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 
 		compilation->request = (struct compile_request){h100->target, *kernel,
 		                                                &kernel->entry, .n_entries = 1};
+		compile_request_add_variables(&compilation->request, kernel, arena);
 		if (!compilation_run(compilation)) {
 			error_format_path(&compilation->err, "kernels.%s", kernel->name);
 			cJSON *reply = reply_from_error(&compilation->err);

@@ -8,13 +8,24 @@ const char *build_prelude(struct compilation *compilation)
 	const struct kernel_spec *kernel = &compilation->request.kernel;
 	struct bytes text = {0};
 
-	bytes_append_string(&text, probe_header);
+	probe_append_header(&text);
 	for (size_t i = 0; i < kernel->n_defines; i++)
 		bytes_printf(&text, "#undef %s\n#define %s %s\n\n", kernel->defines[i].name,
 		             kernel->defines[i].name, kernel->defines[i].value);
 	const char *prelude = arena_string(&compilation->arena, text.data);
 	bytes_free(&text);
 	return prelude;
+}
+
+const char *build_probe(struct compilation *compilation, const struct cuda_build *build,
+                        size_t index)
+{
+	const char *address = index < build->n_addresses    ? build->addresses[index]
+	                      : index == build->n_addresses ? build->variables
+	                                                    : NULL;
+
+	return address ? probe_expression(&compilation->arena, address, !build->omits_members)
+	               : NULL;
 }
 
 const char *build_architecture(struct compilation *compilation)

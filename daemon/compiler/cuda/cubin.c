@@ -188,7 +188,8 @@ void cubin_read_parameters(const struct cubin *cubin, struct arena *arena,
 		        (struct parameter){PARAMETER_VALUE, index, .offset = info.words[1] >> 16};
 		snprintf(parameters[index].type_name, sizeof(parameters->type_name), "%u bytes",
 		         size);
-		types[index] = (struct type){TYPE_OPAQUE, .size = size, .align = 1};
+		types[index] =
+		        (struct type){TYPE_OPAQUE, .size = size, .align = 1, .dtypes = ANY_DTYPE};
 		signature->n_parameters = MAX(signature->n_parameters, index + 1);
 		signature->value_bytes =
 		        MAX(signature->value_bytes, parameters[index].offset + size);
@@ -233,8 +234,8 @@ static bool is_writable(const struct cubin *cubin, const Elf64_Sym *symbol, cons
 	       (!declaration || strstr(declaration + 1, name));
 }
 
-void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena,
-                    struct program *program)
+struct variable *cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena,
+                                struct program *program)
 {
 	struct variable *variables = ARENA_NEW(arena, struct variable, cubin->n_symbols);
 
@@ -251,8 +252,9 @@ void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *ar
 		else if (is_variable(cubin, symbol))
 			variables[program->n_variables++] =
 			        (struct variable){demangle(arena, name), name, symbol->st_size,
-			                          is_writable(cubin, symbol, ptx)};
+			                          .is_writable = is_writable(cubin, symbol, ptx)};
 	}
+	return variables;
 }
 
 const char *demangle(struct arena *arena, const char *symbol)

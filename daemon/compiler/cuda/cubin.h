@@ -29,9 +29,10 @@ uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel);
 void cubin_read_parameters(const struct cubin *cubin, struct arena *arena,
                            struct signature *signature);
 uint32_t cubin_registers(const struct cubin *cubin, const char *kernel);
-/* Sets the program's binary, flags and variables. `ptx`, which the cubin came from, may be NULL. */
-void cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena,
-                    struct program *program);
+/* Sets the program's binary, flags and variables. `ptx`, which the cubin came from, may be NULL.
+ * Returns the variables, to be given types. */
+struct variable *cubin_describe(const struct cubin *cubin, const char *ptx, struct arena *arena,
+                                struct program *program);
 
 /* Such as "scale(float*, int)". A name that is not mangled stays as it is. */
 const char *demangle(struct arena *arena, const char *symbol);

@@ -8,15 +8,34 @@
 #include "daemon/compiler/cuda/ptx.h"
 #include "daemon/compiler/source.h"
 
+/* C++ cannot ask whether a struct's members can be bound: one with an anonymous union is an error.
+ */
+static bool build_with(bool (*compiler)(struct compilation *, struct cuda_build *),
+                       struct compilation *compilation, struct cuda_build *build)
+{
+	build->omits_members = false;
+	if (compiler(compilation, build))
+		return true;
+	build->omits_members = probe_is_blamed(bytes_string(&compilation->log));
+	return build->omits_members && compiler(compilation, build);
+}
+
 /* Once NVRTC has given up on the code, later builds go straight to nvcc. */
 static bool build_source(struct compilation *compilation, struct cuda_build *build, bool *uses_nvcc)
 {
-	if (!*uses_nvcc && nvrtc_build(compilation, build))
+	if (!*uses_nvcc && build_with(nvrtc_build, compilation, build))
 		return true;
 	if (!*uses_nvcc && (build->blames_entries || !build->needs_nvcc))
 		return false;
 	*uses_nvcc = true;
-	return nvcc_build(compilation, build);
+	return build_with(nvcc_build, compilation, build);
+}
+
+static bool open_build(struct compilation *compilation, struct cuda_build *build,
+                       struct cubin *cubin)
+{
+	return (build->cubin.size || ptx_assemble(compilation, build)) &&
+	       cubin_open(build->cubin, cubin, &compilation->err);
 }
 
 /* Lists the kernels that the code has by itself, which leaves out templates that it does not use.
@@ -28,8 +47,7 @@ static bool survey(struct compilation *compilation, bool *uses_nvcc, const char 
 	struct cubin cubin;
 
 	if (!build_source(compilation, &build, uses_nvcc) ||
-	    (!build.cubin.size && !ptx_assemble(compilation, &build)) ||
-	    !cubin_open(build.cubin, &cubin, &compilation->err))
+	    !open_build(compilation, &build, &cubin))
 		return false;
 	*kernels = cubin_kernels(&cubin, &compilation->arena, count);
 	return true;
@@ -61,6 +79,42 @@ static bool clarify_entries(struct compilation *compilation, struct cuda_build *
 	return true;
 }
 
+static bool build_entries(struct compilation *compilation, struct cuda_build *build,
+                          bool *uses_nvcc)
+{
+	return build_source(compilation, build, uses_nvcc) ||
+	       (build->blames_entries && clarify_entries(compilation, build, uses_nvcc) &&
+	        build_source(compilation, build, uses_nvcc));
+}
+
+/* Repeats a good build, with the variables under the full names that its cubin has for them. If
+ * that fails, the first build stands, and only the sizes of the variables are known. */
+static bool clarify_variables(struct compilation *compilation, struct cuda_build *build,
+                              bool *uses_nvcc)
+{
+	const struct compile_request *request = &compilation->request;
+	struct arena *arena = &compilation->arena;
+	const char **names = ARENA_NEW(arena, const char *, request->n_variables);
+	const char *warnings = arena_string(arena, bytes_string(&compilation->log));
+	struct cuda_build again = *build;
+	struct program program = {0};
+	struct cubin cubin;
+	uint32_t found;
+
+	if (!open_build(compilation, &again, &cubin))
+		return false;
+	cubin_describe(&cubin, NULL, arena, &program);
+	for (size_t i = 0; i < request->n_variables; i++)
+		if (program_find_variable(&program, request->variables[i], &found) == 1)
+			names[i] = variable_name(arena, program.variables[found].name);
+	again.variables = probe_variables(arena, names, request->n_variables);
+	if (build_source(compilation, &again, uses_nvcc))
+		*build = again;
+	bytes_clear(&compilation->log);
+	bytes_append_string(&compilation->log, warnings);
+	return true;
+}
+
 static bool compile_source(struct compilation *compilation, struct cuda_build *build)
 {
 	const struct compile_request *request = &compilation->request;
@@ -77,9 +131,16 @@ static bool compile_source(struct compilation *compilation, struct cuda_build *b
 	build->addresses = ARENA_NEW(arena, const char *, build->n_addresses);
 	for (size_t i = 0; i < build->n_addresses; i++)
 		build->addresses[i] = entry_address(arena, demangle(arena, entries[i]));
-	return build_source(compilation, build, &uses_nvcc) ||
-	       (build->blames_entries && clarify_entries(compilation, build, &uses_nvcc) &&
-	        build_source(compilation, build, &uses_nvcc));
+	if (!request->n_variables)
+		return build_entries(compilation, build, &uses_nvcc);
+
+	/* Most jobs name their variables as C++ does, and then one build is enough. */
+	build->variables = probe_variables(arena, request->variables, request->n_variables);
+	if (build_source(compilation, build, &uses_nvcc))
+		return true;
+	build->variables = NULL;
+	return build->blames_entries && build_entries(compilation, build, &uses_nvcc) &&
+	       clarify_variables(compilation, build, &uses_nvcc);
 }
 
 static bool describe_entry(struct compilation *compilation, const struct cuda_build *build,
@@ -114,6 +175,25 @@ static bool describe_entry(struct compilation *compilation, const struct cuda_bu
 	return true;
 }
 
+static void describe_variables(struct compilation *compilation, const char *probe,
+                               struct variable *variables)
+{
+	const struct compile_request *request = &compilation->request;
+	struct variable *probed =
+	        probe_decode_variables(probe, &compilation->arena, request->n_variables);
+	uint32_t found;
+
+	for (size_t i = 0; i < request->n_variables; i++) {
+		/* To C++, the name may have meant a variable of the host. */
+		if (program_find_variable(&compilation->program, request->variables[i], &found) !=
+		            1 ||
+		    variables[found].size != probed[i].size)
+			continue;
+		variables[found].types = probed[i].types;
+		variables[found].n_types = probed[i].n_types;
+	}
+}
+
 static bool describe(struct compilation *compilation, const struct cuda_build *build)
 {
 	struct program *program = &compilation->program;
@@ -133,7 +213,10 @@ static bool describe(struct compilation *compilation, const struct cuda_build *b
 	for (size_t i = 0; i < program->n_entries; i++)
 		if (!describe_entry(compilation, build, &cubin, i, &entries[i]))
 			return false;
-	cubin_describe(&cubin, build->ptx, arena, program);
+
+	struct variable *variables = cubin_describe(&cubin, build->ptx, arena, program);
+	if (build->variables)
+		describe_variables(compilation, build->probes[build->n_addresses], variables);
 	return true;
 }
 

@@ -44,6 +44,16 @@ const char *entry_name(struct arena *arena, const char *kernel)
 	return tidy(arena, arena_copy(arena, kernel, name_length(kernel)), ANONYMOUS);
 }
 
+const char *variable_name(struct arena *arena, const char *variable)
+{
+	const char *name = tidy(arena, variable, ANONYMOUS);
+
+	/* nvcc puts static variables into a namespace of its own making. */
+	if (!strncmp(name, "_INTERNAL_", strlen("_INTERNAL_")) && strstr(name, "::"))
+		name = strstr(name, "::") + strlen("::");
+	return strchr(name, '(') ? NULL : name;
+}
+
 enum match { MATCH_NONE, MATCH_IN_NAMESPACE, MATCH_EXACT };
 
 static enum match match(struct arena *arena, const char *entry, const char *symbol)

@@ -8,6 +8,8 @@ const char *entry_address(struct arena *arena, const char *entry);
 
 /* A demangled kernel without its parameters. */
 const char *entry_name(struct arena *arena, const char *kernel);
+/* A demangled variable as C++ can name it, or NULL if it lies inside a function. */
+const char *variable_name(struct arena *arena, const char *variable);
 
 /* The one kernel among `symbols` that `entry` names, as an index. On failure, lists the kernels. */
 bool entry_find(struct compilation *compilation, const char *entry, const char *const *symbols,

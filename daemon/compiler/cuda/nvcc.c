@@ -1,6 +1,5 @@
 /* Whole programs, through nvcc. Only their device code is compiled, so no host code ever runs. */
 #include "daemon/compiler/cuda/build.h"
-#include "daemon/compiler/cuda/probe.h"
 #include "daemon/compiler/cuda/tool.h"
 #include "protocol/file.h"
 
@@ -20,15 +19,16 @@ static bool write_sources(struct compilation *compilation, const struct cuda_bui
 	const struct kernel_spec *kernel = &compilation->request.kernel;
 	struct arena *arena = &compilation->arena;
 	struct bytes source = {0};
+	const char *probe;
 
 	bytes_printf(&source, "%s#line 1 \"%s\"\n%s\n\n#line 1 \"" ENTRIES_NAME "\"\n",
 	             build_prelude(compilation), kernel->filename, (const char *)kernel->code.data);
 	for (size_t i = 0; i < build->n_addresses; i++)
-		bytes_printf(&source,
-		             "__device__ void *" ENTRY_VARIABLE "%zu = (void *)%s;\n"
-		             "__device__ void *" ENTRY_VARIABLE "%zu = (void *)&%s;\n",
-		             2 * i, build->addresses[i], 2 * i + 1,
-		             probe_expression(arena, build->addresses[i]));
+		bytes_printf(&source, "__device__ void *" ENTRY_VARIABLE "%zu = (void *)%s;\n",
+		             2 * i, build->addresses[i]);
+	for (size_t i = 0; (probe = build_probe(compilation, build, i)); i++)
+		bytes_printf(&source, "__device__ void *" ENTRY_VARIABLE "%zu = (void *)&%s;\n",
+		             2 * i + 1, probe);
 	bool ok = write_text(compilation, "main.cu", source.data);
 	for (size_t i = 0; ok && i < kernel->n_headers; i++) {
 		const struct header *header = &kernel->headers[i];
@@ -102,10 +102,10 @@ bool nvcc_build(struct compilation *compilation, struct cuda_build *build)
 	build->ptx = ptx.data;
 	build->cubin = (struct span){0};
 	build->symbols = ARENA_NEW(arena, const char *, build->n_addresses);
-	build->probes = ARENA_NEW(arena, const char *, build->n_addresses);
-	for (size_t i = 0; i < build->n_addresses; i++) {
+	build->probes = ARENA_NEW(arena, const char *, build->n_addresses + 1);
+	for (size_t i = 0; i < build->n_addresses; i++)
 		build->symbols[i] = take_symbol(arena, (char *)ptx.data, 2 * i);
+	for (size_t i = 0; i <= build->n_addresses; i++)
 		build->probes[i] = take_symbol(arena, (char *)ptx.data, 2 * i + 1);
-	}
 	return true;
 }

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "daemon/compiler/cuda/build.h"
-#include "daemon/compiler/cuda/probe.h"
 #include "daemon/compiler/cuda/standard.h"
 #include "daemon/compiler/cuda/tool.h"
 #include "daemon/ipc/library.h"
@@ -126,6 +125,7 @@ static void take_results(struct compilation *compilation, nvrtcProgram program,
 {
 	struct arena *arena = &compilation->arena;
 	size_t n_entries = build->n_addresses;
+	const char *probe;
 	size_t size = 0;
 
 	nvrtc.nvrtcGetCUBINSize(program, &size);
@@ -137,25 +137,23 @@ static void take_results(struct compilation *compilation, nvrtcProgram program,
 	nvrtc.nvrtcGetPTX(program, ptx);
 	build->ptx = ptx;
 	build->symbols = ARENA_NEW(arena, const char *, n_entries);
-	build->probes = ARENA_NEW(arena, const char *, n_entries);
-	for (size_t i = 0; i < n_entries; i++) {
-		const char *address = build->addresses[i];
-
-		build->symbols[i] = lowered_name(arena, program, address);
-		build->probes[i] = lowered_name(arena, program, probe_expression(arena, address));
-	}
+	build->probes = ARENA_NEW(arena, const char *, n_entries + 1);
+	for (size_t i = 0; i < n_entries; i++)
+		build->symbols[i] = lowered_name(arena, program, build->addresses[i]);
+	for (size_t i = 0; (probe = build_probe(compilation, build, i)); i++)
+		build->probes[i] = lowered_name(arena, program, probe);
 }
 
 static nvrtcResult run(struct compilation *compilation, nvrtcProgram program,
                        const struct cuda_build *build)
 {
 	struct bytes options = {0};
+	const char *probe;
 
-	for (size_t i = 0; i < build->n_addresses; i++) {
+	for (size_t i = 0; i < build->n_addresses; i++)
 		nvrtc.nvrtcAddNameExpression(program, build->addresses[i]);
-		nvrtc.nvrtcAddNameExpression(
-		        program, probe_expression(&compilation->arena, build->addresses[i]));
-	}
+	for (size_t i = 0; (probe = build_probe(compilation, build, i)); i++)
+		nvrtc.nvrtcAddNameExpression(program, probe);
 	list_options(compilation, &options);
 	nvrtcResult result = nvrtc.nvrtcCompileProgram(
 	        program, (int)(options.size / sizeof(char *)), (const char *const *)options.data);

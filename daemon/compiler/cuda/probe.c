@@ -3,17 +3,35 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/compiler/type_table.h"
 #include "daemon/ipc/embed.h"
 #include "protocol/dtype.h"
 
 EMBED_TEXT(probe_text, EMBEDDED("daemon/compiler/cuda/probe.cuh"));
-const char *const probe_header = probe_text;
 
-enum { CODES, SIZES, ALIGNMENTS, TARGET_ALIGNMENTS, N_ROWS };
-enum { LANES_SHIFT = 8, IS_POINTER = BIT(16), IS_CONST = BIT(17), IS_VOID = BIT(18) };
+/* The parts of a type's code, as in probe.cuh. */
+enum {
+	LANES_SHIFT = 8,
+	IS_POINTER = BIT(16),
+	IS_CONST = BIT(17),
+	IS_VOID = BIT(18),
+	IS_ARRAY = BIT(19),
+	IS_STRUCT = BIT(20),
+	IS_BYTE = BIT(21),
+	MINIFLOAT_SHIFT = 24,
+};
 
-/* A pointer, a vector and its element. */
-enum { MAX_TYPES_A_PARAMETER = 3 };
+/* Every compile parses code whose size goes with the square of this. */
+enum { MAX_MEMBERS = 32 };
+
+/* The floats of 8 bits and fewer. They have no dtype, so integers carry their bits. */
+static const char *const minifloats[] = {
+        "__nv_fp8_e4m3",   "__nv_fp8x2_e4m3", "__nv_fp8x4_e4m3", "__nv_fp8_e5m2",
+        "__nv_fp8x2_e5m2", "__nv_fp8x4_e5m2", "__nv_fp8_e8m0",   "__nv_fp8x2_e8m0",
+        "__nv_fp8x4_e8m0", "__nv_fp6_e2m3",   "__nv_fp6x2_e2m3", "__nv_fp6x4_e2m3",
+        "__nv_fp6_e3m2",   "__nv_fp6x2_e3m2", "__nv_fp6x4_e3m2", "__nv_fp4_e2m1",
+        "__nv_fp4x2_e2m1", "__nv_fp4x4_e2m1",
+};
 
 static const struct {
 	const char *scalar;
@@ -34,10 +52,106 @@ static const struct {
         [DTYPE_FLOAT64] = {"double", "double"},
 };
 
-char *probe_expression(struct arena *arena, const char *address)
+/* A struct with too many members meets the top rank, whose result is of no use. */
+static void append_binders(struct bytes *out)
 {
-	return arena_format(arena, PROBE_PREFIX "<__gpud::__describe<decltype(%s)>::__type>",
-	                    address);
+	struct bytes braces = {0};
+	struct bytes names = {0};
+
+	bytes_append_string(out, "#if __cplusplus >= 201703L\n");
+	for (int count = 1; count <= MAX_MEMBERS + 1; count++) {
+		bytes_append_string(&braces, count > 1 ? ",{}" : "{}");
+		bytes_printf(&names, "%s_M%d", count > 1 ? "," : "", count);
+		bytes_printf(
+		        out,
+		        "template <class _Type, class = decltype(_Type{%s})> __device__ constexpr "
+		        "auto __bind(__overlay<_Type> &__x, __rank<%d>) ",
+		        braces.data, count);
+		if (count > MAX_MEMBERS)
+			bytes_append_string(out, "{ return 0; }\n#endif\n");
+		else
+			bytes_printf(out,
+			             "{ auto &[%s] = __x.__whole; return __locate(__x, %s); }\n",
+			             names.data, names.data);
+	}
+	bytes_free(&braces);
+	bytes_free(&names);
+}
+
+void probe_append_header(struct bytes *out)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(minifloats); i++)
+		bytes_printf(out, "struct %s;\n", minifloats[i]);
+	bytes_printf(out, "#define __GPUD_TOP_RANK %d\n%snamespace __gpud {\n", MAX_MEMBERS + 1,
+	             probe_text);
+	for (size_t i = 0; i < ARRAY_LENGTH(minifloats); i++)
+		bytes_printf(out, "__GPUD_TYPE(%s, %zu * __minifloat)\n", minifloats[i], i + 1);
+	append_binders(out);
+	bytes_append_string(out, "}\n");
+}
+
+char *probe_expression(struct arena *arena, const char *address, bool finds_members)
+{
+	return arena_format(arena, PROBE_PREFIX "<__gpud::__describe<%d, decltype(%s)>::__type>",
+	                    finds_members, address);
+}
+
+/* A function that takes a pointer to each. */
+const char *probe_variables(struct arena *arena, const char *const *names, size_t count)
+{
+	struct bytes list = {0};
+
+	for (size_t i = 0; i < count; i++)
+		bytes_printf(&list, "%sdecltype(%s) *", i ? ", " : "", names[i] ?: "void()");
+	const char *address = arena_format(arena, "(void (*)(%s))0", bytes_string(&list));
+	bytes_free(&list);
+	return address;
+}
+
+bool probe_is_blamed(const char *log)
+{
+	return strstr(log, "instantiation of class \"__gpud::");
+}
+
+/* The numbers that start a type. */
+struct node {
+	uint64_t code, size, align, count;
+};
+
+struct decoder {
+	const char *rest; /* of the mangled name */
+	struct type_table table;
+};
+
+/* Each number is mangled as Ly, its digits, and E. */
+static bool has_number(const struct decoder *decoder)
+{
+	return strstr(decoder->rest, "Ly");
+}
+
+static uint64_t read_number(struct decoder *decoder)
+{
+	if (!has_number(decoder))
+		return 0;
+	decoder->rest = strstr(decoder->rest, "Ly") + strlen("Ly");
+	return strtoull(decoder->rest, NULL, 10);
+}
+
+static struct node read_node(struct decoder *decoder)
+{
+	struct node node;
+
+	node.code = read_number(decoder);
+	node.size = read_number(decoder);
+	node.align = read_number(decoder);
+	node.count = read_number(decoder);
+	return node;
+}
+
+/* DTYPE_COUNT or more if the type is no number and no vector. */
+static unsigned dtype_of(uint64_t code)
+{
+	return (uint8_t)code - 1U;
 }
 
 static unsigned lanes_of(uint64_t code)
@@ -45,88 +159,147 @@ static unsigned lanes_of(uint64_t code)
 	return (uint8_t)(code >> LANES_SHIFT);
 }
 
-static void name_type(uint64_t code, char *name, size_t size)
+static const char *minifloat_of(uint64_t code)
 {
-	unsigned dtype = (uint8_t)code - 1U;
-	const char *base = code & IS_VOID ? "void" : "struct";
+	uint64_t index = (code >> MINIFLOAT_SHIFT) - 1;
+
+	return index < ARRAY_LENGTH(minifloats) ? minifloats[index] : NULL;
+}
+
+/* Takes a copy of the decoder, to look ahead. A pointer to arrays is named after their elements. */
+static void name_parameter(struct decoder ahead, struct parameter *parameter)
+{
+	uint64_t code = read_node(&ahead).code;
+	bool is_pointer = code & IS_POINTER;
 	char lanes[4] = "";
 
-	if (dtype < DTYPE_COUNT)
-		base = lanes_of(code) ? c_names[dtype].vector : c_names[dtype].scalar;
+	while (code & (IS_POINTER | IS_ARRAY)) {
+		code = read_node(&ahead).code;
+		parameter->read_only |= (code & IS_CONST) != 0;
+	}
+
+	const char *base = code & IS_VOID ? "void" : minifloat_of(code) ?: "struct";
+	if (dtype_of(code) < DTYPE_COUNT)
+		base = lanes_of(code) ? c_names[dtype_of(code)].vector
+		                      : c_names[dtype_of(code)].scalar;
 	if (lanes_of(code))
 		snprintf(lanes, sizeof(lanes), "%u", lanes_of(code));
-	snprintf(name, size, "%s%s%s%s", code & IS_CONST ? "const " : "", base, lanes,
-	         code & IS_POINTER ? " *" : "");
+	snprintf(parameter->type_name, sizeof(parameter->type_name), "%s%s%s%s",
+	         parameter->read_only ? "const " : "", base, lanes, is_pointer ? " *" : "");
 }
 
-/* Writes a value's types from `types[index]` on. Returns the next free index. */
-static uint32_t add_value_types(struct type *types, uint32_t index, uint64_t code, uint32_t size,
-                                uint32_t align)
+static void read_type(struct decoder *decoder, uint32_t index);
+
+static void read_members(struct decoder *decoder, struct type *type)
 {
-	unsigned dtype = (uint8_t)code - 1U;
-	unsigned lanes = lanes_of(code);
+	type->kind = TYPE_STRUCT;
+	type->count = MIN(type->count, MAX_MEMBERS);
+	type->inner = type_table_reserve(&decoder->table, type->count);
+	for (uint32_t i = 0; i < type->count; i++) {
+		uint32_t offset = read_number(decoder);
 
-	if (dtype >= DTYPE_COUNT) {
-		types[index] = (struct type){TYPE_OPAQUE, .size = size, .align = align};
-		return index + 1;
+		read_type(decoder, type->inner + i);
+		type_table_at(&decoder->table, type->inner + i)->offset = offset;
 	}
-
-	uint32_t width = dtype_size(dtype);
-	if (lanes) {
-		types[index] =
-		        (struct type){TYPE_ARRAY,     .size = lanes * width, .align = align,
-		                      .count = lanes, .stride = width,       .inner = index + 1};
-		index++;
-	}
-	types[index] = (struct type){TYPE_SCALAR, dtype, width, .align = width};
-	return index + 1;
 }
 
-/* Each number is mangled as Ly, its digits, and E. */
-static uint64_t *read_numbers(const char *mangled, struct arena *arena, size_t *count)
+static void read_elements(struct decoder *decoder, struct type *type)
 {
-	uint64_t *numbers = ARENA_NEW(arena, uint64_t, strlen(mangled) / strlen("Ly0E"));
+	type->kind = TYPE_ARRAY;
+	type->inner = type_table_reserve(&decoder->table, 1);
+	read_type(decoder, type->inner);
+	type->stride = type_table_at(&decoder->table, type->inner)->size;
+}
 
-	*count = 0;
-	for (const char *at = mangled; (at = strstr(at, "Ly")); at++)
-		numbers[(*count)++] = strtoull(at + strlen("Ly"), NULL, 10);
-	return numbers;
+/* A pointer can be indexed, so it refers to an array of open length. */
+static void read_pointee(struct decoder *decoder, struct type *type)
+{
+	struct type array = {0};
+
+	type->kind = TYPE_POINTER;
+	type->inner = type_table_reserve(&decoder->table, 1);
+	read_elements(decoder, &array);
+	array.align = type_table_at(&decoder->table, array.inner)->align;
+	type_table_set(&decoder->table, type->inner, array);
+}
+
+static void describe_number(struct type_table *table, uint64_t code, struct type *type)
+{
+	uint32_t width = dtype_size(dtype_of(code));
+	struct type scalar = {TYPE_SCALAR, dtype_of(code), width, .align = width,
+	                      .dtypes = code & IS_BYTE ? BIT(DTYPE_UINT8) : 0};
+
+	if (!lanes_of(code)) {
+		*type = scalar;
+		return;
+	}
+	*type = (struct type){TYPE_ARRAY,           .size = lanes_of(code) * width,
+	                      .align = type->align, .count = lanes_of(code),
+	                      .stride = width,      .inner = type_table_reserve(table, 1)};
+	type_table_set(table, type->inner, scalar);
+}
+
+static void read_type(struct decoder *decoder, uint32_t index)
+{
+	struct node node = read_node(decoder);
+	struct type type = {TYPE_OPAQUE, .size = MIN(node.size, UINT32_MAX),
+	                    .align = MAX((uint32_t)node.align, 1),
+	                    .count = MIN(node.count, UINT32_MAX)};
+
+	if (node.code & IS_STRUCT)
+		read_members(decoder, &type);
+	else if (node.code & IS_ARRAY)
+		read_elements(decoder, &type);
+	else if (node.code & IS_POINTER)
+		read_pointee(decoder, &type);
+	else if (dtype_of(node.code) < DTYPE_COUNT)
+		describe_number(&decoder->table, node.code, &type);
+	else if (minifloat_of(node.code))
+		type.dtypes = integer_dtypes(1) | integer_dtypes(type.size);
+	else
+		type.dtypes = ANY_DTYPE;
+	type_table_set(&decoder->table, index, type);
 }
 
 struct parameter *probe_decode(const char *mangled, struct arena *arena,
                                struct signature *signature)
 {
-	size_t count;
-	const uint64_t *numbers = read_numbers(mangled, arena, &count);
+	struct decoder decoder = {.rest = mangled};
+	struct bytes list = {0};
 
-	count /= N_ROWS;
-	struct parameter *parameters = ARENA_NEW(arena, struct parameter, count);
-	struct type *types = ARENA_NEW(arena, struct type, count * MAX_TYPES_A_PARAMETER);
-	uint32_t n_types = 0;
-	uint32_t end = 0;
+	while (has_number(&decoder)) {
+		struct parameter parameter = {PARAMETER_VALUE,
+		                              .type = type_table_reserve(&decoder.table, 1)};
+		struct decoder ahead = decoder;
+		struct node node = read_node(&ahead);
+
+		name_parameter(decoder, &parameter);
+		read_type(&decoder, parameter.type);
+		parameter.offset = roundup(signature->value_bytes, MAX(node.align, 1));
+		signature->value_bytes = parameter.offset + node.size;
+		bytes_append(&list, &parameter, sizeof(parameter));
+	}
+
+	struct parameter *parameters = arena_copy(arena, list.data, list.size);
+	signature->parameters = parameters;
+	signature->n_parameters = list.size / sizeof(*parameters);
+	signature->types = type_table_take(&decoder.table, arena, &signature->n_types);
+	bytes_free(&list);
+	return parameters;
+}
+
+struct variable *probe_decode_variables(const char *mangled, struct arena *arena, size_t count)
+{
+	struct variable *variables = ARENA_NEW(arena, struct variable, count);
+	struct decoder decoder = {.rest = mangled};
 
 	for (size_t i = 0; i < count; i++) {
-		uint64_t code = numbers[CODES * count + i];
-		uint32_t size = numbers[SIZES * count + i];
-		uint32_t align = numbers[ALIGNMENTS * count + i];
+		read_node(&decoder); /* the pointer to it */
 
-		parameters[i] = (struct parameter){PARAMETER_VALUE, n_types, roundup(end, align),
-		                                   .read_only = (code & IS_CONST) != 0};
-		name_type(code, parameters[i].type_name, sizeof(parameters[i].type_name));
-		end = parameters[i].offset + size;
-		if (code & IS_POINTER) {
-			types[n_types] = (struct type){TYPE_POINTER, .size = size, .align = align,
-			                               .inner = n_types + 1};
-			n_types = add_value_types(types, n_types + 1, code, 0,
-			                          numbers[TARGET_ALIGNMENTS * count + i]);
-		} else {
-			n_types = add_value_types(types, n_types, code, size, align);
-		}
+		struct decoder ahead = decoder;
+		variables[i].size = read_node(&ahead).size;
+		read_type(&decoder, type_table_reserve(&decoder.table, 1));
+		variables[i].types = type_table_take(&decoder.table, arena, &variables[i].n_types);
 	}
-	signature->parameters = parameters;
-	signature->n_parameters = count;
-	signature->types = types;
-	signature->n_types = n_types;
-	signature->value_bytes = end;
-	return parameters;
+	return variables;
 }

@@ -1,6 +1,8 @@
-/* Included before every kernel, to have the compiler spell out a kernel's parameter types.
- * __gpud_probe<__gpud::__describe<decltype(&kernel)>::__type> is an empty kernel whose mangled name
- * holds four rows of numbers, with one number a parameter in each; probe.c reads them.
+/* Included before every kernel, to have the compiler spell out the types of parameters.
+ * __gpud_probe<__gpud::__describe<MODE, decltype(&kernel)>::__type> is an empty kernel whose mangled
+ * name holds a list of numbers, which probe.c reads. Each type takes four: a code, its size, its
+ * alignment and a count. After them comes a pointer's pointee, an array's element, or the offset and
+ * the type of each member of a struct.
  * Every name is a reserved one, so that none meets a user's macro. */
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 1215, 1444, 20199 /* some vector types are deprecated */
@@ -14,12 +16,38 @@ namespace __gpud {
 
 typedef unsigned long long __number;
 
-/* The low byte is 1 + a dtype, in the order of dtypes.def, or 0 if the type is opaque. */
-enum : __number { __lane = 1 << 8, __pointer = 1 << 16, __constant = 1 << 17, __void = 1 << 18 };
+/* A code's low byte is 1 + a dtype, in the order of dtypes.def, or 0 for any other type. */
+enum : __number {
+	__lane = 1 << 8,
+	__pointer = 1 << 16,
+	__constant = 1 << 17,
+	__void = 1 << 18,
+	__array = 1 << 19,
+	__struct = 1 << 20,
+	__byte = 1 << 21,
+	__minifloat = 1 << 24, /* times its number in probe.c's list */
+};
+
+/* The bits of a mode. */
+enum : __number { __finds_members = 1, __follows_pointers = 2 };
 
 template <__number _Value> struct __is {
 	enum : __number { __value = _Value }; /* a constexpr would become a device variable */
 };
+template <bool, class = void> struct __if {};
+template <class _Type> struct __if<true, _Type> { typedef _Type __type; };
+template <class _Type> __device__ _Type &__object();
+
+template <__number...> struct __list { typedef __list __type; };
+
+/* Eight at a time, since a kernel can have more parameters than templates can nest. */
+template <class _List, class...> struct __join : _List {};
+template <__number... _A, __number... _B, class... _Rest>
+struct __join<__list<_A...>, __list<_B...>, _Rest...> : __join<__list<_A..., _B...>, _Rest...> {};
+template <__number... _A, __number... _B, class _C, class _D, class _E, class _F, class _G,
+          class _H, class _I, class... _Rest>
+struct __join<__list<_A...>, __list<_B...>, _C, _D, _E, _F, _G, _H, _I, _Rest...>
+    : __join<typename __join<__list<_A..., _B...>, _C, _D, _E, _F, _G, _H, _I>::__type, _Rest...> {};
 
 template <class _Type, bool = __is_enum(_Type)> struct __code : __is<0> {};
 template <class _Type> struct __code<_Type, true> : __code<__underlying_type(_Type)> {};
@@ -35,7 +63,7 @@ template <class _Type> struct __code<_Type, true> : __code<__underlying_type(_Ty
 
 __GPUD_TYPE(void, __void)
 __GPUD_TYPE(bool, 1)
-__GPUD_TYPE(char, 2)
+__GPUD_TYPE(char, 2 + __byte)
 __GPUD_TYPES(signed char, char, 2)
 __GPUD_TYPES(short, short, 3)
 __GPUD_TYPES(int, int, 4)
@@ -58,45 +86,148 @@ __GPUD_TYPE(double4_16a, 13 + 4 * __lane)
 __GPUD_TYPE(double4_32a, 13 + 4 * __lane)
 #endif
 
-/* A pointee may be incomplete, and then has no alignment. */
-template <class _Type, class = void> struct __alignment : __is<1> {};
+/* Takes the qualifiers off. */
+template <class _Type> struct __plain : __is<0> { typedef _Type __type; };
+template <class _Type> struct __plain<_Type *__restrict__> : __plain<_Type *> {};
+template <class _Type> struct __plain<volatile _Type> : __plain<_Type> {};
+template <class _Type> struct __plain<const _Type> : __is<__constant> {
+	typedef typename __plain<_Type>::__type __type;
+};
+template <class _Type> struct __plain<const volatile _Type> : __plain<const _Type> {};
+
+/* The numbers of a type that has no qualifiers. This first case is for an incomplete one. */
+template <__number _Mode, class _Type, __number _Flags, class = void>
+struct __layout : __list<_Flags + __code<_Type>::__value, 0, 1, 0> {};
+
+template <__number _Mode, class _Type>
+using __numbers =
+	typename __layout<_Mode, typename __plain<_Type>::__type, __plain<_Type>::__value>::__type;
+template <__number _Code, class _Type, __number _Count = 0, class... _Inner>
+using __node = __join<__list<_Code, sizeof(_Type), alignof(_Type), _Count>, _Inner...>;
+
+/* A class with no code of its own is opaque, unless a case below finds what it holds. */
+template <__number _Mode, class _Type, __number _Flags, class = void>
+struct __aggregate : __node<_Flags, _Type> {};
+template <__number _Mode, class _Type, __number _Flags, class = void>
+struct __class : __aggregate<_Mode, _Type, _Flags> {};
+
+template <__number _Mode, class _Type, __number _Flags,
+          bool = (_Mode & __finds_members) && !__code<_Type>::__value && __is_class(_Type)>
+struct __complete : __node<_Flags + __code<_Type>::__value, _Type> {};
+template <__number _Mode, class _Type, __number _Flags>
+struct __complete<_Mode, _Type, _Flags, true> : __class<_Mode, _Type, _Flags> {};
+template <__number _Mode, class _Type, __number _Flags, size_t _Count>
+struct __complete<_Mode, _Type[_Count], _Flags, false>
+    : __node<_Flags + __array, _Type[_Count], _Count, __numbers<_Mode, _Type>> {};
+/* What a pointer inside a buffer refers to cannot be checked, and may be its own type. */
+template <__number _Mode, class _Type, __number _Flags>
+struct __complete<_Mode, _Type *, _Flags, false>
+    : __node<_Flags + __code<__number>::__value, _Type *> {};
+template <class _Type, __number _Flags>
+struct __complete<__follows_pointers, _Type *, _Flags, false>
+    : __node<_Flags + __pointer, _Type *, 0, __numbers<0, _Type>> {};
+template <class _Type, __number _Flags>
+struct __complete<__follows_pointers + __finds_members, _Type *, _Flags, false>
+    : __node<_Flags + __pointer, _Type *, 0, __numbers<__finds_members, _Type>> {};
+
+template <__number _Mode, class _Type, __number _Flags>
+struct __layout<_Mode, _Type, _Flags, decltype((void)sizeof(_Type))>
+    : __complete<_Mode, _Type, _Flags> {};
+template <__number _Mode, class _Type, __number _Flags>
+struct __layout<_Mode, _Type[], _Flags>
+    : __join<__list<_Flags + __array, 0, alignof(_Type), 0>, __numbers<_Mode, _Type>> {};
+
+/* The libraries' complex, array and atomic classes hide their values, but are told by a method. */
+template <class _Type> __device__ auto __values(_Type &__x) -> decltype((void)__x.real());
+template <class _Type> __device__ auto __values(_Type &__x) -> decltype((void)__x.fill(__x[0]));
 template <class _Type>
-struct __alignment<_Type, decltype((void)sizeof(_Type))> : __is<alignof(_Type)> {};
+__device__ auto __values(_Type &__x) -> decltype((void)__x.exchange(__x.load()), (void)_Type());
 
-template <class _Type> struct __bare { typedef _Type __type; };
-template <class _Type> struct __bare<_Type *> { typedef __number __type; };
-template <class _Type> struct __element : __bare<_Type> { enum : __number { __flags = 0 }; };
-template <class _Type> struct __element<volatile _Type> : __element<_Type> {};
-template <class _Type> struct __element<const _Type> : __element<_Type> {
-	enum : __number { __flags = __constant };
-};
-template <class _Type> struct __element<const volatile _Type> : __element<const _Type> {};
-template <class _Type, size_t _Count> struct __element<_Type[_Count]> : __element<_Type> {};
-template <class _Type, size_t _Count>
-struct __element<const _Type[_Count]> : __element<const _Type> {};
+template <__number _Mode, class _Type, __number _Flags>
+struct __class<_Mode, _Type, _Flags,
+               typename __if<sizeof(_Type) % sizeof(typename _Type::value_type) == 0,
+                             decltype(__gpud::__values(__object<_Type>()))>::__type>
+    : __node<_Flags + __struct, _Type, 1, __list<0>,
+             __numbers<_Mode, typename _Type::value_type[sizeof(_Type) /
+                                                         sizeof(typename _Type::value_type)]>> {};
 
-template <class _Type> struct __parameter : __code<_Type> {
-	enum : __number { __target_alignment = 1 };
-};
-template <class _Type> struct __parameter<_Type *> {
-	typedef typename __element<_Type>::__type __target;
-	enum : __number {
-		__value = __number(__code<__target>::__value) + __pointer + __element<_Type>::__flags,
-		__target_alignment = __alignment<__target>::__value
-	};
-};
-template <class _Type> struct __parameter<_Type *__restrict__> : __parameter<_Type *> {};
-
-template <__number...> struct __rows;
-template <class> struct __describe;
-template <class... _Types> struct __describe<void (*)(_Types...)> {
-	typedef __rows<__parameter<_Types>::__value..., sizeof(_Types)..., alignof(_Types)...,
-	               __parameter<_Types>::__target_alignment...>
-		__type;
-};
 #if __cplusplus >= 201703L
-template <class... _Types>
-struct __describe<void (*)(_Types...) noexcept> : __describe<void (*)(_Types...)> {};
+template <class _Type> union __overlay {
+	char __bytes[sizeof(_Type)];
+	_Type __whole;
+};
+template <class _Type> struct __sample { static __overlay<_Type> __value; };
+
+template <class... _Members> struct __members {
+	enum : __number { __count = sizeof...(_Members) };
+	__number __offsets[__count];
+	bool __is_found;
+};
+
+/* A constant expression cannot subtract the addresses of members, but it can compare them with those
+ * of bytes. A bit field arrives here as a copy, and so is not found. */
+template <class _Type, class... _Members>
+__device__ constexpr auto __locate(const __overlay<_Type> &__x, const _Members &...__member)
+{
+	const volatile void *__addresses[] = {
+		(const volatile void *)__builtin_addressof(__member)...};
+	__number __sizes[] = {sizeof(_Members)...};
+	__members<_Members...> __found = {};
+	__number __at = 0;
+
+	for (__number __i = 0; __i < sizeof...(_Members); __at += __sizes[__i++]) {
+		__number __last = __at + alignof(_Type) - 1;
+
+		while (__addresses[__i] != __x.__bytes + __at)
+			if (__at++ == __last || __at >= sizeof(_Type))
+				return __found;
+		__found.__offsets[__i] = __at;
+	}
+	__found.__is_found = true;
+	return __found;
+}
+
+/* probe.c appends a __bind() for each number of members, which passes them to __locate(). The
+ * compiler chooses the highest rank for which so many pairs of braces initialise the type. */
+template <__number _Count> struct __rank : __rank<_Count - 1> {};
+template <> struct __rank<0> {};
+
+/* The braces count a base class too, but a structured binding does not. */
+template <class _Type> struct __base_of {
+	template <class _Base, class = typename __if<__is_base_of(_Base, _Type)>::__type>
+	__device__ operator _Base() const;
+};
+template <class _Type, class = void> struct __is_flat : __is<true> {};
+template <class _Type>
+struct __is_flat<_Type, decltype((void)_Type{__base_of<_Type>()})> : __is<false> {};
+
+template <class _Type, class = typename __if<__is_aggregate(_Type)>::__type>
+using __bindable = typename __if<__is_flat<_Type>::__value, _Type>::__type;
+
+/* Not a function, because to nvcc the sample belongs to the host. */
+#define __GPUD_FIND(_Type) __bind(__sample<_Type>::__value, __rank<__GPUD_TOP_RANK>())
+
+template <__number _Mode, class _Type, class _Members, __number _Index = 0>
+struct __each : __list<> {};
+template <__number _Mode, class _Type, class _First, class... _Rest, __number _Index>
+struct __each<_Mode, _Type, __members<_First, _Rest...>, _Index>
+    : __join<__list<__GPUD_FIND(_Type).__offsets[_Index]>, __numbers<_Mode, _First>,
+             typename __each<_Mode, _Type, __members<_Rest...>, _Index + 1>::__type> {};
+
+template <__number _Mode, class _Type, __number _Flags>
+struct __aggregate<_Mode, _Type, _Flags,
+                   typename __if<__GPUD_FIND(__bindable<_Type>).__is_found>::__type>
+    : __node<_Flags + __struct, _Type, decltype(__GPUD_FIND(_Type))::__count,
+             typename __each<_Mode, _Type, decltype(__GPUD_FIND(_Type))>::__type> {};
+#endif
+
+template <__number _Mode, class> struct __describe;
+template <__number _Mode, class... _Types>
+struct __describe<_Mode, void (*)(_Types...)>
+    : __join<__list<>, __numbers<_Mode + __follows_pointers, _Types>...> {};
+#if __cplusplus >= 201703L
+template <__number _Mode, class... _Types>
+struct __describe<_Mode, void (*)(_Types...) noexcept> : __describe<_Mode, void (*)(_Types...)> {};
 #endif
 
 } // namespace __gpud

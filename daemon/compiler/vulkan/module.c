@@ -27,6 +27,15 @@ void module_index(struct spirv_module *module, struct span binary, struct arena 
 	}
 }
 
+bool has_typed_result(const uint32_t *instruction)
+{
+	bool has_result;
+	bool has_type;
+
+	SpvHasResultAndType(spirv_op(instruction), &has_result, &has_type);
+	return has_result && has_type;
+}
+
 /* What follows the target in an instruction about `id` or its member, or NULL. */
 static const uint32_t *about(const uint32_t *instruction, SpvOp whole_op, SpvOp member_op,
                              uint32_t id, uint32_t member)
@@ -163,4 +172,31 @@ bool module_evaluate(const struct spirv_module *module, uint32_t id, uint32_t *v
 	default:
 		return false;
 	}
+}
+
+uint64_t module_packed_size(const struct spirv_module *module, uint32_t id)
+{
+	const uint32_t *type = module->definitions[id];
+	uint64_t size = 0;
+	uint32_t count = 1;
+
+	switch (spirv_op(type)) {
+	case SpvOpTypeInt:
+	case SpvOpTypeFloat:
+		return type[2] / 8;
+	case SpvOpTypeVector:
+	case SpvOpTypeMatrix:
+		return type[3] * module_packed_size(module, type[2]);
+	case SpvOpTypeArray:
+		module_evaluate(module, type[3], &count);
+		size = count * module_packed_size(module, type[2]);
+		break;
+	case SpvOpTypeStruct:
+		for (uint32_t i = 2; i < spirv_length(type); i++)
+			size += module_packed_size(module, type[i]);
+		break;
+	default:
+		return sizeof(uint32_t);
+	}
+	return MIN(size, UINT32_MAX);
 }

@@ -15,6 +15,8 @@ struct spirv_module {
 };
 
 void module_index(struct spirv_module *module, struct span binary, struct arena *arena);
+/* Whether the instruction's first operands are the type and the id of a result. */
+bool has_typed_result(const uint32_t *instruction);
 
 /* The decoration's operands, or NULL if it is absent. */
 const uint32_t *module_decoration(const struct spirv_module *module, uint32_t id, uint32_t member,
@@ -27,3 +29,5 @@ const char *module_name(const struct spirv_module *module, uint32_t id, uint32_t
 
 /* Evaluates an integer or bool constant, such as an array's length. False if it is too involved. */
 bool module_evaluate(const struct spirv_module *module, uint32_t id, uint32_t *value);
+/* A lower bound for the size of a type without an explicit layout, as in shared memory. */
+uint64_t module_packed_size(const struct spirv_module *module, uint32_t id);

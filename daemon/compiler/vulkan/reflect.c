@@ -9,7 +9,8 @@ struct reflection {
 	const struct spirv_module *module;
 	const uint32_t *entry_point;
 	bool has_other_entries;
-	struct type_table table;
+	const struct access *accesses;
+	struct type_reader types;
 	struct bytes parameters;
 	uint32_t push_constants; /* the id of their struct, or 0 */
 	uint64_t shared_bytes;
@@ -104,7 +105,7 @@ static struct parameter describe(struct reflection *reflection, enum parameter_k
                                  uint32_t block, uint32_t member, const char *name)
 {
 	const struct spirv_module *module = reflection->module;
-	struct parameter parameter = {kind, .type = types_add(&reflection->table, block, member)};
+	struct parameter parameter = {kind, .type = types_add(&reflection->types, block, member)};
 	struct bytes type_name = {0};
 
 	type_print(module, member == WHOLE ? block : module->definitions[block][2 + member],
@@ -132,6 +133,31 @@ static struct parameter *parameters_of(const struct reflection *reflection, size
 	return (struct parameter *)reflection->parameters.data;
 }
 
+static uint32_t bytes_needed(const struct type_table *table, const struct parameter *view)
+{
+	const struct type *type = type_table_at(table, view->type);
+
+	return view->is_used ? MIN((uint64_t)type->offset + type->size, UINT32_MAX) : 0;
+}
+
+/* Several views of one buffer are one parameter, which takes the dtypes of them all. */
+static void merge_views(struct type_table *table, struct parameter *known,
+                        const struct parameter *view)
+{
+	struct type both = {
+	        TYPE_OPAQUE,
+	        .size = MAX(bytes_needed(table, known), bytes_needed(table, view)),
+	        .align = 1,
+	        .dtypes = type_table_at(table, known->type)->dtypes |
+	                  type_table_at(table, view->type)->dtypes,
+	};
+
+	type_table_set(table, known->type, both);
+	known->read_only &= view->read_only;
+	known->is_measured |= view->is_measured;
+	known->is_used |= view->is_used;
+}
+
 static bool add_descriptor(struct reflection *reflection, uint32_t variable,
                            struct parameter parameter)
 {
@@ -143,11 +169,8 @@ static bool add_descriptor(struct reflection *reflection, uint32_t variable,
 	        module_decoration_value(module, variable, WHOLE, SpvDecorationDescriptorSet);
 	parameter.binding = module_decoration_value(module, variable, WHOLE, SpvDecorationBinding);
 	for (size_t i = 0; i < count; i++) {
-		/* Several views of one buffer are one parameter, which takes any dtype. */
 		if (known[i].set == parameter.set && known[i].binding == parameter.binding) {
-			known[i].type = types_add_opaque(&reflection->table);
-			known[i].read_only &= parameter.read_only;
-			known[i].is_measured |= parameter.is_measured;
+			merge_views(&reflection->types.table, &known[i], &parameter);
 			return (known[i].kind == parameter.kind &&
 			        known[i].count == parameter.count &&
 			        !memcmp(&known[i].image, &parameter.image,
@@ -204,7 +227,7 @@ static bool add_resource(struct reflection *reflection, uint32_t variable, SpvSt
 		parameter = describe_block(reflection, variable, storage, type[1], name);
 	} else {
 		unsupported = image_describe(module, type, &parameter.image);
-		parameter.type = types_add_opaque(&reflection->table);
+		parameter.type = type_table_reserve(&reflection->types.table, 1);
 		parameter.read_only = module_decoration(module, variable, WHOLE,
 		                                        SpvDecorationNonWritable) != NULL;
 		snprintf(parameter.name, sizeof(parameter.name), "%s", name);
@@ -215,6 +238,7 @@ static bool add_resource(struct reflection *reflection, uint32_t variable, SpvSt
 		                 "uniform blocks and storage images",
 		                 name, unsupported);
 	parameter.count = count;
+	parameter.is_used = reflection->accesses[variable].is_used;
 	return add_descriptor(reflection, variable, parameter);
 }
 
@@ -229,9 +253,9 @@ static bool add_variable(struct reflection *reflection, const uint32_t *instruct
 		/* Blocks with an explicit layout all start at the same address. */
 		if (module_decoration(module, type, WHOLE, SpvDecorationBlock))
 			reflection->shared_bytes =
-			        MAX(reflection->shared_bytes, type_packed_size(module, type));
+			        MAX(reflection->shared_bytes, module_packed_size(module, type));
 		else
-			reflection->shared_bytes += type_packed_size(module, type);
+			reflection->shared_bytes += module_packed_size(module, type);
 		return true;
 	case SpvStorageClassPushConstant:
 		if (reflection->push_constants && reflection->push_constants != type)
@@ -262,13 +286,16 @@ static void add_push_constants(struct reflection *reflection, struct signature *
 {
 	uint32_t block = reflection->push_constants;
 
+	/* Only here can a job pass a buffer to a buffer reference. */
+	reflection->types.accesses = reflection->accesses;
 	for (uint32_t i = 0; block && i < count_members(reflection->module, block); i++) {
 		struct parameter parameter = describe(reflection, PARAMETER_VALUE, block, i, "");
-		const struct type *type = types_at(&reflection->table, parameter.type);
+		const struct type *type = type_table_at(&reflection->types.table, parameter.type);
 
 		parameter.offset = type->offset;
 		signature->value_bytes =
-		        MAX(signature->value_bytes, roundup(type->offset + type->size, 4));
+		        MAX(signature->value_bytes,
+		            MIN(roundup((uint64_t)type->offset + type->size, 4), UINT32_MAX));
 		bytes_append(&reflection->parameters, &parameter, sizeof(parameter));
 	}
 }
@@ -287,7 +314,7 @@ static bool list_parameters(struct reflection *reflection, struct signature *sig
 	if (count)
 		qsort(descriptors, count, sizeof(*descriptors), by_set_and_binding);
 	add_push_constants(reflection, signature);
-	return !reflection->table.failed ||
+	return !reflection->types.failed ||
 	       error_set(reflection->err, ERR_UNSUPPORTED,
 	                 "a block's type is too large, or an array's length cannot be worked out");
 }
@@ -295,8 +322,8 @@ static bool list_parameters(struct reflection *reflection, struct signature *sig
 bool reflect(const struct spirv_module *module, const char *entry, struct signature *signature,
              struct error *err)
 {
-	struct reflection reflection = {.module = module, .table.module = module, .err = err};
-	struct bytes *types = &reflection.table.types;
+	struct reflection reflection = {module, .accesses = find_accesses(module),
+	                                .types.module = module, .err = err};
 	struct bytes *parameters = &reflection.parameters;
 	bool ok = find_entry_point(&reflection, entry) &&
 	          find_block(&reflection, signature->block) &&
@@ -306,9 +333,8 @@ bool reflect(const struct spirv_module *module, const char *entry, struct signat
 	signature->shared_bytes = MIN(reflection.shared_bytes, UINT32_MAX);
 	signature->parameters = arena_copy(module->arena, parameters->data, parameters->size);
 	signature->n_parameters = parameters->size / sizeof(struct parameter);
-	signature->types = arena_copy(module->arena, types->data, types->size);
-	signature->n_types = types->size / sizeof(struct type);
+	signature->types =
+	        type_table_take(&reflection.types.table, module->arena, &signature->n_types);
 	bytes_free(parameters);
-	bytes_free(types);
 	return ok;
 }

@@ -10,6 +10,8 @@ bool adopt_spirv(struct compilation *compilation, const char *entry, struct span
 /* Writes the kernel's `constants` into the module, as their new defaults. */
 bool specialize(const struct spirv_module *module, const struct kernel_spec *kernel,
                 struct error *err);
+/* Refuses constants that have grown an array into what follows it. */
+bool check_overlap(const struct spirv_module *module, struct error *err);
 
 bool reflect(const struct spirv_module *module, const char *entry, struct signature *signature,
              struct error *err);

@@ -82,5 +82,5 @@ bool specialize(const struct spirv_module *module, const struct kernel_spec *ker
 				return error_prefix(err, "the constant %.64s: ", constant->name);
 		}
 	}
-	return true;
+	return !kernel->n_constants || check_overlap(module, err);
 }

@@ -19,89 +19,111 @@ enum dtype scalar_dtype(const uint32_t *type)
 	return (type[3] ? DTYPE_INT8 : DTYPE_UINT8) + order;
 }
 
-struct type *types_at(const struct type_table *table, uint32_t index)
+static uint32_t reserve(struct type_reader *reader, uint32_t count)
 {
-	return (struct type *)table->types.data + index;
+	reader->failed |= type_table_count(&reader->table) > MAX_TYPES;
+	return type_table_reserve(&reader->table, count);
 }
 
-static uint32_t reserve(struct type_table *table, uint32_t count)
+static uint32_t clamp_size(uint64_t size)
 {
-	uint32_t first = table->types.size / sizeof(struct type);
-
-	table->failed |= first > MAX_TYPES;
-	for (uint32_t i = 0; i < count; i++)
-		bytes_append(&table->types, &(struct type){TYPE_OPAQUE, .align = 1},
-		             sizeof(struct type));
-	return first;
+	return MIN(size, UINT32_MAX);
 }
 
-uint32_t types_add_opaque(struct type_table *table)
+static struct type make_type(struct type_reader *reader, uint32_t id, struct matrix_layout layout);
+
+static void fill(struct type_reader *reader, uint32_t index, uint32_t id,
+                 struct matrix_layout layout)
 {
-	return reserve(table, 1);
+	if (!reader->failed)
+		type_table_set(&reader->table, index, make_type(reader, id, layout));
 }
 
-static void fill(struct type_table *table, uint32_t index, uint32_t id,
-                 struct matrix_layout layout);
-
-static void fill_member(struct type_table *table, uint32_t index, uint32_t struct_id,
+static void fill_member(struct type_reader *reader, uint32_t index, uint32_t struct_id,
                         uint32_t member)
 {
-	const struct spirv_module *module = table->module;
+	const struct spirv_module *module = reader->module;
 	struct matrix_layout layout = {
 	        module_decoration_value(module, struct_id, member, SpvDecorationMatrixStride),
 	        module_decoration(module, struct_id, member, SpvDecorationRowMajor),
 	};
 
-	fill(table, index, module->definitions[struct_id][2 + member], layout);
-	types_at(table, index)->offset =
+	fill(reader, index, module->definitions[struct_id][2 + member], layout);
+	type_table_at(&reader->table, index)->offset =
 	        module_decoration_value(module, struct_id, member, SpvDecorationOffset);
 }
 
-static struct type make_struct(struct type_table *table, const uint32_t *type)
+static struct type make_struct(struct type_reader *reader, const uint32_t *type)
 {
 	struct type result = {TYPE_STRUCT, .align = 1, .count = spirv_length(type) - 2};
 
-	result.inner = reserve(table, result.count);
+	result.inner = reserve(reader, result.count);
 	for (uint32_t i = 0; i < result.count; i++) {
-		fill_member(table, result.inner + i, type[1], i);
-		const struct type *member = types_at(table, result.inner + i);
-		result.size = MAX(result.size, member->offset + member->size);
+		fill_member(reader, result.inner + i, type[1], i);
+		const struct type *member = type_table_at(&reader->table, result.inner + i);
+		result.size = MAX(result.size, clamp_size((uint64_t)member->offset + member->size));
 	}
 	return result;
 }
 
 /* With no `stride`, the elements are adjacent. */
-static struct type make_array(struct type_table *table, uint32_t element_id, uint32_t count,
+static struct type make_array(struct type_reader *reader, uint32_t element_id, uint32_t count,
                               uint32_t stride, struct matrix_layout layout)
 {
-	uint32_t inner = reserve(table, 1);
+	struct type array = {TYPE_ARRAY, .align = 1, .count = count, .inner = reserve(reader, 1)};
 
-	fill(table, inner, element_id, layout);
-	uint32_t size = types_at(table, inner)->size;
-	stride = stride ? stride : size;
-	return (struct type){TYPE_ARRAY,       .size = count ? (count - 1) * stride + size : 0,
-	                     .align = 1,       .count = count,
-	                     .stride = stride, .inner = inner};
+	fill(reader, array.inner, element_id, layout);
+	uint32_t size = type_table_at(&reader->table, array.inner)->size;
+	array.stride = stride ? stride : size;
+	array.size = count ? clamp_size((uint64_t)(count - 1) * array.stride + size) : 0;
+	return array;
 }
 
-static struct type make_matrix(struct type_table *table, const uint32_t *type,
+static struct type make_matrix(struct type_reader *reader, const uint32_t *type,
                                struct matrix_layout layout)
 {
-	struct type matrix = make_array(table, type[2], type[3], layout.stride, layout);
-	struct type *column = types_at(table, matrix.inner);
+	struct type matrix = make_array(reader, type[2], type[3], layout.stride, layout);
+	struct type row = *type_table_at(&reader->table, matrix.inner);
 
-	if (layout.row_major && !table->failed) {
-		matrix.stride = column->stride;
-		column->stride = layout.stride;
-		column->size = (column->count - 1) * column->stride + matrix.stride;
-		matrix.size = (matrix.count - 1) * matrix.stride + column->size;
+	if (layout.row_major && !reader->failed) {
+		matrix.is_row_major = true;
+		matrix.count = row.count;
+		row.count = type[3];
+		row.size = row.count * row.stride;
+		matrix.size = (matrix.count - 1) * matrix.stride + row.size;
+		type_table_set(&reader->table, matrix.inner, row);
 	}
 	return matrix;
 }
 
-static struct type make_type(struct type_table *table, uint32_t id, struct matrix_layout layout)
+/* A buffer reference that the code only ever casts to other types is GLSL's `void *`. */
+static struct type make_reference(struct type_reader *reader, const uint32_t *type)
 {
-	const struct spirv_module *module = table->module;
+	const struct access *accesses = reader->accesses;
+	struct type pointer = {TYPE_POINTER, .size = ADDRESS_SIZE, .align = 1,
+	                       .inner = reserve(reader, 1)};
+
+	if (!accesses || !accesses[type[1]].is_used || reader->failed)
+		return pointer;
+
+	/* Other languages than GLSL have pointers that can be indexed. */
+	uint32_t stride =
+	        module_decoration_value(reader->module, type[1], WHOLE, SpvDecorationArrayStride);
+	reader->accesses = NULL; /* the pointee may refer to its own type */
+	struct type pointee =
+	        stride ? make_array(reader, type[3], 0, stride, (struct matrix_layout){0})
+	               : make_type(reader, type[3], (struct matrix_layout){0});
+	reader->accesses = accesses;
+	pointee.align = MAX(accesses[type[1]].align, 1);
+	if (!reader->failed)
+		type_table_set(&reader->table, pointer.inner, pointee);
+	reader->failed = false; /* the shader can run with a pointee that stays opaque */
+	return pointer;
+}
+
+static struct type make_type(struct type_reader *reader, uint32_t id, struct matrix_layout layout)
+{
+	const struct spirv_module *module = reader->module;
 	const uint32_t *type = module->definitions[id];
 	uint32_t count = 0;
 
@@ -110,44 +132,35 @@ static struct type make_type(struct type_table *table, uint32_t id, struct matri
 	case SpvOpTypeFloat:
 		return (struct type){TYPE_SCALAR, scalar_dtype(type), type[2] / 8, .align = 1};
 	case SpvOpTypeVector:
-		return make_array(table, type[2], type[3], 0, layout);
+		return make_array(reader, type[2], type[3], 0, layout);
 	case SpvOpTypeMatrix:
-		return make_matrix(table, type, layout);
+		return make_matrix(reader, type, layout);
 	case SpvOpTypeArray:
 	case SpvOpTypeRuntimeArray:
-		table->failed |= spirv_op(type) == SpvOpTypeArray &&
-		                 !module_evaluate(module, type[3], &count);
+		reader->failed |= spirv_op(type) == SpvOpTypeArray &&
+		                  !module_evaluate(module, type[3], &count);
 		return make_array(
-		        table, type[2], count,
+		        reader, type[2], count,
 		        module_decoration_value(module, id, WHOLE, SpvDecorationArrayStride),
 		        layout);
 	case SpvOpTypeStruct:
-		return make_struct(table, type);
-	case SpvOpTypePointer: /* a buffer reference, which may refer to its own type */
-		return (struct type){TYPE_POINTER, .size = ADDRESS_SIZE, .align = 1,
-		                     .inner = types_add_opaque(table)};
+		return make_struct(reader, type);
+	case SpvOpTypePointer:
+		return make_reference(reader, type);
 	default:
-		table->failed = true;
+		reader->failed = true;
 		return (struct type){TYPE_OPAQUE, .align = 1};
 	}
 }
 
-static void fill(struct type_table *table, uint32_t index, uint32_t id, struct matrix_layout layout)
+uint32_t types_add(struct type_reader *reader, uint32_t id, uint32_t member)
 {
-	if (table->failed)
-		return;
-	struct type type = make_type(table, id, layout); /* this moves the table */
-	*types_at(table, index) = type;
-}
-
-uint32_t types_add(struct type_table *table, uint32_t struct_id, uint32_t member)
-{
-	uint32_t index = reserve(table, 1);
+	uint32_t index = reserve(reader, 1);
 
 	if (member == WHOLE)
-		fill(table, index, struct_id, (struct matrix_layout){0});
+		fill(reader, index, id, (struct matrix_layout){0});
 	else
-		fill_member(table, index, struct_id, member);
+		fill_member(reader, index, id, member);
 	return index;
 }
 
@@ -196,31 +209,4 @@ void type_print(const struct spirv_module *module, uint32_t id, struct bytes *ou
 		                                 ? module_name(module, id, WHOLE)
 		                                 : "struct");
 	}
-}
-
-uint64_t type_packed_size(const struct spirv_module *module, uint32_t id)
-{
-	const uint32_t *type = module->definitions[id];
-	uint64_t size = 0;
-	uint32_t count = 1;
-
-	switch (spirv_op(type)) {
-	case SpvOpTypeInt:
-	case SpvOpTypeFloat:
-		return type[2] / 8;
-	case SpvOpTypeVector:
-	case SpvOpTypeMatrix:
-		return type[3] * type_packed_size(module, type[2]);
-	case SpvOpTypeArray:
-		module_evaluate(module, type[3], &count);
-		size = count * type_packed_size(module, type[2]);
-		break;
-	case SpvOpTypeStruct:
-		for (uint32_t i = 2; i < spirv_length(type); i++)
-			size += type_packed_size(module, type[i]);
-		break;
-	default:
-		return sizeof(uint32_t);
-	}
-	return MIN(size, UINT32_MAX);
 }

@@ -1,0 +1,84 @@
+#include "daemon/compiler/vulkan/access.h"
+
+#include <stdlib.h>
+
+struct value {
+	uint32_t type;
+	uint32_t origin; /* the type of the pointer that its access chain began with */
+};
+
+struct tracer {
+	const struct spirv_module *module;
+	struct access *accesses;
+	struct value *values; /* by id */
+};
+
+static void note_use(const struct tracer *tracer, uint32_t pointer)
+{
+	tracer->accesses[pointer].is_used = true;
+	tracer->accesses[tracer->values[pointer].type].is_used = true;
+}
+
+/* `operands` is where the instruction's optional memory operands start. */
+static void note_transfer(const struct tracer *tracer, const uint32_t *instruction,
+                          uint32_t pointer, uint32_t value, uint32_t operands)
+{
+	note_use(tracer, pointer);
+	if (spirv_length(instruction) <= operands ||
+	    !(instruction[operands] & SpvMemoryAccessAlignedMask))
+		return;
+
+	/* GLSL claims 16 bytes by default, but no device needs more than the value's own size. */
+	uint64_t size = module_packed_size(tracer->module, tracer->values[value].type);
+	struct access *access = &tracer->accesses[tracer->values[pointer].origin];
+	access->align = MAX(access->align, MIN(instruction[operands + 1], size & -size));
+}
+
+static void trace(const struct tracer *tracer, const uint32_t *instruction)
+{
+	switch (spirv_op(instruction)) {
+	case SpvOpAccessChain:
+	case SpvOpInBoundsAccessChain:
+	case SpvOpPtrAccessChain:
+	case SpvOpInBoundsPtrAccessChain:
+		note_use(tracer, instruction[3]);
+		tracer->values[instruction[2]].origin = tracer->values[instruction[3]].origin;
+		break;
+	case SpvOpLoad:
+		note_transfer(tracer, instruction, instruction[3], instruction[2], 4);
+		break;
+	case SpvOpStore:
+		note_transfer(tracer, instruction, instruction[1], instruction[2], 3);
+		break;
+	case SpvOpCopyMemory:
+		note_use(tracer, instruction[1]);
+		note_use(tracer, instruction[2]);
+		break;
+	/* These hand a variable on under another id, which is not followed. */
+	case SpvOpCopyObject:
+	case SpvOpFunctionCall:
+	case SpvOpPhi:
+	case SpvOpSelect:
+		for (uint32_t i = 3; i < spirv_length(instruction); i++)
+			tracer->accesses[instruction[i]].is_used = true;
+		break;
+	default:
+		break;
+	}
+}
+
+const struct access *find_accesses(const struct spirv_module *module)
+{
+	uint32_t bound = ((const uint32_t *)module->binary.data)[SPIRV_BOUND_WORD];
+	struct tracer tracer = {module, ARENA_NEW(module->arena, struct access, bound),
+	                        allocate(bound * sizeof(struct value))};
+
+	SPIRV_FOREACH (module->binary, instruction) {
+		if (has_typed_result(instruction))
+			tracer.values[instruction[2]] =
+			        (struct value){instruction[1], instruction[1]};
+		trace(&tracer, instruction);
+	}
+	free(tracer.values);
+	return tracer.accesses;
+}

@@ -1,0 +1,13 @@
+/* Finds out which of a module's variables and buffer references its code really uses. */
+#pragma once
+
+#include "daemon/compiler/vulkan/module.h"
+
+/* What is known of a variable, or of all pointers of one type. */
+struct access {
+	bool is_used;   /* the code reads or writes through it */
+	uint32_t align; /* what that code assumes of a buffer reference's address; 0 if nothing */
+};
+
+/* Returns an array that is indexed by id. */
+const struct access *find_accesses(const struct spirv_module *module);
