@@ -40,6 +40,7 @@ gpud_SOURCES = \
 	daemon/server/job.c daemon/server/job.h \
 	daemon/server/job_build.c daemon/server/job_build.h \
 	daemon/server/job_data.c daemon/server/job_data.h \
+	daemon/server/job_effects.c daemon/server/job_effects.h \
 	daemon/server/job_list.c daemon/server/job_list.h \
 	daemon/server/json_arena.c daemon/server/json_arena.h \
 	daemon/server/kept.c daemon/server/kept.h \

@@ -6,6 +6,7 @@
 
 #include "daemon/server/job_build.h"
 #include "daemon/server/job_data.h"
+#include "daemon/server/job_effects.h"
 #include "daemon/server/reply.h"
 #include "daemon/server/server.h"
 #include "daemon/server/station.h"
@@ -60,10 +61,10 @@ void job_fail_with_log(struct job *job, const struct error *err, const char *log
 
 	if (err->kind == ERR_FAULT && !*err->path && has_one_culprit(&job->spec.steps))
 		job_locate_step(&job->spec, job->spec.n_steps - 1, "", &located);
-	job_data_lose(job);
+	job_effects_lose(job);
 	job_end(job, err);
 	reply_print_failure(job, &located, log);
-	job_data_mark(job);
+	job_effects_mark(job);
 	bytes_free(&job->plan);
 	job_release_programs(job);
 	call_end_error(job->call);
@@ -136,7 +137,7 @@ void job_finish(struct job *job, struct runner *runner, const struct outcome *ou
 		job_fail(job, &err);
 		return;
 	}
-	job_data_commit(job, runner);
+	job_effects_commit(job, runner);
 	job->outcome = outcome;
 	if (heavy) {
 		job->outcome = arena_copy(&job->call->arena, outcome, sizeof(*outcome));

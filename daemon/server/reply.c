@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/server/job_data.h"
+#include "daemon/server/job_effects.h"
 #include "protocol/base64.h"
 #include "protocol/json.h"
 
@@ -276,7 +276,7 @@ void reply_print_failure(const struct job *job, const struct error *err, const c
 	print_number(out, ",\"job\":", job->id);
 	if (job->device)
 		print_device(out, job);
-	job_data_print_lost(job, out);
+	job_effects_print(job, out);
 	if (*log)
 		print_string(out, ",\"log\":", log);
 	if (!outcome)

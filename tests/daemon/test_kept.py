@@ -84,7 +84,7 @@ def test_a_fault_or_timeout_loses_them_and_says_so(client, target, kind):
 @pytest.mark.parametrize(
     "mistake", [{"stesp": []}, {"steps": [{"kernel": "k", "grid": 1, "block": 4}]}]
 )
-def test_a_mistake_spoils_those_sent_behind_it_but_loses_nothing(client, target, mistake):
+def test_a_mistake_fails_those_sent_behind_it_but_loses_nothing(client, target, mistake):
     client.run(keep(target))
     bad, behind, further = (
         client.submit(job) for job in (increment(target) | mistake, increment(target), read())

@@ -97,7 +97,7 @@ def test_requests_on_a_region_take_effect_in_order(client, target):
 
 
 @pytest.mark.parametrize("failure", ["fault", "compile", "invalid"])
-def test_a_failed_job_writes_nothing_and_spoils_only_those_behind_it(client, target, failure):
+def test_a_failed_job_writes_nothing_and_marks_only_its_own_bytes(client, target, failure):
     bad = target.crash()
     bad["buffers"]["o"]["output"] = into("r")
     if failure == "compile":

@@ -165,7 +165,7 @@ def test_imap_takes_jobs_as_it_needs_them(gpu, any_target):
     assert gpu.jobs() == []
 
 
-def test_an_error_that_has_come_but_is_unread_still_spoils(gpu, daemon, any_target):
+def test_an_error_that_has_come_but_is_unread_still_counts(gpu, daemon, any_target):
     watcher = daemon.connect()
     x = gpud.empty(4, np.int32)
     gpu.run(copy_job(any_target, x))
