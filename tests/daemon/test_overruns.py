@@ -215,7 +215,7 @@ def test_one_element_too_many_is_caught_in_any_dtype(client, target, dtype, size
 
 @pytest.mark.only("cuda")
 def test_a_buffer_of_gibibytes_is_guarded(client, target):
-    size = 3 * 1024 * MIB // 2 + 1
+    size = 3 * 1024 * MIB + 1
     client.run(sweep(target, floats(size), size - 1, 1))
     assert client.fail(sweep(target, floats(size), size, 1))["path"] == "buffers.x"
 
