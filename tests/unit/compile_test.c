@@ -39,4 +39,25 @@ START_TEST(only_kernels_alike_in_every_part_compile_together)
 }
 END_TEST
 
-UNIT_SUITE("compile", only_kernels_alike_in_every_part_compile_together)
+START_TEST(a_request_names_each_variable_of_its_kernels_once)
+{
+	struct variable_copy first[] = {{"b", .next = &first[1]}, {"a", .next = NULL}};
+	struct variable_copy second[] = {{"c", .next = &second[1]}, {"b", .next = NULL}};
+	struct compile_request request = {.kernel = {.code = {"", 0}, .filename = ""}};
+	struct bytes encoded = {0};
+	struct arena arena = {0};
+
+	compile_request_add_variables(&request, &(struct kernel_spec){.copies = first}, &arena);
+	compile_request_add_variables(&request, &(struct kernel_spec){.copies = second}, &arena);
+	compile_request_encode(&encoded, &request);
+	ck_assert(compile_request_decode(bytes_span(&encoded), &arena, &request));
+	ck_assert_uint_eq(request.n_variables, 3);
+	for (size_t i = 0; i < request.n_variables; i++)
+		ck_assert_str_eq(request.variables[i], ((const char *[]){"a", "b", "c"})[i]);
+	bytes_free(&encoded);
+	arena_free(&arena);
+}
+END_TEST
+
+UNIT_SUITE("compile", only_kernels_alike_in_every_part_compile_together,
+           a_request_names_each_variable_of_its_kernels_once)

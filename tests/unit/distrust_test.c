@@ -91,17 +91,18 @@ START_TEST(planning_never_divides_by_a_limit_of_zero)
 }
 END_TEST
 
-static bool decodes_with_arrays_nested(size_t depth)
+/* The first `depth` types are of this kind, and each has the next `count` as its parts. */
+static bool decodes_nested(enum type_kind kind, uint32_t count, size_t depth)
 {
 	struct arena arena = {0};
-	struct type *types = ARENA_NEW(&arena, struct type, depth + 1);
-	struct signature signature = {"k", "k", .types = types, .n_types = depth + 1};
+	struct type *types = ARENA_NEW(&arena, struct type, depth + count);
+	struct signature signature = {"k", "k", .types = types, .n_types = depth + count};
 	struct program program = {.log = "", .entries = &signature, .n_entries = 1};
 	struct bytes encoded = {0};
 
-	for (size_t i = 0; i <= depth; i++)
-		types[i] = (struct type){i < depth ? TYPE_ARRAY : TYPE_SCALAR, .align = 1,
-		                         .count = 1, .inner = i + 1};
+	for (size_t i = 0; i < signature.n_types; i++)
+		types[i] = (struct type){i < depth ? kind : TYPE_SCALAR, .align = 1, .count = count,
+		                         .inner = i + 1};
 	program_encode(&encoded, &program);
 	bool ok = program_decode(bytes_span(&encoded), &arena, &program);
 	bytes_free(&encoded);
@@ -109,10 +110,19 @@ static bool decodes_with_arrays_nested(size_t depth)
 	return ok;
 }
 
-START_TEST(arrays_cannot_nest_until_the_stack_overflows)
+START_TEST(types_cannot_nest_until_the_stack_overflows)
 {
-	ck_assert(decodes_with_arrays_nested(255));
-	ck_assert(!decodes_with_arrays_nested(256));
+	ck_assert(decodes_nested(TYPE_ARRAY, 1, 255));
+	ck_assert(!decodes_nested(TYPE_ARRAY, 1, 256));
+	ck_assert(!decodes_nested(TYPE_STRUCT, 1, 256));
+}
+END_TEST
+
+/* A walk over such types would take exponential time. */
+START_TEST(structs_cannot_share_their_members)
+{
+	ck_assert(decodes_nested(TYPE_STRUCT, 2, 1));
+	ck_assert(!decodes_nested(TYPE_STRUCT, 2, 2));
 }
 END_TEST
 
@@ -138,5 +148,5 @@ END_TEST
 
 UNIT_SUITE("distrust", a_launch_cannot_claim_gigabytes_of_values,
            uniform_blocks_cannot_add_up_without_bound, a_count_of_threads_does_not_wrap,
-           planning_never_divides_by_a_limit_of_zero, arrays_cannot_nest_until_the_stack_overflows,
-           printed_text_is_bounded)
+           planning_never_divides_by_a_limit_of_zero, types_cannot_nest_until_the_stack_overflows,
+           structs_cannot_share_their_members, printed_text_is_bounded)

@@ -6,6 +6,7 @@
  * Every name is a reserved one, so that none meets a user's macro. */
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 1215, 1444, 20199 /* some vector types are deprecated */
+#pragma nv_diag_suppress 177, 20044        /* some things here are only declared */
 
 struct __half;
 struct __half2;
@@ -44,10 +45,11 @@ template <__number...> struct __list { typedef __list __type; };
 template <class _List, class...> struct __join : _List {};
 template <__number... _A, __number... _B, class... _Rest>
 struct __join<__list<_A...>, __list<_B...>, _Rest...> : __join<__list<_A..., _B...>, _Rest...> {};
-template <__number... _A, __number... _B, class _C, class _D, class _E, class _F, class _G,
-          class _H, class _I, class... _Rest>
-struct __join<__list<_A...>, __list<_B...>, _C, _D, _E, _F, _G, _H, _I, _Rest...>
-    : __join<typename __join<__list<_A..., _B...>, _C, _D, _E, _F, _G, _H, _I>::__type, _Rest...> {};
+template <__number... _A, __number... _B, __number... _C, __number... _D, __number... _E,
+          __number... _F, __number... _G, __number... _H, class... _Rest>
+struct __join<__list<_A...>, __list<_B...>, __list<_C...>, __list<_D...>, __list<_E...>,
+              __list<_F...>, __list<_G...>, __list<_H...>, _Rest...>
+    : __join<__list<_A..., _B..., _C..., _D..., _E..., _F..., _G..., _H...>, _Rest...> {};
 
 template <class _Type, bool = __is_enum(_Type)> struct __code : __is<0> {};
 template <class _Type> struct __code<_Type, true> : __code<__underlying_type(_Type)> {};
@@ -95,7 +97,8 @@ template <class _Type> struct __plain<const _Type> : __is<__constant> {
 };
 template <class _Type> struct __plain<const volatile _Type> : __plain<const _Type> {};
 
-/* The numbers of a type that has no qualifiers. This first case is for an incomplete one. */
+/* The numbers of a type that has no qualifiers. This first case is for an incomplete one.
+ * Those are told by an array, because nvcc has a size for void and for functions. */
 template <__number _Mode, class _Type, __number _Flags, class = void>
 struct __layout : __list<_Flags + __code<_Type>::__value, 0, 1, 0> {};
 
@@ -131,32 +134,33 @@ struct __complete<__follows_pointers + __finds_members, _Type *, _Flags, false>
     : __node<_Flags + __pointer, _Type *, 0, __numbers<__finds_members, _Type>> {};
 
 template <__number _Mode, class _Type, __number _Flags>
-struct __layout<_Mode, _Type, _Flags, decltype((void)sizeof(_Type))>
+struct __layout<_Mode, _Type, _Flags, decltype((void)sizeof(_Type[1]))>
     : __complete<_Mode, _Type, _Flags> {};
 template <__number _Mode, class _Type, __number _Flags>
 struct __layout<_Mode, _Type[], _Flags>
     : __join<__list<_Flags + __array, 0, alignof(_Type), 0>, __numbers<_Mode, _Type>> {};
 
-/* The libraries' complex, array and atomic classes hide their values, but are told by a method. */
-template <class _Type> __device__ auto __values(_Type &__x) -> decltype((void)__x.real());
-template <class _Type> __device__ auto __values(_Type &__x) -> decltype((void)__x.fill(__x[0]));
+/* The libraries' complex, atomic and array classes hide their values, but a method tells how many
+ * they hold. A class that only refers to its values has another size, or no default constructor. */
+template <class _Type, class = decltype(__object<_Type>().imag())>
+__device__ __is<2> __values(_Type &);
+template <class _Type, class = decltype(_Type().load())> __device__ __is<1> __values(_Type &);
+template <class _Type, class = decltype(&_Type::fill), __number _Count = _Type{}.size()>
+__device__ __is<_Count> __values(_Type &);
 template <class _Type>
-__device__ auto __values(_Type &__x) -> decltype((void)__x.exchange(__x.load()), (void)_Type());
+using __held = typename _Type::value_type[decltype(__gpud::__values(__object<_Type>()))::__value];
 
 template <__number _Mode, class _Type, __number _Flags>
-struct __class<_Mode, _Type, _Flags,
-               typename __if<sizeof(_Type) % sizeof(typename _Type::value_type) == 0,
-                             decltype(__gpud::__values(__object<_Type>()))>::__type>
-    : __node<_Flags + __struct, _Type, 1, __list<0>,
-             __numbers<_Mode, typename _Type::value_type[sizeof(_Type) /
-                                                         sizeof(typename _Type::value_type)]>> {};
+struct __class<_Mode, _Type, _Flags, typename __if<sizeof(_Type) == sizeof(__held<_Type>)>::__type>
+    : __node<_Flags + __struct, _Type, 1, __list<0>, __numbers<_Mode, __held<_Type>>> {};
 
 #if __cplusplus >= 201703L
 template <class _Type> union __overlay {
 	char __bytes[sizeof(_Type)];
 	_Type __whole;
 };
-template <class _Type> struct __sample { static __overlay<_Type> __value; };
+/* Only its address is used. In any other memory than shared, it would take up room all the same. */
+template <class _Type> extern __shared__ __overlay<_Type> __sample;
 
 template <class... _Members> struct __members {
 	enum : __number { __count = sizeof...(_Members) };
@@ -204,8 +208,7 @@ struct __is_flat<_Type, decltype((void)_Type{__base_of<_Type>()})> : __is<false>
 template <class _Type, class = typename __if<__is_aggregate(_Type)>::__type>
 using __bindable = typename __if<__is_flat<_Type>::__value, _Type>::__type;
 
-/* Not a function, because to nvcc the sample belongs to the host. */
-#define __GPUD_FIND(_Type) __bind(__sample<_Type>::__value, __rank<__GPUD_TOP_RANK>())
+#define __GPUD_FIND(_Type) __bind(__sample<_Type>, __rank<__GPUD_TOP_RANK>())
 
 template <__number _Mode, class _Type, class _Members, __number _Index = 0>
 struct __each : __list<> {};
