@@ -19,6 +19,7 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/cuda.c \
 	daemon/compiler/cuda/entries.c daemon/compiler/cuda/entries.h \
 	daemon/compiler/cuda/has_include.c daemon/compiler/cuda/has_include.h \
+	daemon/compiler/cuda/members.cuh \
 	daemon/compiler/cuda/nvcc.c \
 	daemon/compiler/cuda/nvrtc.c \
 	daemon/compiler/cuda/parameter_names.c daemon/compiler/cuda/parameter_names.h \

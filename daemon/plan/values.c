@@ -180,6 +180,25 @@ static bool store_opaque(const struct argument_binder *binder, const struct argu
 	return store_natural(binder, argument, at);
 }
 
+/* An array as an argument lists it: a matrix by columns, however it lies in memory. */
+struct elements {
+	uint64_t count;
+	uint64_t stride;
+	struct type type;
+};
+
+static struct elements elements_of(const struct argument_binder *binder, const struct type *array)
+{
+	struct type element = binder->signature->types[array->inner];
+	struct type column = element;
+
+	if (!array->is_row_major)
+		return (struct elements){array->count, array->stride, element};
+	column.count = array->count;
+	column.stride = array->stride;
+	return (struct elements){element.count, element.stride, column};
+}
+
 /* The numbers and buffers of an argument, without the lists and structs that group them. */
 struct leaves {
 	struct argument *next;
@@ -194,11 +213,15 @@ static void append_leaves(struct bytes *out, const struct argument *argument)
 		append_leaves(out, &argument->items[i]);
 }
 
-/* Takes as many leaves as fill a type whose members are unknown, as one struct. */
-static struct argument take_opaque(struct leaves *leaves, const struct type *type)
+/* Takes one leaf or, if the type's members are unknown, a struct of as many as fill it. */
+static struct argument take_leaves(struct leaves *leaves, const struct type *type)
 {
 	struct argument taken = {ARGUMENT_STRUCT, .items = leaves->next};
 
+	if (type->kind != TYPE_OPAQUE) {
+		leaves->count--;
+		return *leaves->next++;
+	}
 	for (uint64_t size = 0; leaves->count && size < type->size; leaves->count--) {
 		struct extent leaf = natural_extent(leaves->next++);
 
@@ -208,33 +231,33 @@ static struct argument take_opaque(struct leaves *leaves, const struct type *typ
 	return taken;
 }
 
+/* Every type takes at least one leaf, so the work is bounded by the argument's length. */
 static bool store_leaves(const struct argument_binder *binder, struct leaves *leaves,
                          const struct type *type, uint64_t at)
 {
-	bool is_array = type->kind == TYPE_ARRAY;
+	size_t before = leaves->count;
 
-	if (!leaves->count || !type->size ||
-	    ((is_array || type->kind == TYPE_STRUCT) && !type->count))
-		return error_set(binder->err, ERR_INVALID, "the argument has no value for it");
-	if (type->kind == TYPE_OPAQUE) {
-		struct argument taken = take_opaque(leaves, type);
+	if (before && type->kind == TYPE_STRUCT) {
+		for (uint32_t i = 0; i < type->count; i++) {
+			const struct type *member = &binder->signature->types[type->inner + i];
 
-		return store_opaque(binder, &taken, type, at);
-	}
-	if (!is_array && type->kind != TYPE_STRUCT) {
-		leaves->count--;
-		return store_value(binder, leaves->next++, type, at);
-	}
-	for (uint64_t i = 0; i < type->count; i++) {
-		const struct type *part =
-		        &binder->signature->types[type->inner + (is_array ? 0 : i)];
+			if (!store_leaves(binder, leaves, member, at + member->offset))
+				return error_prefix(binder->err, "member %u: ", i + 1);
+		}
+	} else if (before && type->kind == TYPE_ARRAY) {
+		struct elements elements = elements_of(binder, type);
 
-		if (!store_leaves(binder, leaves, part,
-		                  at + (is_array ? i * type->stride : part->offset)))
-			return !is_array &&
-			       error_prefix(binder->err, "member %" PRIu64 ": ", i + 1);
+		for (uint64_t i = 0; i < elements.count; i++)
+			if (!store_leaves(binder, leaves, &elements.type, at + i * elements.stride))
+				return false;
+	} else if (before) {
+		struct argument taken = take_leaves(leaves, type);
+
+		if (!store_value(binder, &taken, type, at))
+			return false;
 	}
-	return true;
+	return leaves->count < before ||
+	       error_set(binder->err, ERR_INVALID, "the argument has no value for it");
 }
 
 /* Numbers that carry their types may be grouped in another way than the members are. */
@@ -261,48 +284,36 @@ static bool store_regrouped(const struct argument_binder *binder, const struct a
 	return ok;
 }
 
-static bool store_elements(const struct argument_binder *binder, const struct argument *argument,
-                           const struct type *type, const struct type *element, uint64_t at)
+static bool store_array(const struct argument_binder *binder, const struct argument *argument,
+                        const struct type *type, uint64_t at)
 {
-	if (argument->kind != ARGUMENT_LIST)
+	struct elements elements = elements_of(binder, type);
+	const struct type *element = &elements.type;
+	bool is_list = argument->kind == ARGUMENT_LIST;
+
+	if (binder->is_in_struct && !(is_list && argument->n_items == elements.count) &&
+	    may_regroup(argument, type))
+		return store_regrouped(binder, argument, type, at);
+	if (!is_list)
 		return wrong_kind(binder, "a list", argument);
 
 	/* A matrix may also come flat, column after column. */
 	bool is_flat = element->kind == TYPE_ARRAY && element->count && argument->n_items &&
 	               argument->items[0].kind == ARGUMENT_NUMBER;
 	uint64_t share = is_flat ? element->count : 1;
-	if (argument->n_items != type->count * share)
+	if (argument->n_items != elements.count * share)
 		return error_set(binder->err, ERR_INVALID,
-		                 "it takes a list of %" PRIu64 ", not %zu", type->count * share,
+		                 "it takes a list of %" PRIu64 ", not %zu", elements.count * share,
 		                 argument->n_items);
-	for (uint64_t i = 0; i < type->count; i++) {
+	for (uint64_t i = 0; i < elements.count; i++) {
 		struct argument *first = &argument->items[i * share];
 		struct argument column = {.kind = ARGUMENT_LIST, .items = first, .n_items = share};
 
-		if (!store_value(binder, is_flat ? &column : first, element, at + i * type->stride))
+		if (!store_value(binder, is_flat ? &column : first, element,
+		                 at + i * elements.stride))
 			return false;
 	}
 	return true;
-}
-
-static bool store_array(const struct argument_binder *binder, const struct argument *argument,
-                        const struct type *type, uint64_t at)
-{
-	const struct type *element = &binder->signature->types[type->inner];
-
-	if (binder->is_in_struct &&
-	    (argument->kind != ARGUMENT_LIST || argument->n_items != type->count) &&
-	    !type->is_row_major && may_regroup(argument, type))
-		return store_regrouped(binder, argument, type, at);
-	if (!type->is_row_major)
-		return store_elements(binder, argument, type, element, at);
-
-	/* An argument lists a matrix's columns, however they lie in memory. */
-	struct type columns = {TYPE_ARRAY, .count = element->count, .stride = element->stride};
-	struct type column = *element;
-	column.count = type->count;
-	column.stride = type->stride;
-	return store_elements(binder, argument, &columns, &column, at);
 }
 
 static bool store_members(const struct argument_binder *binder, const struct argument *items,

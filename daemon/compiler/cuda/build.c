@@ -3,12 +3,12 @@
 #include "daemon/compiler/cuda/probe.h"
 
 /* Defines go here and not on the command line, where T or N would break CUDA's own headers. */
-const char *build_prelude(struct compilation *compilation)
+const char *build_prelude(struct compilation *compilation, const struct cuda_build *build)
 {
 	const struct kernel_spec *kernel = &compilation->request.kernel;
 	struct bytes text = {0};
 
-	probe_append_header(&text);
+	probe_append_header(&text, kernel, !build->omits_members);
 	for (size_t i = 0; i < kernel->n_defines; i++)
 		bytes_printf(&text, "#undef %s\n#define %s %s\n\n", kernel->defines[i].name,
 		             kernel->defines[i].name, kernel->defines[i].value);
@@ -24,8 +24,7 @@ const char *build_probe(struct compilation *compilation, const struct cuda_build
 	                      : index == build->n_addresses ? build->variables
 	                                                    : NULL;
 
-	return address ? probe_expression(&compilation->arena, address, !build->omits_members)
-	               : NULL;
+	return address ? probe_expression(&compilation->arena, address) : NULL;
 }
 
 const char *build_architecture(struct compilation *compilation)

@@ -22,7 +22,7 @@ struct cuda_build {
 /* Such as "sm_90a": the suffix adds the instructions that only this architecture has. */
 const char *build_architecture(struct compilation *compilation);
 /* The header that comes before the user's code. */
-const char *build_prelude(struct compilation *compilation);
+const char *build_prelude(struct compilation *compilation, const struct cuda_build *build);
 /* The expression for each of the build's `probes`, and NULL after the last. */
 const char *build_probe(struct compilation *compilation, const struct cuda_build *build,
                         size_t index);

@@ -22,7 +22,8 @@ static bool write_sources(struct compilation *compilation, const struct cuda_bui
 	const char *probe;
 
 	bytes_printf(&source, "%s#line 1 \"%s\"\n%s\n\n#line 1 \"" ENTRIES_NAME "\"\n",
-	             build_prelude(compilation), kernel->filename, (const char *)kernel->code.data);
+	             build_prelude(compilation, build), kernel->filename,
+	             (const char *)kernel->code.data);
 	for (size_t i = 0; i < build->n_addresses; i++)
 		bytes_printf(&source, "__device__ void *" ENTRY_VARIABLE "%zu = (void *)%s;\n",
 		             2 * i, build->addresses[i]);

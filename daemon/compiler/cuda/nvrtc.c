@@ -170,7 +170,8 @@ static bool has_header(const struct kernel_spec *kernel, const char *name)
 	return false;
 }
 
-static nvrtcResult create_program(struct compilation *compilation, nvrtcProgram *program)
+static nvrtcResult create_program(struct compilation *compilation, const struct cuda_build *build,
+                                  nvrtcProgram *program)
 {
 	const struct kernel_spec *kernel = &compilation->request.kernel;
 	struct bytes names = {0};
@@ -178,7 +179,7 @@ static nvrtcResult create_program(struct compilation *compilation, nvrtcProgram 
 
 	tool_add(&names, PRELUDE_NAME);
 	tool_add(&texts, arena_format(&compilation->arena, "%s%s", standard_prelude,
-	                              build_prelude(compilation)));
+	                              build_prelude(compilation, build)));
 	for (size_t i = 0; i < kernel->n_headers; i++) {
 		tool_add(&names, kernel->headers[i].name);
 		tool_add(&texts, kernel->headers[i].text);
@@ -243,7 +244,7 @@ bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
 
 	if (!nvrtc_load(err))
 		return false;
-	nvrtcResult result = create_program(compilation, &program);
+	nvrtcResult result = create_program(compilation, build, &program);
 	if (result != NVRTC_SUCCESS)
 		return error_set(err, ERR_INTERNAL, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
 

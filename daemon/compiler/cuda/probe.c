@@ -8,6 +8,7 @@
 #include "protocol/dtype.h"
 
 EMBED_TEXT(probe_text, EMBEDDED("daemon/compiler/cuda/probe.cuh"));
+EMBED_TEXT(members_text, EMBEDDED("daemon/compiler/cuda/members.cuh"));
 
 /* The parts of a type's code, as in probe.cuh. */
 enum {
@@ -21,7 +22,7 @@ enum {
 	MINIFLOAT_SHIFT = 24,
 };
 
-/* Every compile parses code whose size goes with the square of this. */
+/* The code that binds members grows with the square of this. */
 enum { MAX_MEMBERS = 32 };
 
 /* The floats of 8 bits and fewer. They have no dtype, so integers carry their bits. */
@@ -58,7 +59,7 @@ static void append_binders(struct bytes *out)
 	struct bytes braces = {0};
 	struct bytes names = {0};
 
-	bytes_append_string(out, "#if __cplusplus >= 201703L\n");
+	bytes_append_string(out, "#if __cplusplus >= 201703L\nnamespace __gpud {\n");
 	for (int count = 1; count <= MAX_MEMBERS + 1; count++) {
 		bytes_append_string(&braces, count > 1 ? ",{}" : "{}");
 		bytes_printf(&names, "%s_M%d", count > 1 ? "," : "", count);
@@ -68,7 +69,7 @@ static void append_binders(struct bytes *out)
 		        "auto __bind(__overlay<_Type> &__x, __rank<%d>) ",
 		        braces.data, count);
 		if (count > MAX_MEMBERS)
-			bytes_append_string(out, "{ return 0; }\n#endif\n");
+			bytes_append_string(out, "{ return 0; }\n}\n#endif\n");
 		else
 			bytes_printf(out,
 			             "{ auto &[%s] = __x.__whole; return __locate(__x, %s); }\n",
@@ -78,22 +79,40 @@ static void append_binders(struct bytes *out)
 	bytes_free(&names);
 }
 
-void probe_append_header(struct bytes *out)
+static bool may_name_class(const char *text)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(minifloats); i++)
-		bytes_printf(out, "struct %s;\n", minifloats[i]);
-	bytes_printf(out, "#define __GPUD_TOP_RANK %d\n%snamespace __gpud {\n", MAX_MEMBERS + 1,
-	             probe_text);
-	for (size_t i = 0; i < ARRAY_LENGTH(minifloats); i++)
-		bytes_printf(out, "__GPUD_TYPE(%s, %zu * __minifloat)\n", minifloats[i], i + 1);
-	append_binders(out);
-	bytes_append_string(out, "}\n");
+	return strstr(text, "struct") || strstr(text, "class") || strstr(text, "include");
 }
 
-char *probe_expression(struct arena *arena, const char *address, bool finds_members)
+/* The code for classes would add a quarter to the time that a small kernel takes to compile. */
+static bool may_have_classes(const struct kernel_spec *kernel)
 {
-	return arena_format(arena, PROBE_PREFIX "<__gpud::__describe<%d, decltype(%s)>::__type>",
-	                    finds_members, address);
+	for (size_t i = 0; i < kernel->n_defines; i++)
+		if (may_name_class(kernel->defines[i].value))
+			return true;
+	return may_name_class(kernel->code.data);
+}
+
+void probe_append_header(struct bytes *out, const struct kernel_spec *kernel, bool finds_members)
+{
+	bytes_append_string(out, probe_text);
+	if (!may_have_classes(kernel))
+		return;
+	for (size_t i = 0; i < ARRAY_LENGTH(minifloats); i++)
+		bytes_printf(
+		        out,
+		        "struct %s;\nnamespace __gpud { __GPUD_TYPE(%s, %zu * __minifloat) }\n",
+		        minifloats[i], minifloats[i], i + 1);
+	if (!finds_members)
+		return;
+	bytes_printf(out, "#define __GPUD_TOP_RANK %d\n%s", MAX_MEMBERS + 1, members_text);
+	append_binders(out);
+}
+
+char *probe_expression(struct arena *arena, const char *address)
+{
+	return arena_format(arena, PROBE_PREFIX "<__gpud::__describe<decltype(%s)>::__type>",
+	                    address);
 }
 
 /* A function that takes a pointer to each. */

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "daemon/ipc/program.h"
+#include "protocol/job.h"
 
 #define PROBE_PREFIX "__gpud_probe"
 
-/* Appends the code that the probes need. */
-void probe_append_header(struct bytes *out);
+/* Appends the code that the probes of this source need. */
+void probe_append_header(struct bytes *out, const struct kernel_spec *kernel, bool finds_members);
 
 /* The probe for a kernel, given an expression for the kernel's address. */
-char *probe_expression(struct arena *arena, const char *address, bool finds_members);
+char *probe_expression(struct arena *arena, const char *address);
 /* What stands for that address in the probe for variables. A name may be NULL. */
 const char *probe_variables(struct arena *arena, const char *const *names, size_t count);
 
