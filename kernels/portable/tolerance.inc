@@ -16,7 +16,9 @@ SHARED int lowest_bin, highest_bin; /* that hold finite values other than zero *
 SHARED uint n_binned;               /* such values */
 
 const uint MANY = 32;         /* values: enough for a steady estimate, and too many for chance */
-const int LARGE_EXPONENT = 8; /* no mask is expected below 2^8, so there it takes more evidence */
+const int LARGE_EXPONENT = 8; /* masks are seldom below 2^8, so there it takes more evidence */
+const int NARROW_GAP = 2, WIDE_GAP = 8; /* in empty bins */
+const int CONVINCING_RARITY = 20;
 
 FUNCTION int bin_of(Bits bits)
 {
@@ -75,8 +77,8 @@ FUNCTION uint count_in(int bin)
 }
 
 /* Whether the values from `bin` to `top` are masks or outliers to the `n_below` smaller ones, which
- * end at the bin `next`, or at 0 if there are none. Ordinary values thin out towards zero, by half
- * with each bin, so their smallest few can leave a gap too. */
+ * reach up to the bin `next`. Ordinary values thin out towards zero, by half with each bin, so
+ * their smallest few can leave a gap too. A gap counts if chance can hardly explain it. */
 FUNCTION bool stand_apart(int top, int bin, int next, uint n_below)
 {
 	int gap = bin - next - 1;
@@ -84,16 +86,17 @@ FUNCTION bool stand_apart(int top, int bin, int next, uint n_below)
 	bool start_abruptly = count_in(bin) >= MANY || (bin < top && count_in(bin + 1) >= 2 * MANY);
 	bool are_large = exponent_of(bin) > LARGE_EXPONENT;
 
-	if (n_below == 0)
+	if (n_below == 0) /* a mask over zeros */
 		return count_in(0) > 0 && are_large && (are_alike || start_abruptly);
-	if (gap < 2)
+	if (gap < NARROW_GAP)
 		return false;
-	if (start_abruptly || (gap >= 8 && (are_alike || n_below >= MANY)))
+	if (start_abruptly || (gap >= WIDE_GAP && (are_alike || n_below >= MANY)))
 		return true;
 
 	/* Chance leaves such a gap once in 2^rarity arrays. */
 	int rarity = gap * int(min(n_below, MANY));
-	return are_large && (are_alike || rarity >= 20 || (gap >= 10 && exponent_of(next) <= LARGE_EXPONENT));
+	bool leap_to_large = gap >= CONVINCING_RARITY / 2 && exponent_of(next) <= LARGE_EXPONENT;
+	return are_large && (are_alike || leap_to_large || rarity >= CONVINCING_RARITY);
 }
 
 /* The values that remain without masks and outliers: those up to the bin `top`. */

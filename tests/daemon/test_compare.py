@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from conftest import all_targets
-from harness import from_numpy
+from harness import from_numpy, list_targets
+from test_drivers import LAVAPIPE, with_quirks
 
 RTOL = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-4, "float64": 1e-9}
 FLOATS = list(RTOL)
@@ -81,12 +82,11 @@ def at_the_limit(rng, expected, dtype, rtol, atol):
     return rounded((expected + limits) * (1 + step * rng.integers(-2, 3, expected.size)), dtype)
 
 
-@pytest.mark.parametrize(("dtype", "expected_dtype"), itertools.product(FLOATS, FLOATS))
-def test_the_verdict_on_floats_is_that_of_float64_arithmetic(compare, dtype, expected_dtype):
+def check_floats(compare, dtype, expected_dtype):
     rng = np.random.default_rng(1)
     low, high = np.log2(DENORMAL[expected_dtype]), np.log2(LARGEST[expected_dtype])
     ranges = [(low, high), (low, low + 30), (high - 4, high), (-3, 3)]
-    tolerances = [(1e-3, 0), (0.25, 0.5), (0, 5 * DENORMAL[dtype]), (3, 1e-30), (1e-12, 1e-320)]
+    tolerances = [(1e-3, 0), (0.25, 0.5), (0, 5 * DENORMAL[dtype]), (2.7, 1e-30), (1e-12, 1e-320)]
     for length, (least, most), (rtol, atol) in itertools.product(LENGTHS, ranges, tolerances):
         sizes = 2 ** rng.uniform(least, most, length)
         expected = rounded(
@@ -98,8 +98,7 @@ def test_the_verdict_on_floats_is_that_of_float64_arithmetic(compare, dtype, exp
         assert_float_verdict(found, actual, expected)
 
 
-@pytest.mark.parametrize(("dtype", "expected_dtype"), itertools.product(FLOATS, FLOATS))
-def test_every_pair_of_special_values(compare, dtype, expected_dtype):
+def check_special_values(compare, dtype, expected_dtype):
     def specials(dtype):
         sizes = np.array([0, DENORMAL[dtype], 1, LARGEST[dtype], np.inf, np.nan])
         return rounded(np.concatenate([sizes, -sizes]), dtype)
@@ -110,14 +109,44 @@ def test_every_pair_of_special_values(compare, dtype, expected_dtype):
         assert_float_verdict(found, actual, expected)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_a_pass_reports_its_largest_error_exactly(compare, dtype):
+def check_largest_error(compare, dtype):
     rng = np.random.default_rng(2)
     for length, scale in itertools.product(LENGTHS, [1, 3000 * DENORMAL[dtype]]):
         for centre in 0, 0.01, 100:  # the nearer to zero, the more digits a difference has
             actual, expected = rounded((centre + rng.normal(size=(2, length)) ** 3) * scale, dtype)
             found = compare(actual, expected, dtype, atol=1e4)
             assert (found["count"], found["max_error"]) == (0, abs(actual - expected).max())
+
+
+@pytest.mark.parametrize(("dtype", "expected_dtype"), itertools.product(FLOATS, FLOATS))
+def test_the_verdict_on_floats_is_that_of_float64_arithmetic(compare, dtype, expected_dtype):
+    check_floats(compare, dtype, expected_dtype)
+    check_special_values(compare, dtype, expected_dtype)
+
+
+def check_every_device(daemon):
+    client = daemon.connect()
+    for target in list_targets(client.call("devices")):
+        compare = Comparer(client, target)
+        for dtypes in *zip(FLOATS, FLOATS, strict=True), ("float32", "float64"):
+            check_floats(compare, *dtypes)
+            check_special_values(compare, *dtypes)
+            check_largest_error(compare, dtypes[0])
+
+
+@pytest.mark.skipif(not LAVAPIPE, reason="needs lavapipe")
+def test_it_is_the_same_on_a_device_without_float64(start_daemon):
+    alone = {"VK_DRIVER_FILES": str(LAVAPIPE), "CUDA_VISIBLE_DEVICES": ""}
+    check_every_device(start_daemon(env=alone | with_quirks("no_float64")))
+
+
+def test_it_is_the_same_on_a_device_that_flushes_denormals(start_daemon, two_drivers):
+    check_every_device(start_daemon(env=two_drivers))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_pass_reports_its_largest_error_exactly(compare, dtype):
+    check_largest_error(compare, dtype)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
