@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from conftest import all_targets
 from harness import from_numpy, list_targets
 from test_drivers import LAVAPIPE, with_quirks
 
@@ -301,11 +300,12 @@ def test_a_softmax_without_its_small_values_fails(compare):
 
 
 def test_every_device_and_api_finds_the_same(client):
-    if len(all_targets()) < 2:
+    targets = list_targets(client.call("devices"))
+    if len(targets) < 2:
         pytest.skip("needs two devices or APIs")
     for dtype in FLOATS:
         for name, actual, exact in honest_answers(np.random.default_rng(11), dtype):
-            first, *others = (Comparer(client, one)(actual, exact, dtype) for one in all_targets())
+            first, *others = (Comparer(client, one)(actual, exact, dtype) for one in targets)
             assert all(other == first for other in others), (name, dtype)
 
 
