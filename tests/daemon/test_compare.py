@@ -117,7 +117,7 @@ def check_largest_error(compare, dtype):
             assert (found["count"], found["max_error"]) == (0, abs(actual - expected).max())
 
 
-@pytest.mark.parametrize(("dtype", "expected_dtype"), itertools.product(FLOATS, FLOATS))
+@pytest.mark.parametrize(("dtype", "expected_dtype"), [*itertools.product(FLOATS, FLOATS)])
 def test_the_verdict_on_floats_is_that_of_float64_arithmetic(compare, dtype, expected_dtype):
     check_floats(compare, dtype, expected_dtype)
     check_special_values(compare, dtype, expected_dtype)
@@ -170,7 +170,7 @@ def test_no_element_is_missed_at_any_length(compare, dtype):
         assert compare(np.ones(length), np.ones(length), dtype)["max_error"] == 0
 
 
-@pytest.mark.parametrize(("dtype", "expected_dtype"), itertools.permutations(FLOATS, 2))
+@pytest.mark.parametrize(("dtype", "expected_dtype"), [*itertools.permutations(FLOATS, 2)])
 def test_two_dtypes_get_the_coarser_tolerance(compare, dtype, expected_dtype):
     exact = np.exp(np.random.default_rng(4).uniform(-20, 5, 2000))
     found = compare(exact, exact, dtype, expected_dtype)

@@ -26,6 +26,10 @@ BEYOND_A_SCHEMA = {
     "it takes the compiled code": (
         r"(steps\[\d+\]\.)+(args|block|cluster|set|get)|kernels\.\w+\.options",
         "a misspelt constant",
+        "a constant grows an array into the next member",
+        "a constant grows an element into the next",
+        "a constant grows an array behind a reference",
+        "a constant grows an array of push constants",
         "2.5 for an int constant",
         "a cluster that is not the kernel's",
     ),
