@@ -2,7 +2,8 @@
  *
  * atol is there for values that cancellation has left near zero, whose errors are those of far
  * larger terms. The larger the terms, the more thinly results lie around zero, so atol is read off
- * that density. Masks and outliers would thin it out, and are set aside first.
+ * that density. Masks and outliers would thin it out, and the residue of terms that cancel exactly
+ * would crowd it, so both are set aside first.
  *
  * Bin 0 counts zeros, and each further bin one power of two, denormals included. The last bin,
  * NOT_FINITE, is ignored. */
@@ -16,6 +17,7 @@ SHARED int lowest_bin, highest_bin; /* that hold finite values other than zero *
 SHARED uint n_binned;               /* such values */
 
 const uint MANY = 32;         /* values: enough for a steady estimate, and too many for chance */
+const uint SEVERAL = 6;       /* values: too many for chance, if they are alike */
 const int LARGE_EXPONENT = 8; /* masks are seldom below 2^8, so there it takes more evidence */
 const int NARROW_GAP = 2, WIDE_GAP = 8; /* in empty bins */
 const int CONVINCING_RARITY = 20;
@@ -76,11 +78,18 @@ FUNCTION uint count_in(int bin)
 	return histogram[bin * N_COPIES];
 }
 
-/* Whether the values from `bin` to `top` are masks or outliers to the `n_below` smaller ones, which
+/* The values that are not set aside: those in the bins from `bottom` to `top`. */
+struct Ordinary {
+	int bottom, top;
+	uint count;
+};
+
+/* Whether the values from `bin` up are masks or outliers to the `n_below` smaller ones, which
  * reach up to the bin `next`. Ordinary values thin out towards zero, by half with each bin, so
  * their smallest few can leave a gap too. A gap counts if chance can hardly explain it. */
-FUNCTION bool stand_apart(int top, int bin, int next, uint n_below)
+FUNCTION bool stand_apart(Ordinary ordinary, int bin, int next, uint n_below)
 {
+	int top = ordinary.top;
 	int gap = bin - next - 1;
 	bool are_alike = top - bin < 2;
 	bool start_abruptly = count_in(bin) >= MANY || (bin < top && count_in(bin + 1) >= 2 * MANY);
@@ -92,6 +101,8 @@ FUNCTION bool stand_apart(int top, int bin, int next, uint n_below)
 		return false;
 	if (start_abruptly || (gap >= WIDE_GAP && (are_alike || n_below >= MANY)))
 		return true;
+	if (gap > NARROW_GAP && are_alike && ordinary.count - n_below >= SEVERAL)
+		return true;
 
 	/* Chance leaves such a gap once in 2^rarity arrays. */
 	int rarity = gap * int(min(n_below, MANY));
@@ -99,15 +110,20 @@ FUNCTION bool stand_apart(int top, int bin, int next, uint n_below)
 	return are_large && (are_alike || leap_to_large || rarity >= CONVINCING_RARITY);
 }
 
-/* The values that remain without masks and outliers: those up to the bin `top`. */
-struct Ordinary {
-	int top;
-	uint count;
-};
-
-FUNCTION Ordinary find_ordinary()
+/* Whether it is the other way round: the smaller ones are zeros but for rounding, as in cos(pi / 2)
+ * or in the gradient of an 8-bit image. Then the larger ones are too varied and small for a mask. */
+FUNCTION bool are_residue(Ordinary ordinary, int bin, int next, uint n_below, Float64 rounding)
 {
-	Ordinary ordinary = {highest_bin, n_binned};
+	Float64 noise = float64_multiply(rounding, float64_make(u64(2), min(exponent_of(ordinary.top), 0)));
+
+	return n_below > 0 && bin - next > WIDE_GAP && bin < ordinary.top && exponent_of(bin) <= 1 &&
+	       ordinary.count - n_below >= min(MANY, ordinary.count / 16) &&
+	       float64_make(u64(1), exponent_of(next)) <= noise;
+}
+
+FUNCTION Ordinary find_ordinary(Float64 rounding)
+{
+	Ordinary ordinary = {lowest_bin, highest_bin, n_binned};
 	uint n_below = n_binned;
 	int bin = highest_bin;
 
@@ -115,7 +131,12 @@ FUNCTION Ordinary find_ordinary()
 		if (bin > lowest_bin && count_in(next) == 0)
 			continue;
 		n_below -= count_in(bin);
-		if (stand_apart(ordinary.top, bin, next, n_below)) {
+		if (are_residue(ordinary, bin, next, n_below, rounding)) {
+			ordinary.bottom = bin;
+			ordinary.count -= n_below;
+			break;
+		}
+		if (stand_apart(ordinary, bin, next, n_below)) {
 			ordinary.top = next;
 			ordinary.count = n_below;
 		}
@@ -136,7 +157,7 @@ FUNCTION Float64 spread_of(Ordinary ordinary, Float64 rtol)
 	Float64 spread = float64_make(u64(1), exponent_of(ordinary.top) - 1);
 	uint n_within = 0;
 
-	for (int bin = lowest_bin; float64_make(u64(1), exponent_of(bin)) < spread; bin++) {
+	for (int bin = ordinary.bottom; float64_make(u64(1), exponent_of(bin)) < spread; bin++) {
 		n_within += count_in(bin);
 		if (n_within >= n_enough)
 			spread = min(spread, float64_make((u64(ordinary.count) << FRACTION) / n_within,
@@ -159,7 +180,7 @@ FUNCTION Float64 bulk_of(Ordinary ordinary)
  * 1 + tanh(x), has that error, however densely it lies. */
 FUNCTION Float64 default_atol(Float64 rtol, Float64 rounding)
 {
-	Ordinary ordinary = find_ordinary();
+	Ordinary ordinary = find_ordinary(rounding);
 
 	if (ordinary.count == 0)
 		return u64(0);

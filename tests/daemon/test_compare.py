@@ -197,6 +197,12 @@ def honest_answers(rng, dtype):
     def normalize(x):
         return (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)
 
+    def edges(image):
+        def blur(x):
+            return x[:-2] + 2 * x[1:-1] + x[2:]
+
+        return both(lambda x: blur(x[:, 2:]) - blur(x[:, :-2]), image)
+
     def probabilities(x):
         return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
 
@@ -217,6 +223,13 @@ def honest_answers(rng, dtype):
         yield f"a tail of {length} that cancels", *tail
     weights, values = probabilities(rng.normal(size=(100, 300))), rng.normal(size=(300, 96))
     yield "attention with rounded weights", rounded(weights, dtype) @ values, weights @ values
+
+    # Many of these are zeros but for rounding.
+    yield "edges of an 8-bit image", *edges(rng.integers(0, 256, (200, 200)) / 255)
+    yield "edges of a smooth one", *edges(rng.integers(120, 128, (200, 200)) / 255)
+    for period in 8, 48:
+        angles = np.arange(4800) % period * (2 * np.pi / period)
+        yield f"a tone of period {period}", np.cos(angles.astype(work)), np.cos(angles)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -257,6 +270,13 @@ def test_no_mask_or_outlier_changes_the_default_atol(compare, dtype, n_live, n_m
             actual, expected = (np.append(x, mask)[order] for x in (0 * live, live))
             found = compare(actual, expected, dtype)
             assert (found["count"], found.get("atol")) == (n_nonzero, atol), (name, scale)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("live", "mask"), [([1, 2], -200), ([1], -100), ([0.3], -30), ([0.01], 1)])
+def test_a_small_mask_in_a_short_array_does_not_either(compare, dtype, live, mask):
+    for n_masked in 7, 30:
+        assert compare.atol(np.append(live, [mask] * n_masked), dtype) == compare.atol(live, dtype)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
