@@ -9,10 +9,14 @@ pytestmark = pytest.mark.only("cuda")
 LEAK = """
 __device__ int calls;
 
+struct alignas(256) Line {
+	int words[64];
+};
+
 __global__ void k(int *result, int *kept)
 {
 	enum { COUNT = 3 << 18, MARK = 0x5ec4e7 };
-	volatile int *memory = (int *)malloc(COUNT * sizeof(int));
+	volatile int *memory = (int *)ALLOCATE;
 
 	result[0] = memory != nullptr;
 	for (int i = 0; memory && i < COUNT; i += 1000) {
@@ -22,22 +26,33 @@ __global__ void k(int *result, int *kept)
 	result[2] = ++calls;
 	printf("%d", result[3] = ++*kept);
 }"""
+MALLOC = "malloc(COUNT * 4)"
 
 
-def leak(target):
+def leak(target, allocation=MALLOC):
+    kernel = {"source": LEAK, "defines": {"ALLOCATE": allocation}}
     buffers = {"result": {"dtype": "int32", "shape": [4], "output": True}, "n": {"from": "n"}}
     step = {"kernel": "k", "grid": [1], "block": [1], "args": ["result", "n"]}
-    return target.job(kernels={"k": {"source": LEAK}}, buffers=buffers, steps=[step])
+    return target.job(kernels={"k": kernel}, buffers=buffers, steps=[step])
 
 
 def keep_counter(client, target):
     client.run(target.job(buffers={"n": {"dtype": "int32", "data": [0], "keep": "n"}}))
 
 
-def test_each_job_finds_an_empty_heap_beside_a_kept_buffer(client, target):
+@pytest.mark.parametrize(
+    "allocation",
+    [
+        MALLOC,
+        "new int[COUNT]",
+        "__nv_aligned_device_malloc(COUNT * 4, 256)",
+        "new Line[COUNT / 64]",
+    ],
+)
+def test_each_job_finds_an_empty_heap_beside_a_kept_buffer(client, target, allocation):
     keep_counter(client, target)
     for count in range(1, 6):
-        result = client.run(leak(target))
+        result = client.run(leak(target, allocation))
         assert result["buffers"]["result"]["data"] == [1, 0, 1, count]
         assert result["printed"] == str(count)
 

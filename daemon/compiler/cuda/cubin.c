@@ -247,7 +247,7 @@ struct variable *cubin_describe(const struct cubin *cubin, const char *ptx, stru
 
 		if (!strcmp(name, "vprintf") || !strcmp(name, "__assertfail"))
 			program->flags |= PROGRAM_PRINTS;
-		else if (!strcmp(name, "malloc"))
+		else if (!strcmp(name, "malloc") || !strcmp(name, "__cuda_syscall_aligned_malloc"))
 			program->flags |= PROGRAM_USES_HEAP;
 		else if (is_variable(cubin, symbol))
 			variables[program->n_variables++] =
