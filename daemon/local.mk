@@ -42,6 +42,7 @@ gpud_SOURCES = \
 	daemon/server/job_data.c daemon/server/job_data.h \
 	daemon/server/job_effects.c daemon/server/job_effects.h \
 	daemon/server/job_list.c daemon/server/job_list.h \
+	daemon/server/job_stamps.c daemon/server/job_stamps.h \
 	daemon/server/json_arena.c daemon/server/json_arena.h \
 	daemon/server/kept.c daemon/server/kept.h \
 	daemon/server/listener.c daemon/server/listener.h \

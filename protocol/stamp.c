@@ -30,7 +30,7 @@ static struct stamp take(int fd, const char *path, int flags)
 
 struct stamp stamp_of_file(int fd)
 {
-	return take(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC);
+	return take(fd, "", AT_EMPTY_PATH);
 }
 
 struct stamp stamp_of_path(const char *path)

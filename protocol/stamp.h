@@ -14,8 +14,7 @@ struct stamp {
 	uint64_t links;
 };
 
-/* Both give none for anything but a regular file. The first asks no file server, so it never
- * blocks. */
+/* Both give none for anything but a regular file. A file on a network can take any time. */
 struct stamp stamp_of_file(int fd);
 struct stamp stamp_of_path(const char *path);
 

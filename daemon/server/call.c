@@ -15,12 +15,11 @@
 
 enum { MAX_ID_BYTES = 1024 };
 
-/* What `params` points to until the request has been parsed. */
+/* What is known of a request before its method runs. */
 struct request {
 	char *line;
 	bool is_valid;
 	enum rpc_code code;
-	void *params;
 	struct error err;
 };
 
@@ -283,15 +282,15 @@ static bool parse_envelope(struct call *call, struct request *request, const cJS
 	call->method = method_find(fields[METHOD]->valuestring, in.err);
 	if (!call->method)
 		return false;
-	request->params = method_parse(call, fields[PARAMS], in.err);
-	if (!request->params)
+	call->params = method_parse(call, fields[PARAMS], in.err);
+	if (!call->params)
 		request->code = rpc_code_for(in.err->kind);
-	return request->params;
+	return call->params;
 }
 
 static void refuse_unread(struct call *call)
 {
-	struct request *request = call->params;
+	struct request *request = call->request;
 
 	request->code = RPC_SERVER_ERROR;
 	salvage_id(call, request->line);
@@ -300,7 +299,7 @@ static void refuse_unread(struct call *call)
 static void parse_request(struct call *call)
 {
 	const struct limits *limits = &call->server->options->limits;
-	struct request *request = call->params;
+	struct request *request = call->request;
 	struct arena tree = {0};
 	const cJSON *json =
 	        json_parse_in(&tree, request->line, call->length, limits, &request->err);
@@ -315,19 +314,34 @@ static void parse_request(struct call *call)
 	arena_free(&tree);
 }
 
-static void on_parsed(struct call *call)
+static void dispatch(struct call *call)
 {
 	struct connection *connection = call->connection;
-	struct request *request = call->params;
+	struct request *request = call->request;
 
 	connection->is_parsing = false;
-	if (call_is_heavy(call))
+	if (call->work.run) /* the connection has stopped to wait for a thread */
 		connection_resume(connection);
 	/* No client has read an error that is yet to come. */
 	call->errors_read = MIN(call->errors_read, connection->n_errors);
 	call->blankets = connection->blankets;
+	if (connection->refusal) {
+		call_fail(call, connection->refusal);
+	} else if (!request->is_valid || connection->fd < 0) {
+		call->marks_all = true;
+		begin_error(call, request->code, &request->err);
+		call_end_error(call);
+	} else {
+		method_run(call);
+	}
+}
 
+static void on_parsed(struct call *call)
+{
+	struct connection *connection = call->connection;
+	struct request *request = call->request;
 	bool takes_descriptor = call->method && method_takes_descriptor(call->method);
+
 	call->passed = arrivals_take(&connection->arrivals, connection->user, connection->n_taken,
 	                             takes_descriptor);
 	if (request->is_valid && call->passed.count > takes_descriptor) {
@@ -337,16 +351,10 @@ static void on_parsed(struct call *call)
 		request->code = RPC_INVALID_PARAMS;
 		request->is_valid = false;
 	}
-	if (connection->refusal) {
-		call_fail(call, connection->refusal);
-	} else if (!request->is_valid || connection->fd < 0) {
-		call->marks_all = true;
-		begin_error(call, request->code, &request->err);
-		call_end_error(call);
-	} else {
-		call->params = request->params;
-		method_run(call);
-	}
+	if (request->is_valid && !connection->refusal && connection->fd >= 0)
+		method_examine(call, dispatch);
+	else
+		dispatch(call);
 }
 
 void call_start(struct connection *connection, char *line, size_t length,
@@ -360,7 +368,7 @@ void call_start(struct connection *connection, char *line, size_t length,
 	call->id = "null";
 	call->length = length;
 	call->passed.fd = -1;
-	call->params = request;
+	call->request = request;
 	request->line = line;
 	connection_begin_call(connection, call);
 	call_hold_bytes(call, CALL_BYTES + length);

@@ -10,6 +10,7 @@ struct call {
 	struct server *server;
 	struct arena arena; /* for all that lasts as long as the call */
 	const char *id;     /* as JSON; NULL for a notification */
+	struct request *request;
 	const struct method *method;
 	void *params; /* whatever the method's parser made */
 	size_t length;

@@ -31,7 +31,8 @@ struct connection {
 	uint64_t n_taken; /* bytes of the stream that calls have started from */
 	struct arrivals arrivals;
 	bool input_ended;
-	bool is_parsing; /* a thread reads from `input`, which must not move meanwhile */
+	/* A thread has the latest request, so the next must wait, and `input` must not move. */
+	bool is_parsing;
 	struct outbox output;
 	uint64_t pending_bytes; /* as its user was last charged */
 

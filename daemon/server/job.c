@@ -7,6 +7,7 @@
 #include "daemon/server/job_build.h"
 #include "daemon/server/job_data.h"
 #include "daemon/server/job_effects.h"
+#include "daemon/server/job_stamps.h"
 #include "daemon/server/reply.h"
 #include "daemon/server/server.h"
 #include "daemon/server/station.h"
@@ -227,7 +228,7 @@ static bool measure_outputs(struct job *job, struct error *err)
 	return true;
 }
 
-static void on_turn(struct call *call)
+static void on_stamped(struct call *call)
 {
 	struct job *job = call->params;
 	struct error err;
@@ -242,12 +243,19 @@ static void on_turn(struct call *call)
 	}
 }
 
+static void on_turn(struct call *call)
+{
+	call_work(call, job_stamps_find_on_turn(call), job_stamps_take, on_stamped);
+}
+
 /* A job that does not parse still gets a number and takes its turn. A new name that it was to keep
  * is then `lost`, and not unknown, to those behind it. */
 void *job_read(struct call *call, const struct reader *in)
 {
 	struct job *job = ARENA_NEW(in->arena, struct job, 1);
 
+	job->call = call;
+	job->received_at = monotonic_ns();
 	job_data_claim(call, in->root);
 	job->is_parsed =
 	        job_parse(in->root, &call->server->options->limits, in->arena, &job->spec, in->err);
@@ -272,18 +280,14 @@ void job_start(struct call *call)
 	struct error err;
 
 	job->id = ++server->counters.submitted;
-	job->call = call;
 	job->api = job->spec.api;
 	job->entry.uid = call->connection->user->uid;
-	job->received_at = monotonic_ns();
 	DL_APPEND(server->jobs, job);
 	call->job = job;
 	if (!is_admitted(call, &err))
 		job_note_failure(job, &err);
 	call->connection->user->holdings[HOLDING_JOBS]++;
-	if (job->is_parsed) {
-		job_data_stamp(job);
-	} else {
+	if (!job->is_parsed) {
 		/* At once, for the next request must find the blanket. */
 		call->marks_all = true;
 		answer_early(job, job->failure);

@@ -42,6 +42,7 @@ struct job {
 	bool keeps;
 	bool writes_regions;
 	struct device *home; /* of the kept buffers that it takes */
+	struct unstamped *unstamped;
 	uint64_t region_bytes;
 	uint64_t reserved_bytes; /* for the buffers that it will keep */
 

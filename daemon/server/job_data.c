@@ -45,33 +45,6 @@ struct resource *job_data_find(const struct job *job, enum resource_kind kind,
 	return resources_find(&job->call->connection->resources, kind, data->name);
 }
 
-static bool needs_stamp(const struct buffer_spec *buffer)
-{
-	return buffer->source == SOURCE_REGION && !buffer->is_stamp_given;
-}
-
-void job_data_stamp(struct job *job)
-{
-	for (size_t i = 0; i < job->spec.n_buffers; i++) {
-		struct buffer_spec *buffer = &job->spec.buffers[i];
-		const struct resource *resource =
-		        needs_stamp(buffer) ? job_data_find(job, RESOURCE_REGION, &buffer->from)
-		                            : NULL;
-
-		if (resource && resource->region)
-			buffer->stamp = region_stamp(resource->region);
-	}
-}
-
-/* A job expects a file as the requests ahead of it have attached or written it. */
-static void update_stamp(const struct job *job, struct buffer_spec *buffer)
-{
-	const struct region *region = job_data_find(job, RESOURCE_REGION, &buffer->from)->region;
-
-	if (region->stamped_at >= job->received_at)
-		buffer->stamp = region->stamp;
-}
-
 static bool check_unmarked(const struct job *job, const struct resource *resource,
                            struct range range, struct error *err)
 {
@@ -159,8 +132,6 @@ static bool resolve_settled(struct job *job, struct buffer_spec *buffer, struct 
 	if (buffer->source == SOURCE_REGION &&
 	    !resolve_region(job, &buffer->from, buffer->size, false, err))
 		return error_locate(err, "buffers.%s.region", buffer->name);
-	if (needs_stamp(buffer))
-		update_stamp(job, buffer);
 	if (buffer->output == OUTPUT_REGION &&
 	    !resolve_region(job, &buffer->to, buffer->size, true, err))
 		return error_locate(err, "buffers.%s.output", buffer->name);

@@ -12,8 +12,6 @@ void job_data_claim(struct call *call, const cJSON *json);
 struct resource *job_data_find(const struct job *job, enum resource_kind kind,
                                const struct named_data *data);
 
-/* When the job arrives: stamps the files that it reads, where its client has not. */
-void job_data_stamp(struct job *job);
 /* Once the job's turn has come: finds what it names, and settles its layouts. */
 bool job_data_resolve(struct job *job, struct error *err);
 

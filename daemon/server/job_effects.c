@@ -47,7 +47,7 @@ static void note_write(UNUSED const struct call *call, struct resource *resource
                        UNUSED struct range range)
 {
 	if (resource->region)
-		region_note_write(resource->region);
+		resource->region->written_at = monotonic_ns();
 }
 
 static void clear_marks(const struct call *call, struct resource *resource, struct range range)

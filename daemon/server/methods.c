@@ -6,6 +6,7 @@
 #include "daemon/server/inspect.h"
 #include "daemon/server/job.h"
 #include "daemon/server/job_list.h"
+#include "daemon/server/job_stamps.h"
 #include "daemon/server/kept.h"
 #include "daemon/server/regions.h"
 #include "daemon/server/report.h"
@@ -17,6 +18,9 @@ struct method {
 	const char *name;
 	void *(*parse)(struct call *call, const struct reader *in);
 	void (*run)(struct call *call);
+	/* For a method that looks at files when its request comes, long before its turn. */
+	bool (*may_block)(struct call *call);
+	void (*examine)(struct call *call);
 };
 
 static void *parse_nothing(struct call *call, const struct reader *in)
@@ -113,11 +117,15 @@ static void run_status(struct call *call)
 }
 
 static const struct method methods[] = {
-        {"submit", job_read, job_start},         {"inspect", inspect_parse, inspect_run},
-        {"attach", attach_parse, attach_run},    {"detach", detach_parse, detach_run},
-        {"release", release_parse, release_run}, {"cancel", parse_cancel, run_cancel},
-        {"devices", parse_nothing, run_devices}, {"jobs", parse_nothing, job_list_run},
-        {"status", parse_nothing, run_status},
+        {"submit", job_read, job_start, job_stamps_find_on_arrival, job_stamps_take},
+        {"attach", attach_parse, attach_run, attach_may_block, attach_examine},
+        {"detach", detach_parse, .run = detach_run},
+        {"release", release_parse, .run = release_run},
+        {"inspect", inspect_parse, .run = inspect_run},
+        {"cancel", parse_cancel, .run = run_cancel},
+        {"devices", parse_nothing, .run = run_devices},
+        {"jobs", parse_nothing, .run = job_list_run},
+        {"status", parse_nothing, .run = run_status},
 };
 
 const struct method *method_find(const char *name, struct error *err)
@@ -141,12 +149,20 @@ void *method_parse(struct call *call, const cJSON *params, struct error *err)
 	return call->method->parse(call, &in);
 }
 
+void method_examine(struct call *call, void (*then)(struct call *call))
+{
+	const struct method *method = call->method;
+
+	if (method->examine)
+		call_work(call, method->may_block(call), method->examine, then);
+	else
+		then(call);
+}
+
 void method_run(struct call *call)
 {
 	struct error err;
 
-	if (call->method->run == attach_run)
-		attach_begin(call);
 	/* A job gets in line by itself, since it is listed while it waits. */
 	if (call->method->run == job_start)
 		job_start(call);

@@ -29,6 +29,8 @@ static bool examine(int fd, struct region *region, struct error *err)
 	region->can_pin =
 	        (seals & F_SEAL_SHRINK) && !fstatfs(fd, &system) && system.f_type == TMPFS_MAGIC;
 	region->pinned_bytes = region->can_pin ? file.st_size : 0;
+	if (file.st_nlink)
+		region->stamp = stamp_of_file(fd);
 	return true;
 }
 
@@ -45,16 +47,13 @@ void *attach_parse(struct call *call, const struct reader *in)
 	               : NULL;
 }
 
-void attach_begin(struct call *call)
+/* Only files in memory have seals. */
+bool attach_may_block(struct call *call)
 {
-	struct attachment *attachment = call->params;
-	struct stamp stamp = stamp_of_file(call->passed.fd);
-
-	if (stamp.links)
-		attachment->region.stamp = stamp;
+	return call->passed.fd >= 0 && fcntl(call->passed.fd, F_GET_SEALS) < 0;
 }
 
-static void examine_passed(struct call *call)
+void attach_examine(struct call *call)
 {
 	struct attachment *attachment = call->params;
 	struct error *err = &attachment->err;
@@ -87,7 +86,7 @@ static bool check_unattached(const struct resource *resource, struct error *err)
 	                 resource->name);
 }
 
-static void attach_examined(struct call *call)
+void attach_run(struct call *call)
 {
 	struct resource *resource = call->turn.claims->resource;
 	struct attachment *attachment = call->params;
@@ -103,19 +102,13 @@ static void attach_examined(struct call *call)
 		return;
 	}
 	region->id = ++call->server->last_id;
-	region->stamped_at = monotonic_ns();
+	region->attached_at = monotonic_ns();
 	region->fd = call->passed.fd;
 	call->passed.fd = -1;
 	marks_clear(&region->replacements, call->blankets.files, ALL_BYTES);
 	marks_clear(&resource->marks, call->blankets.contents, ALL_BYTES);
 	resource->region = memcpy(allocate(sizeof(*region)), region, sizeof(*region));
 	call_succeed(call, region->can_pin ? "{\"pinned\":true}" : "{\"pinned\":false}");
-}
-
-/* A file on a network can take any time to answer, so a thread asks it. */
-void attach_run(struct call *call)
-{
-	call_work(call, true, examine_passed, attach_examined);
 }
 
 void *detach_parse(struct call *call, const struct reader *in)
@@ -135,17 +128,6 @@ void detach_run(struct call *call)
 		error_format(&err, ERR_INVALID, "no region \"%s\" is attached", resource->name);
 		call_fail(call, &err);
 	}
-}
-
-struct stamp region_stamp(const struct region *region)
-{
-	return stamp_exists(region->stamp) ? stamp_of_file(region->fd) : region->stamp;
-}
-
-void region_note_write(struct region *region)
-{
-	region->stamp = region_stamp(region);
-	region->stamped_at = monotonic_ns();
 }
 
 void region_drop(struct connection *connection, struct resource *resource)

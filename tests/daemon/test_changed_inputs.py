@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
+import signal
 import subprocess
 
 import numpy as np
 import pytest
-from harness import BIN, PATIENCE, memfd
+from harness import BIN, PATIENCE, memfd, wait_until
 
 READ_KEPT = {"buffers": {"x": {"from": "w", "output": True}}}
 
@@ -97,6 +99,56 @@ def test_a_job_expects_what_the_jobs_ahead_of_it_write(own, any_target, tmp_path
         request = client.submit(reading(any_target, 1, output=True))
         client.call("status")
     assert client.result(request)["buffers"]["x"]["data"] == [7]
+
+
+@pytest.fixture
+def file_server(tmp_path):
+    """A process that serves the folder `mount`, whose attributes the kernel caches as for NFS."""
+    if not shutil.which("bindfs"):
+        pytest.skip("needs bindfs")
+    for name in "served", "mount":
+        (tmp_path / name).mkdir()
+    server = subprocess.Popen(["bindfs", "-f", "served", "mount"], cwd=tmp_path)
+    wait_until(lambda: os.path.ismount(tmp_path / "mount") or server.poll() is not None)
+    if server.returncode:
+        pytest.skip("cannot mount through FUSE")
+    yield server
+    server.terminate()
+    server.send_signal(signal.SIGCONT)
+    server.wait()
+
+
+def test_cached_times_are_not_taken_for_a_change(own, file_server, any_target, tmp_path):
+    _, client = own
+    read = reading(any_target, 1, output=True)
+    make_old(tmp_path / "served" / "x", b"\1")
+    with open(tmp_path / "mount" / "x", "r+b", buffering=0) as file:
+        file.write(b"\2")
+        client.send("attach", {"region": "r"}, [file.fileno()])
+        assert client.run(read)["buffers"]["x"]["data"] == [2]
+    for value in range(3, 20):
+        store = {"dtype": "uint8", "data": [value], "output": {"region": "r"}}
+        request = client.submit(any_target.job(buffers={"x": store}))
+        if value % 2:
+            client.result(request)
+        assert client.run(read)["buffers"]["x"]["data"] == [value]
+
+
+def test_a_file_that_does_not_answer_holds_up_no_other_client(
+    own, file_server, any_target, tmp_path
+):
+    daemon, client = own
+    with open(tmp_path / "mount" / "x", "w+b", buffering=0) as file:
+        client.attach("r", file)
+        file.write(b"\2")
+        file_server.send_signal(signal.SIGSTOP)
+        try:
+            request = client.submit(reading(any_target, 1, output=True))
+            other = daemon.connect()
+            assert all(other.call("status") for _ in range(10))
+        finally:
+            file_server.send_signal(signal.SIGCONT)
+    assert client.result(request)["buffers"]["x"]["data"] == [2]
 
 
 @pytest.mark.parametrize("is_memfd", [True, False])
