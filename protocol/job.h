@@ -226,6 +226,10 @@ struct job_spec {
 bool job_parse(const cJSON *json, const struct limits *limits, struct arena *arena,
                struct job_spec *job, struct error *err);
 
+/* Whether a job file says plainly what it writes, whatever else is wrong with it. Behind a misspelt
+ * key there may be any output. */
+bool job_has_plain_outputs(const cJSON *json);
+
 /* What `inspect` takes: a kernel, whose `entry` is empty to ask for all. */
 struct inspection {
 	struct kernel_spec kernel;

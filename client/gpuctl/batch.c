@@ -14,6 +14,7 @@
 #include "client/gpuctl/progress.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
+#include "protocol/job.h"
 
 enum { MAX_UNDER_WAY = 256, TICK_MS = 100 };
 
@@ -31,7 +32,7 @@ struct slot {
 	struct run *run;
 	_Atomic enum stage stage; /* a thread owns the slot while it is reading or writing */
 	bool has_data;            /* in files, which take a core and memory */
-	bool is_unparsed;         /* it could not even be prepared */
+	bool is_unparsed;         /* there is no telling what it writes */
 	struct ledger_input oldest_input;
 	bool has_thread;
 	pthread_t thread;
@@ -168,6 +169,9 @@ static bool start_next(struct run *run)
 	if (run->is_broken || slot->is_unparsed ||
 	    !apply_options(batch->options, slot->job.file.json, &err))
 		fail(slot, &err);
+	/* The daemon would say so too, but the job may fail before it is sent. */
+	if (batch->has_job_files && slot->stage != STAGE_DONE)
+		slot->is_unparsed = !job_has_plain_outputs(slot->job.file.json);
 	job_file_list_paths(&slot->job.file, note_data, &slot->has_data);
 	run->data_room -= slot->has_data;
 	return true;
@@ -267,7 +271,7 @@ static bool report_next(struct run *run)
 		return false;
 	join_thread(slot);
 	progress_clear(&run->progress);
-	ledger_settle(&run->ledger, run->n_reported++, json_get(slot->job.reply, "result"));
+	ledger_settle(&run->ledger, run->n_reported++, slot->job.reply);
 	int status = run->batch->report(run->batch, &slot->job);
 	run->status = run->status ? run->status : status;
 	run->data_room += slot->has_data;

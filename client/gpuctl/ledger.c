@@ -67,9 +67,11 @@ static void note_path(void *context, const char *path, enum path_use use)
 }
 
 /* Kept buffers count as files, under names that no resolved path has. */
-static const char *kept_path(struct job_file *job, const char *name)
+#define KEPT_PREFIX "the kept buffer "
+
+static const char *kept_path(struct arena *arena, const char *name)
 {
-	return arena_format(&job->arena, "the kept buffer \"%s\"", name);
+	return arena_format(arena, KEPT_PREFIX "\"%s\"", name);
 }
 
 static void list_uses(struct job_file *job,
@@ -84,11 +86,11 @@ static void list_uses(struct job_file *job,
 		const char *keep = json_get_string(buffer, "keep");
 
 		if (from)
-			visit(context, kept_path(job, from), PATH_READ);
+			visit(context, kept_path(&job->arena, from), PATH_READ);
 		if (from && cJSON_GetArraySize(json_get(job->json, "steps")))
-			visit(context, kept_path(job, from), PATH_WRITTEN);
+			visit(context, kept_path(&job->arena, from), PATH_WRITTEN);
 		if (keep)
-			visit(context, kept_path(job, keep), PATH_WRITTEN);
+			visit(context, kept_path(&job->arena, keep), PATH_WRITTEN);
 	}
 }
 
@@ -114,14 +116,31 @@ bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index,
 	                 search.stale);
 }
 
-void ledger_settle(struct ledger *ledger, size_t index, bool succeeded)
+/* Only the daemon knows which kept buffers a job's steps write, and which they just read. */
+static bool tells_unwritten(const cJSON *error_data)
 {
+	return json_get(error_data, "job") && !json_get(error_data, "all_unwritten");
+}
+
+void ledger_settle(struct ledger *ledger, size_t index, const cJSON *reply)
+{
+	const cJSON *data = json_get(json_get(reply, "error"), "data");
+	struct arena arena = {0};
 	struct ledger_entry *entry;
+	const cJSON *name;
 
 	while ((entry = ledger->unsettled) && entry->writer == index) {
-		entry->state = succeeded ? WRITE_DONE : WRITE_FAILED;
+		bool is_spared = tells_unwritten(data) &&
+		                 !strncmp(entry->path, KEPT_PREFIX, strlen(KEPT_PREFIX));
+
+		entry->state = json_get(reply, "result") || is_spared ? WRITE_DONE : WRITE_FAILED;
 		DL_DELETE(ledger->unsettled, entry);
 	}
+	cJSON_ArrayForEach (name, json_get(data, "unwritten"))
+		if (name->valuestring &&
+		    (entry = find(ledger, kept_path(&arena, name->valuestring))))
+			entry->state = WRITE_FAILED;
+	arena_free(&arena);
 }
 
 void ledger_free(struct ledger *ledger)

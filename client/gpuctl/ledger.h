@@ -23,5 +23,5 @@ bool ledger_blocks(const struct ledger *ledger, struct job_file *job);
 bool ledger_enter(struct ledger *ledger, struct job_file *job, size_t index,
                   struct ledger_input *oldest, struct error *err);
 /* Call for each job, in order. */
-void ledger_settle(struct ledger *ledger, size_t index, bool succeeded);
+void ledger_settle(struct ledger *ledger, size_t index, const cJSON *reply);
 void ledger_free(struct ledger *ledger);

@@ -278,6 +278,20 @@ static bool parse_buffer(const struct parser *parser, struct draft *drafts, size
 	return ok;
 }
 
+bool buffers_have_plain_outputs(const struct reader *in, const cJSON *json)
+{
+	const cJSON *buffer;
+	const cJSON *fields[N_KEYS];
+
+	cJSON_ArrayForEach (buffer, json)
+		if (!read_fields(in, buffer, keys, N_KEYS, fields) ||
+		    (fields[KEEP] && !cJSON_IsString(fields[KEEP])) ||
+		    !(cJSON_IsString(fields[OUTPUT]) ||
+		      parse_output(in, fields[OUTPUT], &(struct buffer_spec){0})))
+			return false;
+	return !json || cJSON_IsObject(json);
+}
+
 bool parse_buffers(struct parser *parser, const cJSON *json)
 {
 	const struct reader *in = &parser->in;

@@ -5,6 +5,24 @@
 #define DEFAULT_TIMEOUT_SECONDS 60
 #define MAX_LABEL_BYTES 1024
 
+enum {
+	KERNELS,
+	BUFFERS,
+	STEPS,
+	DEVICE,
+	API,
+	TIMEOUT,
+	LABEL,
+	GUARD,
+	ISOLATE,
+	PARAMS,
+	SCHEMA,
+	N_KEYS
+};
+static const char *const keys[N_KEYS] = {"kernels", "buffers", "steps",  "device",
+                                         "api",     "timeout", "label",  "guard",
+                                         "isolate", "params",  "$schema"};
+
 bool refuse_client_key(const struct reader *in, const cJSON *value, const char *instead)
 {
 	return !value || reader_fail(in, value,
@@ -89,26 +107,22 @@ static bool parse_guard(const struct parser *parser, const cJSON *value)
 	return true;
 }
 
+bool job_has_plain_outputs(const cJSON *json)
+{
+	struct error ignored;
+	struct arena arena = {0};
+	struct reader in = {json, &arena, &ignored};
+	const cJSON *fields[N_KEYS];
+	bool is_plain = read_fields(&in, json, keys, N_KEYS, fields) &&
+	                buffers_have_plain_outputs(&in, fields[BUFFERS]);
+
+	arena_free(&arena);
+	return is_plain;
+}
+
 bool job_parse(const cJSON *json, const struct limits *limits, struct arena *arena,
                struct job_spec *job, struct error *err)
 {
-	enum {
-		KERNELS,
-		BUFFERS,
-		STEPS,
-		DEVICE,
-		API,
-		TIMEOUT,
-		LABEL,
-		GUARD,
-		ISOLATE,
-		PARAMS,
-		SCHEMA,
-		N_KEYS
-	};
-	static const char *const keys[N_KEYS] = {"kernels", "buffers", "steps",  "device",
-	                                         "api",     "timeout", "label",  "guard",
-	                                         "isolate", "params",  "$schema"};
 	struct parser parser = {.in = {json, arena, err}, .limits = limits, .job = job};
 	const struct reader *in = &parser.in;
 	const cJSON *fields[N_KEYS];

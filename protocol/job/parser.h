@@ -16,6 +16,7 @@ struct parser {
 bool parse_kernel(const struct reader *in, const cJSON *json, struct kernel_spec *kernel);
 bool parse_options(const struct reader *in, const cJSON *json, struct kernel_spec *kernel);
 bool parse_buffers(struct parser *parser, const cJSON *json);
+bool buffers_have_plain_outputs(const struct reader *in, const cJSON *json);
 bool parse_steps(struct parser *parser, const cJSON *json, struct step_list *list);
 bool parse_op(const struct parser *parser, const cJSON *json, struct op_spec *op);
 bool parse_arguments(const struct parser *parser, const cJSON *json, struct argument **arguments,

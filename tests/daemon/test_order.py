@@ -192,6 +192,10 @@ def submit_files(daemon, folder, *jobs):
         {"buffers": {"x": BYTE | {"output": "${NMAE}.npy"}}, "params": {"NAME": ["a"]}},
         {"buffers": {"x": BYTE | {"ouptut": "a.npy"}}},
         {"buffers": {"x": BYTE | {"kepp": "w"}}},
+        {"buffers": {"x": {"file": "missing.npy", "ouptut": "a.npy"}}},
+        {"buffers": {"x": {"file": "missing.npy", "output": {"file": "a.npy"}}}},
+        {"buffers": {"x": {"file": "missing.npy", "keep": ["w"]}}},
+        {"kernels": {"k": {"file": "missing.cu"}}, "bufers": {"x": BYTE | {"keep": "w"}}},
     ],
 )
 def test_gpuctl_says_that_an_earlier_file_is_broken(daemon, any_target, tmp_path, bad):
@@ -228,3 +232,21 @@ def test_gpuctl_goes_on_with_what_a_failed_job_was_not_to_write(daemon, any_targ
         "{",
     )
     assert first["buffers"]["x"]["data"] == last["buffers"]["x"]["data"] == [1]
+
+
+def test_gpuctl_loses_just_the_kept_buffers_that_were_to_change(daemon, any_target, tmp_path):
+    def kept(name):
+        return {"dtype": "float32", "data": [1], "keep": name}
+
+    judge = any_target.axpy({"from": "y"}, {"from": "w"}, 1)
+    judge["steps"].append({"op": "compare", "args": ["y", "x"]})
+    _, wrong, spared, lost = submit_files(
+        daemon,
+        tmp_path,
+        any_target.job(buffers={name: kept(name) for name in "wy"}),
+        judge,
+        READ_KEPT,
+        {"buffers": {"x": {"from": "y", "output": True}}},
+    )
+    assert (wrong["data"]["kind"], lost["data"]["kind"]) == ("mismatch", "lost")
+    assert spared["buffers"]["x"]["data"] == [1]
