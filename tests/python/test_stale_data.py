@@ -62,6 +62,19 @@ def test_what_is_written_again_is_not_lost(own, any_target, tmp_path):
     assert gpu.keep(np.int32([4]), **any_target.job()).get() == [4]
 
 
+@pytest.mark.parametrize("key", ["output", "ouptut"])
+@pytest.mark.parametrize("empty", [np.empty, gpud.empty])
+def test_nor_is_an_array_that_is_written_again(own, any_target, empty, key):
+    _, gpu = own
+    array = empty(2, "i4")
+    for part in array[:1], array[1:]:
+        gpu.submit(store(any_target, 2, **{key: part}) | {"device": "no such"})
+    gpu.run(store(any_target, 3, output=array[:1]))
+    assert gpu.run(copy_job(any_target, array[:1]))["x"] == [3]
+    with pytest.raises(gpud.LostError):
+        gpu.run(copy_job(any_target, array))
+
+
 def test_an_error_that_is_seen_counts_though_an_earlier_one_is_not(own, any_target):
     _, gpu = own
     gpu.submit(store(any_target, 2) | {"device": "no such"})

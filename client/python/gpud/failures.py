@@ -32,6 +32,9 @@ class Failures:
         if isinstance(ticket.outcome, Result):
             for name in footprint.written_names(ticket.outcome):
                 self._writers[name] = max(ticket.number, self._writers.get(name, 0))
+            for earlier, failed in self._unseen.copy().items():
+                if earlier.number < ticket.number:
+                    failed.forget_arrays_written_by(footprint)
         elif ticket.outcome and not ticket.is_reported:
             self._unseen.setdefault(ticket, footprint)
         else:

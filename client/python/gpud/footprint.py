@@ -32,6 +32,11 @@ class _Use(NamedTuple):
             return type(self.place) is type(other.place) and self.place == other.place
         return np.shares_memory(self.place, other.place)
 
+    def is_same_array(self, other: "_Use") -> bool:
+        if isinstance(self.place, tuple) or isinstance(other.place, tuple):
+            return False
+        return self.place.__array_interface__ == other.place.__array_interface__
+
 
 class Footprint:
     def __init__(self, job: Mapping[str, Any], is_local: bool = True) -> None:
@@ -64,6 +69,13 @@ class Footprint:
     def forget_copied_inputs(self) -> None:
         """Once a job is sent, later ones may change the files and ordinary arrays that it read."""
         self._reads = [use for use in self._reads if use.is_in_place]
+
+    def forget_arrays_written_by(self, later: "Footprint") -> None:
+        def is_unwritten(use: _Use) -> bool:
+            return not any(map(use.is_same_array, later._writes))
+
+        self._writes = list(filter(is_unwritten, self._writes))
+        self._stray = list(filter(is_unwritten, self._stray))
 
     def must_wait_for(self, earlier: "Footprint") -> bool:
         if not self._has_copies and not earlier._has_copies:

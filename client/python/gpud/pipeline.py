@@ -102,6 +102,8 @@ class Pipeline:
 
     def _update(self, ticket: Ticket) -> None:
         holding = self._holdings.get(ticket)
+        if holding and isinstance(ticket.outcome, Result):
+            self._settle_errors()  # it may have written what those jobs did not
         self._failures.update(ticket, holding.footprint if holding else None)
         self._holdings.pop(ticket, None)
         self._pending.pop(ticket, None)
