@@ -66,6 +66,9 @@ static void add(struct pack *pack, size_t index, struct slice *slice, struct gua
 void pack_lay_out(struct pack *pack, const struct plan *plan, struct slice *slices,
                   struct guard *guard)
 {
+	if (pack->was_unguarded && plan->guard != GUARD_NONE)
+		pack->stale_from = 0;
+	pack->was_unguarded = plan->guard == GUARD_NONE;
 	pack->start = pack->fetch_start = pack->device->size;
 	pack->fetch_end = 0;
 	for (int exposed = true; exposed >= false; exposed--)

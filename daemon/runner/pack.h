@@ -12,6 +12,7 @@ struct pack {
 	struct memory *mirror;
 	uint64_t start;      /* of the job at hand */
 	uint64_t stale_from; /* before this, the device has only zeros */
+	bool was_unguarded;  /* the last job, which may have written anywhere unnoticed */
 	uint64_t fetch_start, fetch_end;
 };
 

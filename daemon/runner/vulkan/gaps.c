@@ -1,25 +1,35 @@
 #include "daemon/runner/vulkan/gaps.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 /* No power of two, so that an index that wraps does not land in the next block. */
 #define MAX_GAP_BYTES (998 * MIB)
 /* A gap in whole large pages lets the device map the memory in large pages too. */
 #define GAP_STEP (2 * MIB)
 
-/* The gaps may take half of the addresses that sparse buffers have. */
+/* All gaps together may take half of the addresses that there are. */
+static uint64_t widest_gap(uint64_t n_addresses, uint64_t step)
+{
+	uint64_t share = n_addresses / 2 / MAX_APART / 2;
+
+	return MIN(share - share % step, MAX_GAP_BYTES);
+}
+
 void gaps_init(struct vulkan_context *vulkan, const VkQueueFamilyProperties *family)
 {
 	const VkPhysicalDeviceFeatures *features = &vulkan->features.v10.features;
-	uint64_t share = vulkan->limits.sparseAddressSpaceSize / 2 / MAX_APART / 2;
+	struct rlimit addresses;
 	bool can_import =
 	        vkGetDeviceProcAddr(vulkan->device, "vkGetMemoryHostPointerPropertiesEXT");
 
+	getrlimit(RLIMIT_AS, &addresses);
 	if (vulkan->base.info.kind == DEVICE_CPU)
-		vulkan->gap_bytes = can_import ? MAX_GAP_BYTES : 0;
+		vulkan->gap_bytes =
+		        can_import ? widest_gap(addresses.rlim_cur, GAPS_PAGE_BYTES) : 0;
 	else if (features->sparseBinding && features->sparseResidencyBuffer &&
 	         (family->queueFlags & VK_QUEUE_SPARSE_BINDING_BIT))
-		vulkan->gap_bytes = MIN(share - share % GAP_STEP, MAX_GAP_BYTES);
+		vulkan->gap_bytes = widest_gap(vulkan->limits.sparseAddressSpaceSize, GAP_STEP);
 }
 
 void *gaps_map(const struct vulkan_context *vulkan, uint64_t size)
