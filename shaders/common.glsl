@@ -51,6 +51,7 @@
 #endif
 
 layout(buffer_reference) buffer Memory { uint unused; };
+layout(buffer_reference) readonly buffer ConstMemory { uint unused; };
 
 /* Declares Name, through which one `type` is read or written: AT(Name, memory, index). */
 #define POINTER(Name, type, bytes) \

@@ -1,6 +1,7 @@
 /* The entry point for kernels/portable/compare.inc, which has the contract. */
 layout(push_constant) uniform Given {
-	Memory verdict, totals, tallies, actual, expected;
+	Memory verdict, totals, tallies;
+	ConstMemory actual, expected;
 	u64 count;
 	Float64 rtol, atol, rounding;
 	uint n_blocks, phase;

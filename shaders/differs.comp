@@ -1,7 +1,8 @@
 /* The twin of kernels/differs.cu, which has the contract. */
 layout(local_size_x = THREADS) in;
 layout(push_constant) uniform Arguments {
-	Memory flag, a, b;
+	Memory flag;
+	ConstMemory a, b;
 	u64 size, mends;
 };
 

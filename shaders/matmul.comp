@@ -7,7 +7,8 @@
  * IS_ALIGNED says that k is a multiple of DEPTH, and n of 4. */
 layout(local_size_x = THREADS) in;
 layout(push_constant) uniform Arguments {
-	Memory c, a, b;
+	Memory c;
+	ConstMemory a, b;
 	uint m, n, k, count, stride_a, stride_b, slice;
 };
 

@@ -1,7 +1,8 @@
 /* The twin of kernels/mipmap.cu, which has the contract. */
 layout(local_size_x = THREADS) in;
 layout(push_constant) uniform Arguments {
-	Memory levels, carry, source;
+	Memory levels, carry;
+	ConstMemory source;
 	uint width, height, n_levels, reach_x, reach_y;
 };
 

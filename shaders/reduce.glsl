@@ -151,7 +151,7 @@ void merge(inout Result result, Total other, uint at)
 #endif
 }
 
-int64_t position(Result result, Index first, Memory indices_in, Index line, Index stride)
+int64_t position(Result result, Index first, ConstMemory indices_in, Index line, Index stride)
 {
 #if HAS_INDICES
 	return AT(Position, indices_in, line + (first + result.index) * stride);

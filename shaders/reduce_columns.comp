@@ -1,6 +1,7 @@
 /* The twin of kernels/reduce_columns.cu. */
 layout(push_constant) uniform Arguments {
-	Memory destination, indices_out, source, indices_in;
+	Memory destination, indices_out;
+	ConstMemory source, indices_in;
 	Index outer, axis_length;
 	u64 full_length;
 	uint chunk;

@@ -1,7 +1,8 @@
 /* The twin of kernels/reduce_rows.cu. Lanes merge through shared memory, so that it depends on no
  * subgroup size. */
 layout(push_constant) uniform Arguments {
-	Memory destination, indices_out, source, indices_in;
+	Memory destination, indices_out;
+	ConstMemory source, indices_in;
 	Index outer, axis_length;
 	u64 full_length;
 	uint chunk;

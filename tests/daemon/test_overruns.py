@@ -2,10 +2,11 @@
 
 import fcntl
 import random
+import resource
 
 import numpy as np
 import pytest
-from harness import memfd, to_numpy
+from harness import is_sanitized, memfd, to_numpy
 
 MIB = 1 << 18  # in float32 elements
 SECRET = 1234.5
@@ -152,10 +153,30 @@ def test_an_unguarded_overrun_is_not_blamed_on_the_next_job(client, target, size
         client.run(sweep(target, floats(size), 0, size, **guard))
 
 
+@pytest.mark.parametrize("size", [5, MIB])
+def test_nor_does_the_next_job_find_what_it_wrote(client, target, size):
+    client.run(sweep(target, floats(size), -2000, 2000, guard=False))
+    buffers = {"found": {"dtype": "int32", "shape": [1], "output": True}, "x": floats(size)}
+    job = target.launch("search", buffers, ["found", "x", 1, -3000, 3000], 12, 256)
+    assert client.run(job)["buffers"]["found"]["data"] == [0]
+
+
 def test_a_write_that_jumps_the_zone_is_not_blamed_on_a_stricter_job(client, target):
     client.run(sweep(target, floats(MIB), MIB + 3000, 1))
     client.run(sweep(target, floats(MIB), 0, MIB, guard=True))
     assert client.fail(sweep(target, floats(MIB), MIB + 3000, 1, guard=True))["kind"] == "fault"
+
+
+@pytest.mark.only("cpu")
+@pytest.mark.skipif(is_sanitized(), reason="the sanitizer needs terabytes of addresses")
+def test_the_gaps_fit_a_limit_on_addresses(start_daemon, target):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30))
+
+    client = start_daemon(preexec_fn=limit).connect()
+    for i in range(20):
+        keep(client, target, f"w{i}", 3)
+    assert client.fail(sweep(target, {"from": "w0"}, 0, MIB))["kind"] == "fault"
 
 
 def test_honest_jobs_of_any_size_pass(client, target):
@@ -231,10 +252,19 @@ def test_a_mismatch_leaves_no_trace_of_a_write_that_cast_const_away(client, targ
     keep(client, target, "w", size)
     error = client.fail(cast(target, {"op": "compare", "args": ["other", "x"]}))
     assert error["kind"] == "mismatch"
-    if target.api == "cuda":
-        assert "lost" not in error and np.all(fetch(client, target, "w") == 7)
-    else:  # a shader's pointers always count as written
-        assert error["lost"] == ["w"] and fetch(client, target, "w") is None
+    assert "lost" not in error and np.all(fetch(client, target, "w") == 7)
+
+
+@pytest.mark.parametrize("op", ["sum", "argmax", "matmul", "mipmap"])
+def test_nor_does_it_lose_what_ops_have_read(client, target, op):
+    client.run(target.job(buffers={"x": floats(0, shape=[4, 4], fill=7, keep="w")}))
+    steps = [
+        {"op": op, "args": ["x"] * (2 if op == "matmul" else 1), "out": "y"},
+        {"op": "compare", "args": ["zeros", "x"]},
+    ]
+    buffers = {"x": {"from": "w"}, "y": {}, "zeros": {"like": "x"}}
+    error = client.fail(target.job(buffers=buffers, steps=steps))
+    assert error["kind"] == "mismatch" and np.all(fetch(client, target, "w") == 7)
 
 
 def test_another_failure_loses_an_input_whose_const_may_have_been_cast_away(client, target):

@@ -282,6 +282,15 @@ static int by_set_and_binding(const void *a, const void *b)
 	return (first->binding > second->binding) - (first->binding < second->binding);
 }
 
+static bool is_const_reference(const struct spirv_module *module, uint32_t type)
+{
+	const uint32_t *pointer = module->definitions[type];
+
+	return spirv_op(pointer) == SpvOpTypePointer &&
+	       spirv_op(module->definitions[pointer[3]]) == SpvOpTypeStruct &&
+	       is_read_only(module, pointer[3], pointer[3]);
+}
+
 static void add_push_constants(struct reflection *reflection, struct signature *signature)
 {
 	uint32_t block = reflection->push_constants;
@@ -293,6 +302,8 @@ static void add_push_constants(struct reflection *reflection, struct signature *
 		const struct type *type = type_table_at(&reflection->types.table, parameter.type);
 
 		parameter.offset = type->offset;
+		parameter.read_only = is_const_reference(
+		        reflection->module, reflection->module->definitions[block][2 + i]);
 		signature->value_bytes =
 		        MAX(signature->value_bytes,
 		            MIN(roundup((uint64_t)type->offset + type->size, 4), UINT32_MAX));
