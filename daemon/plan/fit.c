@@ -4,7 +4,7 @@
 
 #include "protocol/suggest.h"
 
-enum { MAX_LANES = 4, WIDE_LOAD_BYTES = 16 };
+enum { WIDE_LOAD_BYTES = 16 };
 
 struct fit {
 	const struct buffer_spec *buffer;
@@ -134,63 +134,191 @@ static const struct type *last_member(const struct fit *fit, const struct type *
 	                                                : NULL;
 }
 
-/* A number, or a few that a kernel loads at once. Those often come from an array of any shape. */
-static bool is_vector(const struct fit *fit, const struct type *type)
+/* What a struct of one member holds. */
+static const struct type *unwrap(const struct fit *fit, const struct type *type)
 {
-	bool is_wide = type->align >= WIDE_LOAD_BYTES || type->align == type->size;
-
 	while (type->kind == TYPE_STRUCT && type->count == 1)
 		type = last_member(fit, type);
+	return type;
+}
+
+static bool holds_numbers(const struct fit *fit, const struct type *array)
+{
+	return fit->types[array->inner].kind == TYPE_SCALAR;
+}
+
+/* A number, or a few that a kernel loads at once. Those often come from an array of any shape. */
+static bool is_one_load(const struct fit *fit, const struct type *type)
+{
+	bool is_aligned = type->align >= WIDE_LOAD_BYTES || type->align == type->size;
+
+	type = unwrap(fit, type);
 	if (type->kind == TYPE_ARRAY)
-		return fit->types[type->inner].kind == TYPE_SCALAR &&
-		       (is_wide || type->count <= MAX_LANES);
+		return holds_numbers(fit, type) &&
+		       (is_aligned || (type->is_vector && type->count != 3));
 	return type->kind != TYPE_STRUCT &&
 	       (type->kind != TYPE_OPAQUE || type->align == type->size);
 }
 
-/* Whether some of the buffer's last dimensions together have this many bytes. */
-static bool has_rows_of(const struct buffer_spec *buffer, uint64_t size)
+/* The bytes of the last dimension. */
+static uint64_t row_size(const struct buffer_spec *buffer)
+{
+	return dtype_size(buffer->dtype) *
+	       (buffer->shape.rank ? buffer->shape.sides[buffer->shape.rank - 1] : 1);
+}
+
+/* Whether some of the buffer's last dimensions together have this many bytes. They start no earlier
+ * than at `first_axis`. */
+static bool has_rows_of(const struct buffer_spec *buffer, uint64_t size, size_t first_axis)
 {
 	uint64_t row = dtype_size(buffer->dtype);
 
-	for (size_t axis = buffer->shape.rank; axis-- > 0 && row < size;)
+	for (size_t axis = buffer->shape.rank; axis-- > first_axis && row < size;)
 		row *= buffer->shape.sides[axis];
 	return row == size;
 }
 
-/* Data with another stride is misread with no fault, so the buffer's last dimension must agree with
- * the array's elements. If those are padded, it must also rule out that the data is packed. */
+/* The size that an element has in packed data, if that is less than the stride; else 0. With
+ * members of another width than the buffer's, nobody can have written the data without minding the
+ * layout. */
+static uint64_t packed_size(const struct fit *fit, const struct type *element, uint64_t stride)
+{
+	return element->data_size < stride && has_one_width(element, dtype_size(fit->buffer->dtype))
+	               ? element->data_size
+	               : 0;
+}
+
+/* Data with another stride is misread with no fault, so the buffer's last dimensions must agree
+ * with the array's elements. If those are padded, they must also rule out that the data is packed.
+ * Returns the array, or the one inside it, with which they disagree; or NULL. */
+static const struct type *find_misfit(const struct fit *fit, const struct type *array)
+{
+	const struct buffer_spec *buffer = fit->buffer;
+	const struct type *element = unwrap(fit, &fit->types[array->inner]);
+	uint64_t width = dtype_size(buffer->dtype);
+	uint64_t row = row_size(buffer);
+	uint64_t stride = array->stride;
+	uint64_t packed = packed_size(fit, element, stride);
+	bool is_flat = buffer->shape.rank <= 1;
+	bool is_table = array->count > 1 && element->kind == TYPE_ARRAY && !element->is_vector;
+	bool fits;
+
+	if (packed && row >= stride) {
+		fits = (row == stride && !is_flat) || (row % stride == 0 && row % packed != 0);
+	} else if (is_one_load(fit, &fit->types[array->inner])) {
+		fits = !packed && (is_flat || row != 3 * width || stride != 4 * width);
+	} else if (row >= stride) {
+		fits = is_flat ||
+		       (row % stride == 0 && (!is_table || row == stride || row >= array->size));
+	} else if (stride % row != 0) {
+		fits = false;
+	} else if (element->kind == TYPE_ARRAY && element->stride) {
+		const struct type *inside = find_misfit(fit, element);
+
+		if (inside)
+			return inside;
+		/* All of a small table is not a row of a larger one. But an array of matrices may
+		 * come as one list of their rows. */
+		fits = has_rows_of(buffer, stride, is_table && holds_numbers(fit, element)) ||
+		       (buffer->shape.rank == 2 && !holds_numbers(fit, element));
+	} else {
+		fits = !packed || packed % row != 0 || has_rows_of(buffer, stride, 0);
+	}
+	return fits ? NULL : array;
+}
+
 static bool rows_fit(const struct fit *fit, const struct type *array)
 {
 	const struct buffer_spec *buffer = fit->buffer;
-	const struct type *element = &fit->types[array->inner];
-	uint64_t width = dtype_size(buffer->dtype);
-	uint64_t row =
-	        width * (buffer->shape.rank ? buffer->shape.sides[buffer->shape.rank - 1] : 1);
-	uint64_t stride = array->stride;
-	uint64_t packed = element->data_size;
-	bool is_padded = packed && packed < stride && has_one_width(element, width);
+	const struct type *misfit = find_misfit(fit, array);
+
+	return !misfit ||
+	       error_set(fit->err, ERR_INVALID,
+	                 "its elements have a %u-byte stride, but \"%s\" has the shape %s; give it "
+	                 "%sa last dimension of %zu",
+	                 misfit->stride, buffer->name, shape_text(buffer->shape).text,
+	                 buffer->shape.rank <= 1 ? "rows, with " : "",
+	                 howmany(misfit->stride, dtype_size(buffer->dtype)));
+}
+
+/* No row need suit all the members of a struct, so the way out is a single row for them all. */
+static bool refuse_packed(const struct fit *fit)
+{
+	const struct buffer_spec *buffer = fit->buffer;
+
+	return error_set(fit->err, ERR_INVALID,
+	                 "\"%s\" has the shape %s, which suits data without padding; if it has the "
+	                 "padding, give it the shape [1, %" PRIu64 "]",
+	                 buffer->name, shape_text(buffer->shape).text,
+	                 buffer->size / dtype_size(buffer->dtype));
+}
+
+static bool refuse_packed_array(const struct fit *fit, const struct type *array)
+{
+	refuse_packed(fit);
+	return error_prefix(fit->err, "it has an array with a %u-byte stride, but ", array->stride);
+}
+
+/* Whether the buffer's rows line up with packed elements, and not with padded ones. */
+static bool has_packed_rows(const struct fit *fit, const struct type *element, uint64_t stride)
+{
+	uint64_t packed = packed_size(fit, element, stride);
+	uint64_t row = row_size(fit->buffer);
+
+	return packed && MAX(row, packed) % MIN(row, packed) == 0 &&
+	       MAX(row, stride) % MIN(row, stride) != 0;
+}
+
+/* An array anywhere in the type for which the buffer has packed rows, or NULL. */
+static const struct type *find_packed_array(const struct fit *fit, const struct type *type)
+{
+	const struct type *found = NULL;
+
+	if (type->kind == TYPE_ARRAY)
+		return has_packed_rows(fit, &fit->types[type->inner], type->stride)
+		               ? type
+		               : find_packed_array(fit, &fit->types[type->inner]);
+	for (uint32_t i = 0; type->kind == TYPE_STRUCT && !found && i < type->count; i++)
+		found = find_packed_array(fit, &fit->types[type->inner + i]);
+	return found;
+}
+
+/* Flat data needs no check here: without the padding, it is too short for the struct. */
+static bool members_fit(const struct fit *fit, const struct type *type)
+{
+	if (fit->buffer->shape.rank <= 1 || type->data_size == type->size ||
+	    row_size(fit->buffer) >= type->size)
+		return true;
+
+	const struct type *array = find_packed_array(fit, type);
+	if (array)
+		return refuse_packed_array(fit, array);
+	if (!has_packed_rows(fit, type, roundup((uint64_t)type->size, WIDE_LOAD_BYTES)))
+		return true;
+	refuse_packed(fit);
+	return error_prefix(fit->err, "its members are padded, but ");
+}
+
+/* Checks an array of open length that starts `start` bytes into `block`. */
+static bool tail_fits(const struct fit *fit, const struct type *block, const struct type *array,
+                      uint64_t start)
+{
+	const struct buffer_spec *buffer = fit->buffer;
+	uint64_t packed = packed_size(fit, &fit->types[array->inner], array->stride);
+	uint64_t size = buffer->size - fit->offset;
 	bool fits;
 
-	if (is_padded && row >= stride)
-		fits = row == stride || (row % stride == 0 && row % packed != 0);
-	else if (is_vector(fit, element))
-		fits = !is_padded && !(MIN(row, stride) == 3 * width &&
-		                       MAX(row, stride) == 4 * width && buffer->shape.rank > 1);
-	else if (row >= stride)
-		fits = row % stride == 0 || buffer->shape.rank <= 1;
-	else if (stride % row != 0)
-		fits = false;
-	else if (element->kind == TYPE_ARRAY &&
-	         (uint64_t)element->count * element->stride == stride)
-		return rows_fit(fit, element);
+	/* Packed data may have the header with its padding, or without. */
+	if (buffer->shape.rank <= 1)
+		fits = !packed ||
+		       ((size - start) % packed != 0 && (size - block->data_size) % packed != 0);
+	else if (row_size(buffer) >= size)
+		fits = true;
+	else if (start % array->stride == 0)
+		return rows_fit(fit, array);
 	else
-		fits = !is_padded || packed % row != 0 || has_rows_of(buffer, stride);
-	return fits || error_set(fit->err, ERR_INVALID,
-	                         "its elements have a %" PRIu64 "-byte stride, but \"%s\" has the "
-	                         "shape %s; give it a last dimension of %" PRIu64,
-	                         stride, buffer->name, shape_text(buffer->shape).text,
-	                         howmany(stride, width));
+		fits = !packed || !find_misfit(fit, array);
+	return fits || refuse_packed_array(fit, array);
 }
 
 static bool ends_open(const struct fit *fit, const struct type *type)
@@ -198,28 +326,31 @@ static bool ends_open(const struct fit *fit, const struct type *type)
 	return last_member(fit, type) && !last_member(fit, type)->size;
 }
 
-/* Checks the array that takes up the rest of the buffer, if there is one. */
-static bool stride_fits(const struct fit *fit, const struct type *type)
+/* Checks the array that takes up the rest of the buffer, or else the struct. */
+static bool stride_fits(const struct fit *fit, const struct type *target)
 {
+	const struct type *type = target;
 	uint64_t start = type->offset;
 
 	while (ends_open(fit, type) || (type->kind == TYPE_STRUCT && type->count == 1)) {
 		type = last_member(fit, type);
 		start += type->offset;
 	}
-	/* A pointer to a struct with a flexible array member refers to just one. */
-	if (type->kind != TYPE_ARRAY || !type->stride || ends_open(fit, &fit->types[type->inner]) ||
-	    fit->buffer->size - fit->offset <= start)
+	if (fit->buffer->size - fit->offset <= start)
+		return true;
+	if (type->kind == TYPE_STRUCT)
+		return members_fit(fit, type);
+	/* A pointer to a struct that ends in an array of open length refers to just one. */
+	if (type->kind != TYPE_ARRAY || !type->stride || ends_open(fit, &fit->types[type->inner]))
 		return true;
 
 	uint64_t size = fit->buffer->size - fit->offset - start;
-	bool is_flat = fit->buffer->shape.rank <= 1;
 	bool is_filled = type->count && size >= type->size;
 
-	if (is_flat && is_filled && size <= (uint64_t)type->count * type->stride)
+	if (fit->buffer->shape.rank <= 1 && is_filled &&
+	    size <= (uint64_t)type->count * type->stride)
 		return true;
-	/* After a header, the rows of a buffer need not line up with the elements. */
-	if ((is_flat ? !start : start % type->stride == 0) && !rows_fit(fit, type))
+	if (!(start ? tail_fits(fit, target, type, start) : rows_fit(fit, type)))
 		return false;
 	/* With an offset, the buffer may well hold other things after the array. */
 	return is_filled || fit->offset || size % type->stride == 0 ||

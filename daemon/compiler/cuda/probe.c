@@ -255,6 +255,7 @@ static void describe_number(struct type_table *table, uint64_t code, struct type
 	*type = (struct type){TYPE_ARRAY,           .size = lanes_of(code) * width,
 	                      .align = type->align, .count = lanes_of(code),
 	                      .stride = width,      .inner = type_table_reserve(table, 1)};
+	type->is_vector = true;
 	type_table_set(table, type->inner, scalar);
 }
 

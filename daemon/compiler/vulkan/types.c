@@ -79,12 +79,21 @@ static struct type make_array(struct type_reader *reader, uint32_t element_id, u
 	return array;
 }
 
+static struct type make_vector(struct type_reader *reader, const uint32_t *type)
+{
+	struct type vector = make_array(reader, type[2], type[3], 0, (struct matrix_layout){0});
+
+	vector.is_vector = true;
+	return vector;
+}
+
 static struct type make_matrix(struct type_reader *reader, const uint32_t *type,
                                struct matrix_layout layout)
 {
 	struct type matrix = make_array(reader, type[2], type[3], layout.stride, layout);
-	struct type row = *type_table_at(&reader->table, matrix.inner);
 
+	type_table_at(&reader->table, matrix.inner)->is_vector = false;
+	struct type row = *type_table_at(&reader->table, matrix.inner);
 	if (layout.row_major && !reader->failed) {
 		matrix.is_row_major = true;
 		matrix.count = row.count;
@@ -132,7 +141,7 @@ static struct type make_type(struct type_reader *reader, uint32_t id, struct mat
 	case SpvOpTypeFloat:
 		return (struct type){TYPE_SCALAR, scalar_dtype(type), type[2] / 8, .align = 1};
 	case SpvOpTypeVector:
-		return make_array(reader, type[2], type[3], 0, layout);
+		return make_vector(reader, type);
 	case SpvOpTypeMatrix:
 		return make_matrix(reader, type, layout);
 	case SpvOpTypeArray:
