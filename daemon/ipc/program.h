@@ -23,7 +23,7 @@ struct type {
 	uint32_t align;  /* what its address must be a multiple of; at least 1 */
 	uint32_t offset; /* of a member in its struct */
 	uint32_t count;  /* a struct's members, or an array's elements (0 if its length is open) */
-	uint32_t stride; /* between an array's elements */
+	uint32_t stride; /* between an array's elements, or structs that a reference indexes */
 	uint32_t is_row_major; /* a matrix whose elements are its rows */
 	uint32_t is_vector;    /* such as float4 or vec3, but not a matrix's column */
 	/* The index of the element, the pointee, or the first of the members, which are adjacent.

@@ -5,6 +5,9 @@
 struct value {
 	uint32_t type;
 	uint32_t origin; /* the type of the pointer that its access chain began with */
+	uint32_t base;   /* of an address as an integer: the type of the pointer that it was */
+	uint32_t step;   /* divides an integer, or what was added to an address; 1 if not known */
+	bool is_scaled;
 };
 
 struct tracer {
@@ -32,6 +35,64 @@ static void note_transfer(const struct tracer *tracer, const uint32_t *instructi
 	uint64_t size = module_packed_size(tracer->module, tracer->values[value].type);
 	struct access *access = &tracer->accesses[tracer->values[pointer].origin];
 	access->align = MAX(access->align, MIN(instruction[operands + 1], size & -size));
+	access->claimed_align = MAX(access->claimed_align, instruction[operands + 1]);
+}
+
+static uint32_t common_divisor(uint32_t a, uint32_t b)
+{
+	return b ? common_divisor(b, a % b) : a;
+}
+
+/* `p[i]` and `p + i` become `P(uint64_t(p) + i * stride)`, where a constant product is folded. */
+static void trace_indexing(const struct tracer *tracer, const uint32_t *instruction)
+{
+	struct value *values = tracer->values;
+	struct value *result = &values[instruction[2]];
+
+	switch (spirv_op(instruction)) {
+	case SpvOpConstant:
+		result->step = MIN(instruction[3], -instruction[3]);
+		break;
+	case SpvOpSpecConstantOp:
+		if (instruction[3] != SpvOpIMul)
+			break;
+		result->step = values[instruction[5]].step;
+		result->is_scaled = true;
+		break;
+	case SpvOpIMul:
+		result->step = values[instruction[4]].step;
+		result->is_scaled = true;
+		break;
+	case SpvOpConvertPtrToU:
+		result->base = values[instruction[3]].type;
+		result->step = 0;
+		break;
+	case SpvOpIAdd:
+	case SpvOpISub: {
+		bool is_swapped = values[instruction[4]].base;
+		const struct value *address = &values[instruction[3 + is_swapped]];
+		const struct value *added = &values[instruction[4 - is_swapped]];
+
+		if (!address->base)
+			break;
+		result->base = address->base;
+		result->step = common_divisor(address->step, added->step);
+		result->is_scaled = added->is_scaled;
+		break;
+	}
+	case SpvOpConvertUToPtr: {
+		const struct value *address = &values[instruction[3]];
+		struct access *access = &tracer->accesses[result->type];
+
+		if (address->base != result->type)
+			break;
+		access->step = common_divisor(access->step, address->step);
+		access->is_scaled |= address->is_scaled;
+		break;
+	}
+	default:
+		break;
+	}
 }
 
 static void trace(const struct tracer *tracer, const uint32_t *instruction)
@@ -74,9 +135,11 @@ const struct access *find_accesses(const struct spirv_module *module)
 	                        allocate(bound * sizeof(struct value))};
 
 	SPIRV_FOREACH (module->binary, instruction) {
-		if (has_typed_result(instruction))
-			tracer.values[instruction[2]] =
-			        (struct value){instruction[1], instruction[1]};
+		if (has_typed_result(instruction)) {
+			tracer.values[instruction[2]] = (struct value){
+			        .type = instruction[1], .origin = instruction[1], .step = 1};
+			trace_indexing(&tracer, instruction);
+		}
 		trace(&tracer, instruction);
 	}
 	free(tracer.values);

@@ -105,6 +105,21 @@ static struct type make_matrix(struct type_reader *reader, const uint32_t *type,
 	return matrix;
 }
 
+/* GLSL's stride is the block's size, rounded up to its buffer_reference_align. SPIR-V keeps only a
+ * lower bound for that, so this takes the least one that explains the code's steps. 0 if none does.
+ */
+static uint32_t find_stride(const struct access *access, uint32_t size)
+{
+	for (uint64_t align = MAX(access->claimed_align, 1); size && align <= access->step;
+	     align *= 2) {
+		uint64_t stride = roundup(size, align);
+
+		if (access->is_scaled ? access->step == stride : access->step % stride == 0)
+			return stride;
+	}
+	return 0;
+}
+
 /* A buffer reference that the code only ever casts to other types is GLSL's `void *`. */
 static struct type make_reference(struct type_reader *reader, const uint32_t *type)
 {
@@ -115,7 +130,7 @@ static struct type make_reference(struct type_reader *reader, const uint32_t *ty
 	if (!accesses || !accesses[type[1]].is_used || reader->failed)
 		return pointer;
 
-	/* Other languages than GLSL have pointers that can be indexed. */
+	/* Other languages than GLSL declare the stride of a pointer that can be indexed. */
 	uint32_t stride =
 	        module_decoration_value(reader->module, type[1], WHOLE, SpvDecorationArrayStride);
 	reader->accesses = NULL; /* the pointee may refer to its own type */
@@ -123,6 +138,8 @@ static struct type make_reference(struct type_reader *reader, const uint32_t *ty
 	        stride ? make_array(reader, type[3], 0, stride, (struct matrix_layout){0})
 	               : make_type(reader, type[3], (struct matrix_layout){0});
 	reader->accesses = accesses;
+	if (pointee.kind == TYPE_STRUCT)
+		pointee.stride = find_stride(&accesses[type[1]], pointee.size);
 	pointee.align = MAX(accesses[type[1]].align, 1);
 	if (!reader->failed)
 		type_table_set(&reader->table, pointer.inner, pointee);
