@@ -222,6 +222,7 @@ static bool may_suit_nvcc(const struct compilation *compilation)
 	                                         "include/",
 	                                         "lambda",
 	                                         "_t\" is undefined",
+	                                         "[]\" is not allowed", /* a flexible array */
 	                                         NULL};
 	static const char *const host_code[] = {"<<<",     " main(",     " main (",
 	                                        "\nmain(", "cudaMalloc", NULL};

@@ -49,6 +49,9 @@ template <class _Type> struct __code<_Type, true> : __code<__underlying_type(_Ty
 
 #define __GPUD_TYPE(_Type, _Value) \
 	template <> struct __code<_Type, false> : __is<_Value> {};
+#define __GPUD_ALIGNED_TYPES(_Vector, _Value)            \
+	__GPUD_TYPE(_Vector##4_16a, _Value + 4 * __lane) \
+	__GPUD_TYPE(_Vector##4_32a, _Value + 4 * __lane)
 #define __GPUD_TYPES(_Type, _Vector, _Value)            \
 	__GPUD_TYPE(_Type, _Value)                      \
 	__GPUD_TYPE(_Vector##1, _Value)                 \
@@ -77,8 +80,11 @@ __GPUD_TYPE(__nv_bfloat162, 11 + 2 * __lane)
 __GPUD_TYPES(float, float, 12)
 __GPUD_TYPES(double, double, 13)
 #if __CUDACC_VER_MAJOR__ >= 13
-__GPUD_TYPE(double4_16a, 13 + 4 * __lane)
-__GPUD_TYPE(double4_32a, 13 + 4 * __lane)
+__GPUD_ALIGNED_TYPES(long, 5)
+__GPUD_ALIGNED_TYPES(longlong, 5)
+__GPUD_ALIGNED_TYPES(ulong, 9)
+__GPUD_ALIGNED_TYPES(ulonglong, 9)
+__GPUD_ALIGNED_TYPES(double, 13)
 #endif
 
 /* Takes the qualifiers off. */
