@@ -362,13 +362,13 @@ static bool stride_fits(const struct fit *fit, const struct type *target)
 
 /* A reference that the code indexes refers to an array. Another of the same type may not be
  * indexed, so a single struct passes too. */
-static bool indexing_fits(const struct fit *fit, const struct type *target)
+static bool layout_fits(const struct fit *fit, const struct type *target)
 {
 	struct type array = {TYPE_ARRAY, .stride = target->stride, .inner = target - fit->types};
 
 	if (target->kind != TYPE_STRUCT || !target->stride || ends_open(fit, target) ||
 	    fit->buffer->size - fit->offset <= target->size)
-		return true;
+		return stride_fits(fit, target);
 	return stride_fits(fit, &array) ||
 	       error_prefix(fit->err,
 	                    "an index steps by a multiple of buffer_reference_align, so ");
@@ -377,7 +377,7 @@ static bool indexing_fits(const struct fit *fit, const struct type *target)
 static bool type_fits(const struct fit *fit, const struct type *target)
 {
 	return dtype_fits(fit, target) && size_fits(fit, target) &&
-	       (is_raw(fit, target) || (indexing_fits(fit, target) && stride_fits(fit, target)));
+	       (is_raw(fit, target) || layout_fits(fit, target));
 }
 
 bool buffer_fits(const struct buffer_spec *buffer, uint64_t offset, const struct type *types,
