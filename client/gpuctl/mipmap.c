@@ -51,19 +51,23 @@ static cJSON *levels_of(const cJSON *result)
 	return json_get(cJSON_GetArrayItem(json_get(result, "steps"), 0), "levels");
 }
 
-/* Links in the folder can lead two levels to one file, or a level to the image itself. */
-static bool check_place(const char *source, const struct draft *drafts, size_t last,
+static int by_path(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Links in the folder can lead two levels to one file, or a level to any of the images. */
+static bool check_place(const struct batch *batch, const struct draft *drafts, size_t last,
                         struct error *err)
 {
-	char *image = resolve_path(source);
-	bool is_taken = !strcmp(image, drafts[last].path);
+	bool is_taken =
+	        bsearch(&drafts[last].path, batch->context, batch->count, sizeof(char *), by_path);
 
-	free(image);
 	for (size_t i = 0; i < last; i++)
 		is_taken |= draft_collides(&drafts[i], &drafts[last]);
 	return !is_taken ||
 	       error_set(err, ERR_INVALID,
-	                 "a link leads a level to %s, which is the image or another level",
+	                 "a link leads a level to %s, which is an image or another level",
 	                 drafts[last].path);
 }
 
@@ -78,7 +82,7 @@ static bool write_levels(const struct batch *batch, struct batch_job *job, struc
 	for (cJSON *level = cJSON_GetArrayItem(levels_of(result), 0);
 	     ok && level && count < MAX_LEVELS; level = level->next, count++)
 		ok = write_level(batch, job, chain, level, &drafts[count], err) &&
-		     check_place(batch->options->operands[job->index], drafts, count, err);
+		     check_place(batch, drafts, count, err);
 	for (size_t i = 0; ok && i < count; i++)
 		ok = draft_publish(&drafts[i], err);
 	for (size_t i = 0; ok && i < count; i++)
@@ -202,6 +206,16 @@ int command_mipmap(const struct options *options)
 
 	if (!check_names(options, &err) || !make_folder(options, &err))
 		return show_own_error(options, NULL, &err);
-	return batch_run(&(struct batch){options, options->n_operands, prepare, write_levels,
-	                                 .report = report});
+
+	char **images = allocate(options->n_operands * sizeof(char *));
+	for (size_t i = 0; i < options->n_operands; i++)
+		images[i] = resolve_path(options->operands[i]);
+	qsort(images, options->n_operands, sizeof(char *), by_path);
+
+	int status = batch_run(&(struct batch){options, options->n_operands, prepare, write_levels,
+	                                       report, .context = images});
+	for (size_t i = 0; i < options->n_operands; i++)
+		free(images[i]);
+	free(images);
+	return status;
 }

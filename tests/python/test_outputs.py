@@ -186,6 +186,17 @@ def test_pipes_sockets_and_devices(writer, kind):
     assert stat.S_IFMT(os.stat("link").st_mode) == kind
 
 
+def test_a_file_mounted_from_the_same_file_system(writer, old, tmp_path):
+    (tmp_path / "source").touch()
+    (tmp_path / "mounted").touch()
+    script = 'mount --no-mtab --bind source mounted && exec "$@"'
+    prefix = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*prefix, "true"], capture_output=True, timeout=PATIENCE).returncode:
+        pytest.skip("needs a mount namespace")
+    assert "it is a mount point" in writer.refusal(old, "mounted", prefix=prefix)
+    assert old.read_bytes() == OLD
+
+
 def test_a_hard_link(writer, old):
     os.link(old, "twin")
     assert "hard links" in writer.refusal("other", old)
@@ -301,8 +312,17 @@ def test_levels_are_written_like_any_output(mipmap, tmp_path):
 @pytest.mark.parametrize("leads_to", ["../a.png", "mip_2x2_a.png"])
 def test_a_level_that_a_link_leads_onto_another_file(mipmap, leads_to):
     os.symlink(leads_to, "levels/mip_1x1_a.png")
-    assert "the image or another level" in mipmap(status=2)
+    assert "an image or another level" in mipmap(status=2)
     assert Image.open("a.png").size == (4, 4) and os.listdir("levels") == ["mip_1x1_a.png"]
+
+
+@pytest.mark.parametrize("image", ["b.png", "link.png"])
+def test_a_level_that_a_link_leads_onto_another_image(mipmap, image):
+    shutil.copy("a.png", "b.png")
+    os.symlink("b.png", "link.png")
+    os.symlink("../b.png", "levels/mip_1x1_a.png")
+    assert "an image or another level" in mipmap(image, status=2)
+    assert Image.open("b.png").size == (4, 4)
 
 
 def test_an_image_that_lies_where_a_level_goes(mipmap):

@@ -132,7 +132,7 @@ def _examine_old(path: str) -> os.stat_result | None:
         raise InvalidError("standard output or standard error goes there too")
     if _is_append_only(path):
         raise InvalidError("it is append-only")
-    if os.path.ismount(path):
+    if _mount_of(path) != _mount_of(os.path.dirname(path)):
         raise InvalidError(
             "it is a mount point, which cannot be replaced; mount its folder instead"
         )
@@ -146,6 +146,16 @@ def _is_open_as(descriptor: int, file: os.stat_result) -> bool:
         return os.path.samestat(os.fstat(descriptor), file)
     except OSError:
         return False
+
+
+def _mount_of(path: str) -> list[str]:
+    """The device's number would not tell two mounts of one file system apart."""
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        with open(f"/proc/self/fdinfo/{descriptor}") as lines:
+            return [line for line in lines if line.startswith("mnt_id:")]
+    finally:
+        os.close(descriptor)
 
 
 def _is_append_only(path: str) -> bool:
