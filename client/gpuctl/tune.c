@@ -1,4 +1,5 @@
 /* `tune`: every combination of a job's params is a job of its own, guarded and without outputs. */
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -7,6 +8,8 @@
 #include "client/gpuctl/show.h"
 #include "client/jobfile/params.h"
 #include "client/lib/reply.h"
+
+#define SPACES " \t\r\n"
 
 struct trial {
 	size_t index;
@@ -101,38 +104,79 @@ static void show_warnings(struct sweep *sweep, const struct trial *trial, const 
 	bytes_free(&news);
 }
 
-static bool mentions(const cJSON *kernel, const char *macro)
+static bool is_in_word(char character)
+{
+	return isalnum((unsigned char)character) || character == '_';
+}
+
+static bool has_word(const char *text, const char *word)
+{
+	for (const char *at = text; at && *word && (at = strstr(at, word)); at++)
+		if ((at == text || !is_in_word(at[-1])) && !is_in_word(at[strlen(word)]))
+			return true;
+	return false;
+}
+
+/* The macros of `defines` and of the -D options, as an object. */
+static cJSON *list_defines(const cJSON *kernel)
+{
+	const cJSON *options = json_get(kernel, "options");
+	const cJSON *given = json_get(kernel, "defines");
+	cJSON *defines =
+	        cJSON_IsObject(given) ? cJSON_Duplicate(given, true) : cJSON_CreateObject();
+	struct bytes words = {0};
+	const cJSON *option;
+	char *rest;
+
+	bytes_append_string(&words, cJSON_GetStringValue(options) ?: "");
+	cJSON_ArrayForEach (option, options)
+		bytes_printf(&words, " %s", cJSON_GetStringValue(option) ?: "");
+	for (char *word = words.data; (word = strtok_r(word, SPACES, &rest)); word = NULL) {
+		if (strncmp(word, "-D", 2) != 0)
+			continue;
+		char *value = word[2] ? word + 2 : strtok_r(NULL, SPACES, &rest);
+		const char *name = strsep(&value, "=");
+		if (value)
+			cJSON_AddStringToObject(defines, name, value);
+	}
+	bytes_free(&words);
+	return defines;
+}
+
+static bool mentions(const cJSON *kernel, const cJSON *defines, const char *macro)
 {
 	const cJSON *text;
 
 	cJSON_ArrayForEach (text, json_get(kernel, "headers"))
-		if (strstr(cJSON_GetStringValue(text) ?: "", macro))
+		if (has_word(cJSON_GetStringValue(text), macro))
 			return true;
-	cJSON_ArrayForEach (text, json_get(kernel, "defines"))
-		if (strstr(cJSON_GetStringValue(text) ?: "", macro))
+	cJSON_ArrayForEach (text, defines)
+		if (has_word(cJSON_GetStringValue(text), macro))
 			return true;
-	return strstr(json_get_string(kernel, "source") ?: macro, macro);
+	return has_word(json_get_string(kernel, "source") ?: macro, macro);
 }
 
 /* Likely a misspelt name, but no error: the toolkit's headers read macros too. */
-static void show_idle_defines(struct sweep *sweep, const struct trial *trial, const cJSON *sent)
+static void show_idle_defines(struct sweep *sweep, const struct trial *trial, const cJSON *kernel,
+                              const cJSON *sent)
 {
-	const cJSON *kernel;
+	cJSON *defines = list_defines(kernel);
+	cJSON *sent_defines = list_defines(sent);
 	const cJSON *define;
 
-	cJSON_ArrayForEach (kernel, json_get(sweep->file.json, "kernels")) {
-		cJSON_ArrayForEach (define, json_get(kernel, "defines")) {
-			if (!strstr(cJSON_GetStringValue(define) ?: "", "${") ||
-			    mentions(json_get(json_get(sent, "kernels"), kernel->string),
-			             define->string))
-				continue;
-			char *warning = string_format("warning: kernels.%s never mentions %s, so "
-			                              "its values may all give the same code",
-			                              kernel->string, define->string);
-			show_warnings(sweep, trial, warning);
-			free(warning);
-		}
+	cJSON_ArrayForEach (define, defines) {
+		if (!strstr(cJSON_GetStringValue(define) ?: "", "${") ||
+		    strchr(define->string, '$') || mentions(sent, sent_defines, define->string))
+			continue;
+		char *warning =
+		        string_format("warning: kernels.%s never mentions %s, so its values "
+		                      "may all give the same code",
+		                      kernel->string, define->string);
+		show_warnings(sweep, trial, warning);
+		free(warning);
 	}
+	cJSON_Delete(sent_defines);
+	cJSON_Delete(defines);
 }
 
 static int record(const struct batch *batch, struct batch_job *job)
@@ -147,8 +191,10 @@ static int record(const struct batch *batch, struct batch_job *job)
 	/* Of a compile that failed, the ranking has the first error. */
 	if (!error || reply_error_kind(error) != ERR_COMPILE)
 		show_warnings(sweep, trial, log);
-	if (result)
-		show_idle_defines(sweep, trial, job->file.json);
+	for (const cJSON *kernel = cJSON_GetArrayItem(json_get(sweep->file.json, "kernels"), 0);
+	     result && kernel; kernel = kernel->next)
+		show_idle_defines(sweep, trial, kernel,
+		                  json_get(json_get(job->file.json, "kernels"), kernel->string));
 	if (time)
 		trial->median = json_get_number(time, "median");
 	cJSON_AddItemToObject(trial->line, error ? "error" : "time_us",

@@ -166,6 +166,26 @@ def test_a_sweep_warns_of_a_macro_that_the_code_never_mentions(run, any_target):
     assert "kernels.k never mentions TLIE" in output.stderr
 
 
+@pytest.mark.parametrize(
+    ("defines", "options", "idle"),
+    [
+        ({"FLA": "${TILE}"}, [], "FLA"),
+        ({"LAW": "${TILE}"}, [], "LAW"),
+        ({}, "-DFIXED=1 -DFOO=${TILE}", "FOO"),
+        ({}, ["-D", "FOO=${TILE}"], "FOO"),
+        ({"FOO": "${TILE}"}, "-DBAR=FOO", None),
+        ({"BAR": "FOO"}, "-DFOO=${TILE}", None),
+    ],
+)
+def test_a_sweep_looks_for_whole_names_and_at_options(run, any_target, defines, options, idle):
+    job = doubling(any_target, {"FLAW": [NONE], "TILE": [8, 16]})
+    job["kernels"]["k"]["defines"] |= defines
+    job["kernels"]["k"]["options"] = options
+    output = run("tune", job)
+    assert (output.returncode, output.stderr.count("never mentions")) == (0, bool(idle))
+    assert not idle or f"never mentions {idle}," in output.stderr
+
+
 def test_a_sweep_refuses_a_param_that_changes_no_trial(run, any_target):
     job = doubling(any_target, {"FLAW": [NONE], "TILE": [8, 16]})
     for output, words in ("y.npy", "params.TILE: nothing uses"), ("${TILE}.npy", "only outputs"):
