@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#include "protocol/bytes.h"
-
 #define SPACES " \t\r\f\v"
 
 enum { MAX_RAW_DELIMITER = 16 };
@@ -162,41 +160,36 @@ const char *header_name_beside(struct arena *arena, const char *includer, const 
 	                           : NULL;
 }
 
-static bool follows_has_include(const char *directive, const char *at)
+static size_t word_length(const char *at)
 {
-	size_t length = strlen(HAS_INCLUDE) + (at > directive && at[-1] == ' ');
+	size_t length = 0;
 
-	return (size_t)(at - directive) >= length &&
-	       !strncmp(at - length, HAS_INCLUDE, strlen(HAS_INCLUDE));
+	while (isalnum((unsigned char)at[length]) || at[length] == '_')
+		length++;
+	return length;
 }
 
-const char *directive_settle_has_include(struct arena *arena, const char *directive,
-                                         header_finder *find, void *context)
+struct span word_find(const char *text)
 {
-	/* A condition has no other use for a header's name, so any macro around one will do. */
-	bool is_condition = directive_condition(directive);
-	const char *copied = directive;
-	struct bytes out = {0};
+	while (*text && !word_length(text))
+		text = skip_token(text, ' ');
+	return (struct span){text, word_length(text)};
+}
 
-	if (!is_condition && !directive_operands(directive, "define"))
-		return NULL;
-	for (const char *open = strchr(directive, '('); open; open = strchr(open + 1, '(')) {
-		const char *start = open + 1 + (open[1] == ' ');
-		struct header_name name;
-		const char *end = is_condition || follows_has_include(directive, open)
-		                          ? header_name_read(arena, start, &name)
-		                          : NULL;
-		enum header_presence presence = end ? find(context, name) : HEADER_UNKNOWN;
+bool word_is(struct span word, const char *name)
+{
+	return !strncmp(word.data, name, word.size) && !name[word.size];
+}
 
-		if (presence != HEADER_UNKNOWN) {
-			bytes_append(&out, copied, (size_t)(start - copied));
-			bytes_append_string(&out, presence == HEADER_PRESENT ? "\"stddef.h\""
-			                                                     : "\"gpud-absent.h\"");
-			copied = end;
-		}
-		open = end ? end - 1 : open;
-	}
-	const char *settled = out.size ? arena_format(arena, "%s%s", out.data, copied) : NULL;
-	bytes_free(&out);
-	return settled;
+const char *word_end(struct span word)
+{
+	return (const char *)word.data + word.size;
+}
+
+bool words_include(const char *text, const char *name)
+{
+	for (struct span word = word_find(text); word.size; word = word_find(word_end(word)))
+		if (word_is(word, name))
+			return true;
+	return false;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/arena.h"
+#include "protocol/bytes.h"
 
 /* Gets a directive without its #, on one line, with one space for each run of spaces and comments:
  * `define N 4`. Returns another in that form, or NULL to keep it. */
@@ -27,13 +28,8 @@ const char *header_name_read(struct arena *arena, const char *text, struct heade
 /* What `name` means in the folder of the header `includer`, without dots. NULL if it leads out. */
 const char *header_name_beside(struct arena *arena, const char *includer, const char *name);
 
-#define HAS_INCLUDE "__has_include"
-
-enum header_presence { HEADER_UNKNOWN, HEADER_PRESENT, HEADER_ABSENT };
-
-typedef enum header_presence header_finder(void *context, struct header_name name);
-
-/* An editor's part for `__has_include("x.h")`, and for macros that wrap it. Where `find` knows the
- * answer, the name gives way to one for which every compiler has that answer. */
-const char *directive_settle_has_include(struct arena *arena, const char *directive,
-                                         header_finder *find, void *context);
+/* The next name or number in a directive, outside its literals. Empty at the end. */
+struct span word_find(const char *text);
+bool word_is(struct span word, const char *name);
+const char *word_end(struct span word);
+bool words_include(const char *text, const char *name);

@@ -18,6 +18,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/json_print.c \
 	protocol/limits.c protocol/limits.def protocol/limits.h \
 	protocol/lines.c protocol/lines.h \
+	protocol/macros.c protocol/macros.h \
 	protocol/number.c protocol/number.h \
 	protocol/op.c protocol/op.h \
 	protocol/ops.def \

@@ -7,15 +7,18 @@
 #include <utlist.h>
 
 #include "client/jobfile/job_file.h"
-#include "protocol/directives.h"
 #include "protocol/file.h"
+#include "protocol/macros.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-struct gathered {
-	const char *path; /* without links */
-	const char *name;
-	struct gathered *next;
+/* The source, one of the job's own headers, or a file. */
+struct text {
+	cJSON *json;
+	const char *name;   /* among the headers; empty for the source */
+	const char *folder; /* where it lies, or would lie as a file; NULL if nowhere */
+	const char *path;   /* of a file, without links */
+	struct text *next;
 };
 
 struct gathering {
@@ -24,8 +27,9 @@ struct gathering {
 	size_t n_roots;
 	size_t n_include_dirs;
 	cJSON *headers;
-	cJSON *given;           /* the job's own headers, which come before any file */
-	struct gathered *files; /* in the order found, and read in that order */
+	cJSON *given;       /* the job's own headers, which come before any file */
+	struct text *texts; /* in the order found, and read in that order */
+	struct macros macros;
 	uint64_t room;
 };
 
@@ -53,31 +57,69 @@ static const char *find_file(const struct gathering *gathering, const char *incl
 	return NULL;
 }
 
+/* The rest of the path, or NULL if it lies elsewhere. */
+static const char *path_below(const char *root, const char *path)
+{
+	size_t length = strlen(root) - !strcmp(root, "/");
+
+	return !strncmp(path, root, length) && path[length] == '/' ? path + length + 1 : NULL;
+}
+
+static const char *given_name(const struct gathering *gathering, const char *name)
+{
+	return name && json_get(gathering->given, name) ? name : NULL;
+}
+
+/* The name of the job's own header that is meant, or NULL. */
+static const char *find_given(const struct gathering *gathering, const struct text *includer,
+                              struct header_name name)
+{
+	struct arena *arena = gathering->in->arena;
+	const char *found = NULL;
+
+	if (!gathering->given)
+		return NULL;
+	if (name.is_quoted && includer->path) {
+		const char *beside = header_name_beside(arena, includer->path, name.text);
+		const char *path = arena_format(arena, "/%s", beside ?: "");
+
+		for (size_t i = gathering->n_roots; !found && i--;)
+			found = given_name(gathering, path_below(gathering->roots[i], path));
+	} else if (name.is_quoted) {
+		found = given_name(gathering, header_name_beside(arena, includer->name, name.text));
+	}
+	return found ?: given_name(gathering, header_name_beside(arena, "", name.text));
+}
+
+static void add_text(struct gathering *gathering, struct text text)
+{
+	struct text *added = ARENA_NEW(gathering->in->arena, struct text, 1);
+
+	*added = text;
+	LL_APPEND(gathering->texts, added);
+}
+
 /* NULL if the file lies outside all roots. */
 static const char *name_of(struct gathering *gathering, const char *path)
 {
 	struct arena *arena = gathering->in->arena;
 	const char *name = NULL;
-	struct gathered *file;
 
-	for (file = gathering->files; file; file = file->next)
-		if (!strcmp(file->path, path))
-			return file->name;
+	for (const struct text *text = gathering->texts; text; text = text->next)
+		if (text->path && !strcmp(text->path, path))
+			return text->name;
 	for (size_t i = 0; i < gathering->n_roots; i++) {
-		size_t length = strlen(gathering->roots[i]) - !strcmp(gathering->roots[i], "/");
+		const char *rest = path_below(gathering->roots[i], path);
 
-		if (!strncmp(path, gathering->roots[i], length) && path[length] == '/' &&
-		    (!name || strlen(path + length + 1) < strlen(name)))
-			name = path + length + 1;
+		if (rest && (!name || strlen(rest) < strlen(name)))
+			name = rest;
 	}
 	if (!name)
 		return NULL;
 	while (json_get(gathering->headers, name))
 		name = arena_format(arena, "_/%s", name);
-	cJSON_AddStringToObject(gathering->headers, name, "");
-	file = ARENA_NEW(arena, struct gathered, 1);
-	*file = (struct gathered){path, name, NULL};
-	LL_APPEND(gathering->files, file);
+	add_text(gathering, (struct text){cJSON_AddStringToObject(gathering->headers, name, ""),
+	                                  name, dirname(arena_string(arena, path)), .path = path});
 	return name;
 }
 
@@ -96,8 +138,8 @@ static const char *included_name(const char *line)
 }
 
 /* Appends the line, or the start of it, and returns how much of it that was. */
-static size_t rewrite_include(struct gathering *gathering, const char *folder, const char *line,
-                              struct bytes *out)
+static size_t rewrite_include(struct gathering *gathering, const struct text *includer,
+                              const char *line, struct bytes *out)
 {
 	const char *start = included_name(line);
 	size_t length = start ? strcspn(start, "\">\n") : 0;
@@ -106,9 +148,12 @@ static size_t rewrite_include(struct gathering *gathering, const char *folder, c
 		return 0;
 
 	const char *written = arena_copy(gathering->in->arena, start, length);
-	const char *name = written;
-	if (!json_get(gathering->given, written)) {
-		const char *path = find_file(gathering, start[-1] == '"' ? folder : NULL, written);
+	bool is_quoted = start[-1] == '"';
+	const char *name =
+	        find_given(gathering, includer, (struct header_name){written, is_quoted});
+	if (!name) {
+		const char *path =
+		        find_file(gathering, is_quoted ? includer->folder : NULL, written);
 
 		if (!path)
 			return 0;
@@ -124,24 +169,23 @@ static size_t rewrite_include(struct gathering *gathering, const char *folder, c
 	return (size_t)(start - line) + length + 1;
 }
 
-static cJSON *rewrite(struct gathering *gathering, const char *folder, const char *text)
+static void rewrite(struct gathering *gathering, const struct text *into, const char *text)
 {
 	struct bytes out = {0};
 
 	while (*text) {
-		text += rewrite_include(gathering, folder, text, &out);
+		text += rewrite_include(gathering, into, text, &out);
 
 		size_t length = (size_t)(strchrnul(text, '\n') - text);
 		length += text[length] == '\n';
 		bytes_append(&out, text, length);
 		text += length;
 	}
-	cJSON *rewritten = cJSON_CreateString(bytes_string(&out));
+	cJSON_SetValuestring(into->json, bytes_string(&out));
 	bytes_free(&out);
-	return rewritten;
 }
 
-static bool read_header(struct gathering *gathering, const struct gathered *file)
+static bool read_header(struct gathering *gathering, const struct text *file)
 {
 	const struct reader *in = gathering->in;
 	struct bytes text = {0};
@@ -152,9 +196,7 @@ static bool read_header(struct gathering *gathering, const struct gathered *file
 
 	if (ok) {
 		gathering->room -= text.size;
-		json_set(gathering->headers, file->name,
-		         rewrite(gathering, dirname(arena_string(in->arena, file->path)),
-		                 text.data));
+		rewrite(gathering, file, text.data);
 	}
 	bytes_free(&text);
 	return ok;
@@ -163,8 +205,7 @@ static bool read_header(struct gathering *gathering, const struct gathered *file
 /* A text whose `__has_include` is being answered. */
 struct asker {
 	const struct gathering *gathering;
-	const char *folder; /* NULL if it is no file */
-	const char *name;   /* among the headers; empty for the source */
+	const struct text *text;
 };
 
 static bool was_gathered(const struct gathering *gathering, const char *includer, const char *name)
@@ -173,67 +214,87 @@ static bool was_gathered(const struct gathering *gathering, const char *includer
 	return name && json_get(gathering->headers, name) && !json_get(gathering->given, name);
 }
 
-static enum header_presence find_header(void *context, struct header_name name)
+static bool is_present(const struct gathering *gathering, const struct text *text,
+                       struct header_name name)
+{
+	return find_given(gathering, text, name) ||
+	       find_file(gathering, name.is_quoted ? text->folder : NULL, name.text);
+}
+
+/* A name in quotes is looked for beside the text that uses a macro, not the one that defines it. */
+static bool depends_on_user(const struct asker *asker, const char *macro, struct header_name name)
+{
+	const struct gathering *gathering = asker->gathering;
+	bool is_used_anywhere = macros_use(&gathering->macros, macro);
+	bool is_here = is_present(gathering, asker->text, name);
+
+	for (const struct text *text = gathering->texts; text; text = text->next)
+		if ((is_used_anywhere || strstr(text->json->valuestring, macro)) &&
+		    is_present(gathering, text, name) != is_here)
+			return true;
+	return false;
+}
+
+static enum header_presence find_header(void *context, const char *macro, struct header_name name)
 {
 	const struct asker *asker = context;
 	const struct gathering *gathering = asker->gathering;
 
-	if (json_get(gathering->given, name.text) ||
-	    find_file(gathering, name.is_quoted ? asker->folder : NULL, name.text))
+	if (!name.text || (macro && name.is_quoted && depends_on_user(asker, macro, name)))
+		return HEADER_REFUSED;
+	if (is_present(gathering, asker->text, name))
 		return HEADER_PRESENT;
 	/* The daemon would take a file from another folder for this one. */
 	if (was_gathered(gathering, "", name.text) ||
-	    was_gathered(gathering, asker->name, name.text))
+	    was_gathered(gathering, asker->text->name, name.text))
 		return HEADER_ABSENT;
 	return HEADER_UNKNOWN;
 }
 
-/* Whether it is a condition with `__has_include(MACRO)`. */
-static bool asks_by_macro(const char *directive)
-{
-	for (const char *at = directive_condition(directive);
-	     at && (at = strstr(at, HAS_INCLUDE));) {
-		at += strlen(HAS_INCLUDE);
-		at += *at == ' ';
-		if (*at == '(' && !strchr("\"<", at[1 + (at[1] == ' ')]))
-			return true;
-	}
-	return false;
-}
-
 static const char *answer(void *context, const char *directive)
 {
-	struct arena *arena = ((const struct asker *)context)->gathering->in->arena;
+	const struct asker *asker = context;
 
-	/* No #error could stand in for an #elif, but compilers quote a string in a condition. */
-	if (asks_by_macro(directive))
-		return arena_format(arena,
-		                    "%s \"gpud cannot follow a macro in " HAS_INCLUDE
-		                    "; write out the header's name\"",
-		                    directive_operands(directive, "if") ? "if" : "elif");
-	return directive_settle_has_include(arena, directive, find_header, context);
+	return macros_settle_has_include(&asker->gathering->macros, directive, find_header,
+	                                 context);
 }
 
-static void answer_text(struct asker *asker, cJSON *text)
+static const char *code_of(const struct text *text)
 {
-	const char *code = text->valuestring;
+	const char *code = text->json->valuestring;
+	size_t length = strlen(BYTE_ORDER_MARK);
 
-	if (!strncmp(code, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		code += strlen(BYTE_ORDER_MARK);
-
-	const char *edited = directives_edit(asker->gathering->in->arena, code, answer, asker);
-	if (edited != code)
-		cJSON_SetValuestring(text, edited);
+	return strncmp(code, BYTE_ORDER_MARK, length) != 0 ? code : code + length;
 }
 
-/* Only now are all the names known that the gathered files have taken. */
-static void answer_has_include(const struct gathering *gathering, const char *folder, cJSON *source)
+/* Only now are all the macros known, and all the names that the gathered files have taken. */
+static void answer_has_include(struct gathering *gathering)
 {
-	answer_text(&(struct asker){gathering, folder, ""}, source);
-	for (const struct gathered *file = gathering->files; file; file = file->next) {
-		folder = dirname(arena_string(gathering->in->arena, file->path));
-		answer_text(&(struct asker){gathering, folder, file->name},
-		            json_get(gathering->headers, file->name));
+	for (const struct text *text = gathering->texts; text; text = text->next)
+		macros_collect(&gathering->macros, code_of(text));
+	macros_find_wrappers(&gathering->macros);
+	for (const struct text *text = gathering->texts; text; text = text->next) {
+		const char *edited = directives_edit(gathering->in->arena, code_of(text), answer,
+		                                     &(struct asker){gathering, text});
+
+		if (edited != code_of(text))
+			cJSON_SetValuestring(text->json, edited);
+	}
+}
+
+/* The job's own headers count as files in the source's folder. */
+static void add_own_texts(struct gathering *gathering, cJSON *source, const char *folder)
+{
+	struct arena *arena = gathering->in->arena;
+	cJSON *header;
+
+	add_text(gathering, (struct text){source, "", .folder = folder});
+	cJSON_ArrayForEach (header, gathering->headers) {
+		char *path = folder ? arena_format(arena, "%s/%s", folder, header->string) : NULL;
+
+		if (cJSON_IsString(header))
+			add_text(gathering, (struct text){header, header->string,
+			                                  .folder = path ? dirname(path) : NULL});
 	}
 }
 
@@ -262,7 +323,8 @@ static bool list_roots(const struct job_file *file, struct gathering *gathering,
 bool gather_headers(const struct job_file *file, const struct reader *in, cJSON *kernel,
                     const char *path)
 {
-	struct gathering gathering = {in, .room = default_limits.request_bytes};
+	struct gathering gathering = {in, .macros.arena = in->arena,
+	                              .room = default_limits.request_bytes};
 	const char *folder =
 	        path ? real_path(in->arena, dirname(arena_string(in->arena, path)), ".") : NULL;
 	cJSON *folders;
@@ -284,12 +346,16 @@ bool gather_headers(const struct job_file *file, const struct reader *in, cJSON 
 	gathering.given = cJSON_Duplicate(gathering.headers, true);
 	if (!gathering.headers)
 		gathering.headers = cJSON_AddObjectToObject(kernel, "headers");
-	json_set(kernel, "source", rewrite(&gathering, folder, source->valuestring));
+	add_own_texts(&gathering, source, folder);
 	bool ok = true;
-	for (const struct gathered *header = gathering.files; ok && header; header = header->next)
-		ok = read_header(&gathering, header) || reader_locate(in, kernel);
+	for (const struct text *text = gathering.texts; ok && text; text = text->next) {
+		if (text->path)
+			ok = read_header(&gathering, text) || reader_locate(in, kernel);
+		else
+			rewrite(&gathering, text, text->json->valuestring);
+	}
 	if (ok)
-		answer_has_include(&gathering, folder, json_get(kernel, "source"));
+		answer_has_include(&gathering);
 	cJSON_Delete(gathering.given);
 	return ok;
 }

@@ -362,7 +362,12 @@ void main() { result[0] = VALUE; } // ${NOT_A_PARAM}
         ("#include <lib.h>", {"include_dirs": ["../include"]}, 3),
         ('#include "../include/lib.h"', {"include_dirs": ["../include"]}, 3),
         ('#include "a.h"', {"headers": {"a.h": "#define VALUE 4"}}, 4),
-        ('#include "./a.h"', {"headers": {"a.h": "#define VALUE 4"}}, 1),
+        ('#include "./a.h"', {"headers": {"a.h": "#define VALUE 4"}}, 4),
+        (
+            '#include "../include/lib.h"',
+            {"include_dirs": ["../include"], "headers": {"lib.h": ""}},
+            3,
+        ),
         ('#include "windows.h"', {}, 1),
         ('#if 0\n#include "missing.h"\n#endif', {"defines": {"VALUE": "${N}"}}, 5),
         ("#include <a.h>", {}, "a.h"),

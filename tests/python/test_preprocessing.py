@@ -32,6 +32,9 @@ def asking(condition, before=""):
     return f"{before}#if {condition}\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n"
 
 
+HAS = "#define HAS(x) __has_include(x)\n"
+NAME = '#define NAME "beside.h"\n'
+
 # The text of src/sub/a.h, and the value that it must define.
 QUESTIONS = {
     "beside": (asking('__has_include("beside.h")'), 1),
@@ -48,6 +51,33 @@ QUESTIONS = {
     "spread out": (asking('0\n# elif 1 && \\\r\n__has_include /*\n*/ ( "beside.h" ) // \\\n!'), 1),
     "wrapped": (asking('HAS("beside.h")', "#define h 1\n#define HAS(x) __has_include(x)\n"), 1),
     "in a macro": (asking("FOUND", '#define FOUND __has_include("beside.h")\n'), 1),
+    "wrapped in a macro": (asking("FOUND", '#define FOUND HAS("beside.h")\n' + HAS), 1),
+    "the system's, wrapped in a macro": (asking("FOUND", HAS + "#define FOUND HAS(<vector>)\n"), 1),
+    "wrapped thrice": (
+        asking(
+            "FOUND() && !B(<missing>)",
+            '#define FOUND() B("beside.h")\n#define B( ... ) (A(__VA_ARGS__))\n#define A HAS\n'
+            + HAS,
+        ),
+        1,
+    ),
+    "in the toolkit's wrapper": (
+        asking(
+            "FOUND", '#include <cuda/std/version>\n#define FOUND _CCCL_HAS_INCLUDE("beside.h")\n'
+        ),
+        1,
+    ),
+    "macros that nothing evaluates": (
+        asking(
+            "defined(HAS) && defined FOUND && defined ( __has_include )",
+            HAS + "#define FOUND HAS(NAME)\n#ifdef NAME\n#if FOUND || HAS(NAME)\n#endif\n#endif\n",
+        ),
+        1,
+    ),
+    "a wrapper's name in a string": (
+        HAS + '#define TEXT "HAS(x)"\nenum { VALUE = sizeof TEXT };',
+        7,
+    ),
     "after a byte-order mark": (asking('__has_include("beside.h")', "\ufeff"), 1),
     "after literals": (
         asking('__has_include("beside.h")', 'typedef char T[\'"\'], U[sizeof "/*"];\n'),
@@ -67,6 +97,7 @@ def project(tmp_path):
         files = {
             "src/k.cu": '#include "top.h"\n#include "sub/a.h"' + ending,
             "src/top.h": "",
+            "src/asks.h": '#define ASKS_ABOVE __has_include("beside.h")\n',
             "src/twin.h": "#define VALUE 5\n",
             "src/sub/a.h": header + "\n",
             "src/sub/beside.h": "#define VALUE 3\n",
@@ -103,13 +134,72 @@ def test_nvcc_itself_agrees(project, case):
     subprocess.run(command, cwd=source.parent, check=True, timeout=PATIENCE)
 
 
-def test_has_include_of_a_macro_is_not_guessed(gpu, daemon, project, ending):
-    source, _ = project(asking("__has_include(NAME)", '#define NAME "beside.h"\n'), ending)
-    theirs = daemon.gpuctl("inspect", source, "--arch", "sm_90")
-    assert theirs.returncode == 3 and "cannot follow a macro" in theirs.stderr
+# nvcc finds all of these.
+OBSCURE_QUESTIONS = {
+    "a macro": asking("__has_include(NAME)", NAME),
+    "wrapped": asking("HAS(NAME)", HAS + NAME),
+    "in a macro": asking("FOUND", NAME + "#define FOUND __has_include(NAME)\n"),
+    "spread out": asking("0\n#elif 1 && \\\n!(FOUND)", HAS + NAME + "#define FOUND HAS(NAME)\n"),
+    "another name": asking("ASK(NAME)", NAME + "#define ASK __has_include\n"),
+    "stringized": asking("ASK(beside.h)", "#define ASK(x) __has_include(#x)\n"),
+    "put in brackets": asking("ASK(lib)", "#define ASK(x) __has_include(<x.h>)\n"),
+    "a macro in brackets": asking("HAS(<STEM.h>)", HAS + "#define STEM lib\n"),
+    "a second parameter": asking('ASK(1, "beside.h")', HAS + "#define ASK(a, b) HAS(b)\n"),
+    "as an argument": asking("CALL(HAS, NAME)", HAS + NAME + "#define CALL(f, x) f(x)\n"),
+    "the toolkit's": asking("_CCCL_HAS_INCLUDE(NAME)", "#include <cuda/std/version>\n" + NAME),
+    "defined in another folder": asking("ASKS_ABOVE", '#include "../asks.h"\n'),
+}
+
+
+@pytest.mark.parametrize("case", OBSCURE_QUESTIONS)
+def test_has_include_of_a_macro_is_not_guessed(gpu, daemon, project, ending, case):
+    source, include = project(OBSCURE_QUESTIONS[case], ending)
+    theirs = daemon.gpuctl("--json", "inspect", source, "-I", include, "--arch", "sm_90")
+    assert theirs.returncode == 3
     with pytest.raises(gpud.CompileError) as ours:
-        gpu.inspect(source, arch="sm_90")
-    assert "cannot follow a macro" in ours.value.data["log"]
+        gpu.inspect(source, include_dirs=[include], arch="sm_90")
+    assert "cannot follow a macro" in json.loads(theirs.stdout)["error"]["message"]
+    assert "cannot follow a macro" in ours.value.message
+
+
+# The text of src/sub/a.h, the job's `headers`, and the value.
+OWN_HEADERS = {
+    "over a file": ('#include "twin.h"', {"sub/twin.h": "#define VALUE 8"}, 8),
+    "beside first": ('#include "x.h"', {"x.h": "#define VALUE 9", "sub/x.h": "#define VALUE 8"}, 8),
+    "above": ('#include "../twin.h"', {"twin.h": "#define VALUE 9"}, 9),
+    "by its exact name": ('#include "twin.h"', {"twin.h": "#define VALUE 9"}, 9),
+    "not in brackets": ("#include <x.h>", {"x.h": "#define VALUE 9", "sub/x.h": "#error"}, 9),
+    "asked for": (asking('__has_include("x.h") && !__has_include(<x.h>)'), {"sub/x.h": ""}, 1),
+    "it asks for a file": (
+        '#include "x.h"',
+        {"sub/x.h": '#if __has_include("beside.h")\n#include "beside.h"\n#endif'},
+        3,
+    ),
+}
+
+
+@pytest.mark.only("vulkan")
+@pytest.mark.parametrize("case", [case for case in OWN_HEADERS if "ask" not in case])
+def test_a_shaders_headers_win_over_files(gpu, daemon, target, project, case):
+    header, headers, expected = OWN_HEADERS[case]
+    source = project(header, "")[0].with_suffix(".comp")
+    source.write_text(SHADER % '#include "sub/a.h"')
+    job = target.job(
+        kernels={"k": {"file": str(source), "headers": headers}},
+        buffers={"o": {"dtype": "int32", "shape": [1], "output": True}},
+        steps=[{"kernel": "k", "grid": 1, "args": ["o"]}],
+    )
+    source.with_suffix(".json").write_text(json.dumps(job))
+    theirs = daemon.gpuctl("--json", "submit", source.with_suffix(".json"))
+    assert json.loads(theirs.stdout)["buffers"]["o"]["data"] == [expected]
+    assert list(gpu.run(job)["o"]) == [expected]
+
+
+@pytest.mark.parametrize("case", OWN_HEADERS)
+def test_headers_win_over_files(gpu, project, ending, case):
+    header, headers, expected = OWN_HEADERS[case]
+    source, _ = project(header, ending)
+    assert value_in(gpu.inspect(source, headers=headers, arch="sm_90")["ptx"]) == expected
 
 
 def nested(text):

@@ -230,7 +230,7 @@ bool compile_cuda(struct compilation *compilation)
 	else if (request->kernel.language == LANGUAGE_PTX)
 		build.ptx = request->kernel.code.data;
 	else if (!compile_source(compilation, &build))
-		return false;
+		return has_include_explain(compilation);
 
 	size_t warnings = compilation->log.size;
 	if (build.ptx && request->inspects)

@@ -6,11 +6,17 @@
 #include "daemon/compiler/cuda/tool.h"
 #include "daemon/compiler/source.h"
 #include "protocol/file.h"
+#include "protocol/macros.h"
 
 #define QUESTIONS_NAME "questions.cpp"
 #define ANSWER "gpud_has_"
 
+/* What the compilers say of the tokens with which a client refuses a question. */
+#define NVRTC_COMPLAINT "the argument to a feature-test macro must be"
+#define GCC_COMPLAINT "macro \"__has_attribute\" requires an identifier"
+
 struct inquiry {
+	struct macros macros;
 	struct bytes questions;
 	const char *answers; /* those not yet taken; NULL in the first pass */
 };
@@ -34,11 +40,14 @@ static enum header_presence take_answer(struct inquiry *inquiry)
 	return *inquiry->answers == '1' ? HEADER_PRESENT : HEADER_UNKNOWN;
 }
 
-static enum header_presence find_header(void *context, struct header_name name)
+static enum header_presence find_header(void *context, UNUSED const char *macro,
+                                        struct header_name name)
 {
 	const struct source_file *file = context;
 	struct inquiry *inquiry = file->context;
 
+	if (!name.text)
+		return HEADER_UNKNOWN;
 	if (source_find_header(file, name))
 		return HEADER_PRESENT;
 	if (is_standard(name.text) || !header_name_beside(&file->compilation->arena, "", name.text))
@@ -54,9 +63,9 @@ static enum header_presence find_header(void *context, struct header_name name)
 static const char *settle(void *context, const char *directive)
 {
 	const struct source_file *file = context;
+	const struct inquiry *inquiry = file->context;
 
-	return directive_settle_has_include(&file->compilation->arena, directive, find_header,
-	                                    context);
+	return macros_settle_has_include(&inquiry->macros, directive, find_header, context);
 }
 
 /* NULL if nvcc cannot run. Then no code can use the system's headers, and NVRTC's answer stands. */
@@ -79,12 +88,35 @@ static const char *ask_nvcc(struct compilation *compilation, struct span questio
 
 void has_include_settle(struct compilation *compilation)
 {
-	struct inquiry inquiry = {0};
+	const struct kernel_spec *kernel = &compilation->request.kernel;
+	struct inquiry inquiry = {.macros.arena = &compilation->arena};
 
+	macros_collect(&inquiry.macros, kernel->code.data);
+	for (size_t i = 0; i < kernel->n_headers; i++)
+		macros_collect(&inquiry.macros, kernel->headers[i].text);
+	macros_find_wrappers(&inquiry.macros);
 	source_edit(compilation, settle, &inquiry);
 	if (inquiry.questions.size)
 		inquiry.answers = ask_nvcc(compilation, bytes_span(&inquiry.questions));
 	if (inquiry.answers)
 		source_edit(compilation, settle, &inquiry);
 	bytes_free(&inquiry.questions);
+}
+
+static bool holds_refusal(const struct kernel_spec *kernel)
+{
+	for (size_t i = 0; i < kernel->n_headers; i++)
+		if (strstr(kernel->headers[i].text, HAS_INCLUDE_REFUSAL))
+			return true;
+	return strstr(kernel->code.data, HAS_INCLUDE_REFUSAL);
+}
+
+bool has_include_explain(struct compilation *compilation)
+{
+	const char *message = arena_string(&compilation->arena, compilation->err.message);
+	const char *cause = strstr(message, NVRTC_COMPLAINT) ?: strstr(message, GCC_COMPLAINT);
+
+	return cause && holds_refusal(&compilation->request.kernel) &&
+	       error_set(&compilation->err, ERR_COMPILE, "%.*s" HAS_INCLUDE_REFUSAL,
+	                 (int)(cause - message), message);
 }

@@ -5,3 +5,5 @@
 #include "daemon/compiler/compilation.h"
 
 void has_include_settle(struct compilation *compilation);
+/* After a failure: if a client's refusal of a question caused it, says so. Returns false. */
+bool has_include_explain(struct compilation *compilation);

@@ -1,0 +1,35 @@
+/* Answers `__has_include` before a compiler sees it. A wrapper is `__has_include` itself, another
+ * name for a wrapper, or a macro that passes its only parameter to one. A question can be answered
+ * if a header's name follows the wrapper, written out. */
+#pragma once
+
+#include "protocol/directives.h"
+
+#define HAS_INCLUDE_REFUSAL                                       \
+	"gpud cannot follow a macro in or around __has_include; " \
+	"write the header's name out in the #if"
+
+/* What a kernel's texts define, in any branch. Starts with only `arena` set. */
+struct macros {
+	struct arena *arena;
+	struct macro *all;
+	struct macro *wrappers;
+};
+
+void macros_collect(struct macros *macros, const char *code);
+/* Call it once all texts are collected. */
+void macros_find_wrappers(struct macros *macros);
+/* Whether any macro has the name in its body. */
+bool macros_use(const struct macros *macros, const char *name);
+
+enum header_presence { HEADER_UNKNOWN, HEADER_PRESENT, HEADER_ABSENT, HEADER_REFUSED };
+
+/* `macro` is the one whose body asks, or NULL in a condition. The name's text is NULL if the
+ * question does not have it written out. */
+typedef enum header_presence header_finder(void *context, const char *macro,
+                                           struct header_name name);
+
+/* An editor's part. Where `find` knows the answer, the name gives way to one for which every
+ * compiler has that answer. A question that it refuses fails if a compiler comes to evaluate it. */
+const char *macros_settle_has_include(const struct macros *macros, const char *directive,
+                                      header_finder *find, void *context);
