@@ -86,7 +86,7 @@ class Writer:
 
     def write_during(self, change, status, *outputs):
         """Calls `change` while the job waits for the device."""
-        ahead = self.client.submit(self.target.spin(50))
+        ahead = self.client.submit(self.target.spin(20))
         self.client.wait_for_states("running")
         process = self.start(writing(self.target, *outputs))
         self.client.wait_for_states("running", "queued")
