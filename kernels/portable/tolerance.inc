@@ -114,11 +114,12 @@ FUNCTION bool stand_apart(Ordinary ordinary, int bin, int next, uint n_below)
  * or in the gradient of an 8-bit image. Then the larger ones are too varied and small for a mask. */
 FUNCTION bool are_residue(Ordinary ordinary, int bin, int next, uint n_below, Float64 rounding)
 {
-	Float64 noise = float64_multiply(rounding, float64_make(u64(2), min(exponent_of(ordinary.top), 0)));
+	if (n_below == 0 || bin - next <= WIDE_GAP || bin == ordinary.top || exponent_of(bin) > 1 ||
+	    ordinary.count - n_below < min(MANY, ordinary.count / 16))
+		return false;
 
-	return n_below > 0 && bin - next > WIDE_GAP && bin < ordinary.top && exponent_of(bin) <= 1 &&
-	       ordinary.count - n_below >= min(MANY, ordinary.count / 16) &&
-	       float64_make(u64(1), exponent_of(next)) <= noise;
+	Float64 noise = float64_multiply(rounding, float64_make(u64(2), min(exponent_of(ordinary.top), 0)));
+	return float64_make(u64(1), exponent_of(next)) <= noise;
 }
 
 FUNCTION Ordinary find_ordinary(Float64 rounding)
