@@ -73,8 +73,13 @@ def test_a_killed_runner_costs_only_the_running_job(start_daemon, any_target):
     daemon = start_daemon()
     client = daemon.connect()
     warm(client, any_target)
-    running = client.submit(any_target.spin())
-    client.wait_for_states("running")
+    job = any_target.spin()
+    job["buffers"]["x"] = {"dtype": "uint8", "shape": [2**20], "region": "r"}
+    with memfd(size=2**20, sealed=False) as file:
+        client.attach("r", file)
+    running = client.submit(job)
+    # It is listed as running a moment before the runner takes it.
+    wait_until(lambda: any(listed.get("bytes_moved") for listed in client.call("jobs")))
     behind = client.submit(any_target.add())
     client.wait_for_states("running", "queued")
     for runner in daemon.children("runner"):
