@@ -32,13 +32,17 @@ class Failures:
         if isinstance(ticket.outcome, Result):
             for name in footprint.written_names(ticket.outcome):
                 self._writers[name] = max(ticket.number, self._writers.get(name, 0))
-            for earlier, failed in self._unseen.copy().items():
-                if earlier.number < ticket.number:
-                    failed.forget_arrays_written_by(footprint)
+            if footprint:
+                self._forget_arrays(ticket, footprint)
         elif ticket.outcome and not ticket.is_reported:
             self._unseen.setdefault(ticket, footprint)
         else:
             self._unseen.pop(ticket, None)
+
+    def _forget_arrays(self, writer: Ticket, written: Footprint) -> None:
+        for earlier, failed in self._unseen.copy().items():
+            if earlier.number < writer.number:
+                failed.forget_arrays_written_by(written)
 
     def forget_writers(self) -> None:
         """Call when every error that has come is here. Later ones are those of later writers."""
