@@ -3,6 +3,8 @@
 #include <ctype.h>
 
 #define SPACES " \t\r\f\v"
+/* These end a line, or may start a splice, a comment or a literal. */
+#define SPECIALS "\n\\/\"'"
 
 enum { MAX_RAW_DELIMITER = 16 };
 
@@ -65,13 +67,15 @@ static const char *skip_token(const char *at, char previous)
 	return end + (*end == *at);
 }
 
-/* Reads a line as the preprocessor sees it, and returns where it ends. */
+/* Reads a directive as the preprocessor sees it, and returns where it ends. Of any other line, only
+ * the start is kept. */
 static const char *read_line(const char *at, struct bytes *line)
 {
 	char previous = ' ';
 
 	bytes_clear(line);
 	while (*at && *at != '\n') {
+		bool is_kept = !line->size || *line->data == '#';
 		const char *next = skip_blanks(at);
 
 		if (next != at) {
@@ -79,10 +83,13 @@ static const char *read_line(const char *at, struct bytes *line)
 		} else if (splice_length(at)) {
 			next = at + splice_length(at);
 		} else {
-			next = skip_token(at, previous);
-			if (previous == ' ' && line->size)
+			size_t plain = strcspn(at, is_kept ? SPECIALS SPACES : SPECIALS);
+
+			next = plain ? at + plain : skip_token(at, previous);
+			if (is_kept && previous == ' ' && line->size)
 				bytes_append_string(line, " ");
-			bytes_append(line, at, (size_t)(next - at));
+			if (is_kept)
+				bytes_append(line, at, (size_t)(next - at));
 			previous = next[-1];
 		}
 		at = next;
@@ -123,7 +130,7 @@ const char *directive_operands(const char *directive, const char *keyword)
 		return NULL;
 
 	const char *rest = directive + strlen(keyword);
-	return isalnum((unsigned char)*rest) || *rest == '_' ? NULL : rest + (*rest == ' ');
+	return word_length(rest) ? NULL : rest + (*rest == ' ');
 }
 
 const char *directive_condition(const char *directive)
@@ -160,7 +167,7 @@ const char *header_name_beside(struct arena *arena, const char *includer, const 
 	                           : NULL;
 }
 
-static size_t word_length(const char *at)
+size_t word_length(const char *at)
 {
 	size_t length = 0;
 

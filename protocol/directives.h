@@ -28,6 +28,8 @@ const char *header_name_read(struct arena *arena, const char *text, struct heade
 /* What `name` means in the folder of the header `includer`, without dots. NULL if it leads out. */
 const char *header_name_beside(struct arena *arena, const char *includer, const char *name);
 
+/* Of the name or number that starts here; 0 if none does. */
+size_t word_length(const char *at);
 /* The next name or number in a directive, outside its literals. Empty at the end. */
 struct span word_find(const char *text);
 bool word_is(struct span word, const char *name);

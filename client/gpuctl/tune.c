@@ -1,5 +1,4 @@
 /* `tune`: every combination of a job's params is a job of its own, guarded and without outputs. */
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,6 +7,7 @@
 #include "client/gpuctl/show.h"
 #include "client/jobfile/params.h"
 #include "client/lib/reply.h"
+#include "protocol/directives.h"
 
 #define SPACES " \t\r\n"
 
@@ -104,15 +104,10 @@ static void show_warnings(struct sweep *sweep, const struct trial *trial, const 
 	bytes_free(&news);
 }
 
-static bool is_in_word(char character)
-{
-	return isalnum((unsigned char)character) || character == '_';
-}
-
 static bool has_word(const char *text, const char *word)
 {
 	for (const char *at = text; at && *word && (at = strstr(at, word)); at++)
-		if ((at == text || !is_in_word(at[-1])) && !is_in_word(at[strlen(word)]))
+		if ((at == text || !word_length(at - 1)) && !word_length(at + strlen(word)))
 			return true;
 	return false;
 }

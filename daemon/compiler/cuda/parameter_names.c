@@ -1,18 +1,10 @@
 #include "daemon/compiler/cuda/parameter_names.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
+#include "protocol/directives.h"
+
 #define SPACE " \t\r\n"
-
-static size_t word_length(const char *text)
-{
-	size_t length = 0;
-
-	while (isalnum((unsigned char)text[length]) || text[length] == '_')
-		length++;
-	return length;
-}
 
 /* Where the parameters of a kernel with this name start, if there is exactly one. */
 static const char *find_declaration(const char *source, const char *name, size_t length)
