@@ -1,7 +1,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) -I$(srcdir)/client/lib \
 	-DSOURCE_DIR='"$(srcdir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(IMAGE_CFLAGS) $(VULKAN_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS)
+	$(SECCOMP_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS) $(EXTENSION_CFLAGS)
 # One set of objects serves the programs and libgpud, which exports only what gpud.h declares.
 AM_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)
@@ -10,6 +10,7 @@ ARFLAGS = cr
 
 bin_PROGRAMS =
 pkglibexec_PROGRAMS =
+noinst_PROGRAMS =
 check_PROGRAMS =
 noinst_LIBRARIES =
 EXTRA_DIST =
@@ -58,7 +59,7 @@ bundle: $(bin_PROGRAMS) $(pkglibexec_PROGRAMS) $(check_PROGRAMS)
 	$(AM_V_GEN)'$(srcdir)/scripts/bundle' bundle '$(srcdir)' $^
 
 clean-local:
-	rm -rf bundle
+	rm -rf bundle python
 
 dist-hook:
 	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +

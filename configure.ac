@@ -42,6 +42,23 @@ AS_IF([test -f "$with_cuda/include/nvrtc.h" && test -f "$with_cuda/include/cubla
 ])
 AM_CONDITIONAL([HAVE_CUDA], [test "$have_cuda" = yes])
 
+AC_ARG_ENABLE([python],
+	[AS_HELP_STRING([--disable-python], [leave out the Python package])], [], [enable_python=yes])
+AS_IF([test "$enable_python" = yes], [
+	PKG_CHECK_MODULES([PYTHON], [python3 >= 3.11], [],
+		[AC_MSG_ERROR([Python.h 3.11 or later not found: install python3-dev, or --disable-python])])
+	AC_CHECK_HEADER([dlpack/dlpack.h], [],
+		[AC_MSG_ERROR([dlpack/dlpack.h not found: install libdlpack-dev, or --disable-python])])
+	python_includes=$(echo " $PYTHON_CFLAGS" | sed 's/ -I/ -isystem /g')
+	AC_SUBST([EXTENSION_CFLAGS], ["-DPy_LIMITED_API=0x030B0000$python_includes"])
+	AS_CASE([$CFLAGS], [*-fsanitize=*], [
+		sanitized_python=yes
+		PKG_CHECK_MODULES([EMBED], [python3-embed])
+	])
+])
+AM_CONDITIONAL([HAVE_PYTHON], [test "$enable_python" = yes])
+AM_CONDITIONAL([SANITIZED_PYTHON], [test "$sanitized_python" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 

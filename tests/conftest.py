@@ -1,11 +1,14 @@
 import functools
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Daemon, gpuctl, list_targets
+from harness import PACKAGE, Daemon, gpuctl, list_targets
+
+sys.path.insert(0, str(PACKAGE))
 
 
 @functools.cache

@@ -20,6 +20,7 @@ TESTS = Path(__file__).resolve().parent
 EXAMPLES = TESTS.parent / "examples"
 KERNELS = TESTS / "jobs" / "kernels"
 BIN = Path(os.environ.get("GPUD_BIN", TESTS.parent / "bin")).resolve()
+PACKAGE = BIN / "python"  # where `import gpud` finds what was built
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 PATIENCE = 60  # seconds; only a guard against hangs
 SUMS = [11, 22, 33, 44, 55]

@@ -50,6 +50,14 @@ test_quirks_so_DEPENDENCIES = tests/quirks/quirks.c
 test_quirks_so_LINK = $(CC) $(AM_CPPFLAGS) -I. $(AM_CFLAGS) -fvisibility=default -shared -o $@ '$<'
 EXTRA_DIST += tests/quirks/quirks.c
 
+if SANITIZED_PYTHON
+check_PROGRAMS += test-python
+test_python_SOURCES = tests/interpreter.c
+test_python_LDADD = $(EMBED_LIBS)
+# The sanitizer must find the C++ library at its start, or modules could not throw.
+test_python_LDFLAGS = -Wl,--no-as-needed -lstdc++
+endif
+
 check_PROGRAMS += bench-client
 bench_client_SOURCES = tests/bench/client.c
 bench_client_LDADD = libgpud.a $(PROTOCOL_LIBS) -lm

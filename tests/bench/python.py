@@ -6,7 +6,7 @@ import time
 import numpy as np
 from common import gpu_daemon, harness, median_seconds, row
 
-sys.path.insert(0, str(harness.TESTS.parent / "client" / "python"))
+sys.path.insert(0, str(harness.PACKAGE))
 
 import gpud  # noqa: E402
 

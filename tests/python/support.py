@@ -7,10 +7,9 @@ import sys
 from contextlib import suppress
 
 import numpy as np
-from harness import BIN, KERNELS, PATIENCE, TESTS
+from harness import BIN, KERNELS, PACKAGE, PATIENCE, TESTS
 
 ROOT = TESTS.parent
-PACKAGE = ROOT / "client" / "python"
 # Elements of float32 that travel inline, and by region.
 SIZES = [12, 120_000]
 

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 from harness import EXAMPLES, PATIENCE, SUMS
-from support import PACKAGE, ROOT, run_python
+from support import ROOT, run_python
+
+PACKAGE = ROOT / "client" / "python"
 
 pytestmark = pytest.mark.skipif(
     not (ROOT / "pyproject.toml").exists(), reason="needs a checkout of the repository"
