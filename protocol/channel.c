@@ -39,6 +39,12 @@ static size_t room(struct channel *channel, size_t wanted)
 	return held < RING_SIZE ? MIN(wanted, RING_SIZE - held) : 0;
 }
 
+bool channel_has_room(struct channel *channel, size_t size)
+{
+	size += sizeof(struct ring_header);
+	return !channel_backlog(channel) && room(channel, size) == size;
+}
+
 /* Returns what did not fit. */
 static struct span ring_write(struct channel *channel, struct span part)
 {

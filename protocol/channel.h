@@ -61,6 +61,8 @@ void channel_send(struct channel *channel, uint64_t type, struct span head, stru
  * backlog is gone, or until channel_recall() has made that copy after all. */
 void channel_lend(struct channel *channel, uint64_t type, struct span head, struct span body);
 void channel_recall(struct channel *channel, struct span body);
+/* Whether a message of this size would go into the ring at once. */
+bool channel_has_room(struct channel *channel, size_t size);
 /* Returns whether anything moved. */
 bool channel_flush(struct channel *channel);
 

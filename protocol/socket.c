@@ -63,7 +63,7 @@ static ssize_t receive(int socket, void *data, size_t size, size_t n_kept, struc
 	        /* With the padding, one more would fit. */
 	        .msg_controllen = CMSG_LEN(n_kept * sizeof(int)),
 	};
-	ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+	ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
 
 	*passed = (struct passed){.fd = -1};
 	if (received < 0)

@@ -33,7 +33,7 @@ struct passed {
 	unsigned count; /* 0, 1, or 2 for more */
 };
 
-/* Like send() and recv(). Sending never blocks, and with an `fd` of -1 passes nothing. */
+/* Like send() and recv(). They never block. An `fd` of -1 passes nothing. */
 ssize_t socket_send(int socket, struct span data, int fd);
 ssize_t socket_receive(int socket, void *data, size_t size, struct passed *passed);
 /* Counts the descriptors that come, but keeps none. */

@@ -163,6 +163,7 @@ static bool resolve_input(struct job_file *file, const struct reader *in, const 
 	struct data_file *data = job_file_add_data(file, buffer, path);
 	struct stamp stamp = stamp_of_path(path);
 	stamp_await_tick(stamp);
+	data->stamp = stamp;
 	if (!format_read(path, &data->format, &data->array, in->err) ||
 	    !fit_to_buffer(in, buffer, &stated, data) ||
 	    !hold_to_stamp(buffer, data, stamp, in->err))

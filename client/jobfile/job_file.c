@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "client/lib/connection.h"
 #include "protocol/limits.h"
 
 /* Generous, since indentation does not count against the daemon's own limit. */
@@ -22,7 +21,6 @@ bool job_file_read(struct job_file *file, const char *path, struct error *err)
 	/* The daemon's limits may have been raised, so these only bound our own memory. */
 	limits.request_values *= 8;
 	limits.nesting *= 8;
-	*file = (struct job_file){0};
 	file->folder = dirname(arena_string(&file->arena, path));
 	if (ok)
 		file->json = json_parse(text.data, text.size, JSON_LIMITS(&limits), err);
@@ -54,50 +52,18 @@ bool job_file_resolve(struct job_file *file, struct error *err)
 	return resolve_inputs(file, &in, buffers);
 }
 
-uint64_t job_file_send(struct job_file *file, struct gpud *gpud, uint64_t *first_id)
-{
-	uint64_t n_attached = 0;
-
-	for (struct data_file *data = file->files; data; data = data->next, n_attached++)
-		gpud_attach(gpud, data->region, data->array.fd);
-	uint64_t id = connection_send(gpud, "submit", file->json);
-	for (struct data_file *data = file->files; data; data = data->next) {
-		connection_detach(gpud, data->region);
-		if (!data->is_output)
-			array_close(&data->array);
-	}
-	*first_id = id - n_attached;
-	return id;
-}
-
-void job_file_list_paths(struct job_file *file,
-                         void (*visit)(void *context, const char *path, enum path_use use),
-                         void *context)
-{
-	struct error ignored;
-	struct reader in = {file->json, &file->arena, &ignored};
-	const cJSON *buffer;
-
-	cJSON_ArrayForEach (buffer, json_get(file->json, "buffers")) {
-		for (enum path_use use = PATH_READ; use <= PATH_WRITTEN; use++) {
-			const cJSON *value = json_get(buffer, use == PATH_READ ? "file" : "output");
-			const char *path;
-
-			if (!cJSON_IsString(value) || !job_file_path(file, &in, value, &path))
-				continue;
-			char *resolved = resolve_path(path);
-			visit(context, arena_string(&file->arena, resolved), use);
-			free(resolved);
-		}
-	}
-}
-
-void job_file_free(struct job_file *file)
+void job_file_close(struct job_file *file)
 {
 	for (struct data_file *data = file->files; data; data = data->next) {
 		array_close(&data->array);
 		draft_close(&data->draft);
 	}
+	file->files = NULL;
+}
+
+void job_file_free(struct job_file *file)
+{
+	job_file_close(file);
 	cJSON_Delete(file->json);
 	arena_free(&file->arena);
 	*file = (struct job_file){0};

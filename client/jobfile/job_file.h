@@ -5,6 +5,7 @@
 #include "client/formats/formats.h"
 #include "client/lib/gpud.h"
 #include "protocol/reader.h"
+#include "protocol/stamp.h"
 
 /* A buffer's `file`, or its output's path, which reaches the daemon as a region. */
 struct data_file {
@@ -15,6 +16,7 @@ struct data_file {
 	enum format format;
 	struct array array; /* its descriptor is the region's */
 	struct draft draft; /* of an output */
+	struct stamp stamp; /* of an input, before it was read */
 	struct data_file *next;
 };
 
@@ -25,28 +27,19 @@ struct job_file {
 	struct arena arena;
 };
 
-/* "-" is standard input. Call job_file_free() even if it fails. */
+/* The file has no tree yet. "-" is standard input. Call job_file_free() even if it fails. */
 bool job_file_read(struct job_file *file, const char *path, struct error *err);
 bool job_file_resolve(struct job_file *file, struct error *err);
-/* Sends the job between the requests that attach and detach its files. Returns the job's own id.
- * If a request from `first_id` up to that one fails, its error is the one that explains the job's.
- */
-uint64_t job_file_send(struct job_file *file, struct gpud *gpud, uint64_t *first_id);
 /* After success: puts the output files in place, and their paths into the result. */
 bool job_file_finish(struct job_file *file, cJSON *result, struct error *err);
+/* Closes its data files, and leaves no trace of outputs that are not finished. */
+void job_file_close(struct job_file *file);
 void job_file_free(struct job_file *file);
 
 /* Has a buffer's output come to memory, and after success gives it, mapped. */
 bool job_file_capture(struct job_file *file, const char *buffer, struct error *err);
 const struct array *job_file_captured(struct job_file *file, const char *buffer,
                                       const cJSON *result, struct error *err);
-
-enum path_use { PATH_READ = 1, PATH_WRITTEN = 2 };
-
-/* Calls `visit` with the resolved path of each file that an unresolved job uses. */
-void job_file_list_paths(struct job_file *file,
-                         void (*visit)(void *context, const char *path, enum path_use use),
-                         void *context);
 
 /* For the parts of the resolver. */
 
@@ -56,6 +49,10 @@ bool job_file_member(const struct reader *in, const cJSON *object, const char *k
 bool job_file_path(const struct job_file *file, const struct reader *in, const cJSON *value,
                    const char **path);
 bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON *kernel);
+/* Compilers' messages then name a kernel's file as the job does. */
+void kernel_suggest_filename(cJSON *kernel);
+/* Some strings are mistakes as an `output`, and not paths. */
+bool output_is_path(const cJSON *output);
 /* Adds what a kernel includes to its `headers`. `path` is its file, or NULL. */
 bool gather_headers(const struct job_file *file, const struct reader *in, cJSON *kernel,
                     const char *path);

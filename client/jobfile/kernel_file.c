@@ -40,6 +40,14 @@ static void add_code(cJSON *kernel, const struct bytes *code)
 	bytes_free(&encoded);
 }
 
+void kernel_suggest_filename(cJSON *kernel)
+{
+	const char *path = json_get_string(kernel, "file");
+
+	if (path && !json_get(kernel, "filename") && !strpbrk(path, "\r\n\"\\"))
+		cJSON_AddStringToObject(kernel, "filename", path);
+}
+
 bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON *kernel)
 {
 	struct bytes code = {0};
@@ -59,8 +67,7 @@ bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON 
 	if (ok) {
 		add_code(kernel, &code);
 		add_language(kernel, path);
-		if (!json_get(kernel, "filename") && !strpbrk(member->valuestring, "\r\n\"\\"))
-			cJSON_AddStringToObject(kernel, "filename", member->valuestring);
+		kernel_suggest_filename(kernel);
 		cJSON_Delete(cJSON_DetachItemViaPointer(kernel, member));
 	}
 	bytes_free(&code);

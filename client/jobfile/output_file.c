@@ -47,6 +47,13 @@ bool job_file_capture(struct job_file *file, const char *buffer, struct error *e
 	       error_set(err, ERR_INVALID, "cannot get memory for the result: %m");
 }
 
+bool output_is_path(const cJSON *output)
+{
+	const char *text = cJSON_GetStringValue(output);
+
+	return text && strcmp(text, "true") != 0 && strcmp(text, "false") != 0 && strcmp(text, "-") != 0;
+}
+
 bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffer)
 {
 	const char *path;
@@ -56,12 +63,12 @@ bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffe
 		return false;
 	if (!cJSON_IsString(member))
 		return true;
-	if (!strcmp(member->valuestring, "true") || !strcmp(member->valuestring, "false"))
-		return reader_fail(in, member, "write %s without quotes, or give a file's path",
-		                   member->valuestring);
 	if (!strcmp(member->valuestring, "-"))
 		return reader_fail(in, member,
 		                   "a result cannot go to standard output as a file; give a path");
+	if (!output_is_path(member))
+		return reader_fail(in, member, "write %s without quotes, or give a file's path",
+		                   member->valuestring);
 	if (!job_file_path(file, in, member, &path))
 		return false;
 

@@ -44,9 +44,8 @@ bool client_connect(struct client *client, const char *path, struct error *err)
 	return false;
 }
 
-static int spawn_daemon(pid_t *pid, const char *program, int socket)
+static int spawn_daemon(pid_t *pid, char *const *arguments, int socket)
 {
-	char *const arguments[] = {(char *)program, "--private", NULL};
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t signals;
@@ -62,20 +61,27 @@ static int spawn_daemon(pid_t *pid, const char *program, int socket)
 	/* It needs SIGCHLD, even if the calling thread blocks that. */
 	sigemptyset(&signals);
 	posix_spawnattr_setsigmask(&attributes, &signals);
-	int status = posix_spawnp(pid, program, &actions, &attributes, arguments, environ);
+	int status = posix_spawnp(pid, *arguments, &actions, &attributes, arguments, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	return status;
 }
 
-bool client_start_daemon(struct client *client, const char *program, struct error *err)
+bool client_start_daemon(struct client *client, const char *program, const char *const *flags,
+                         struct error *err)
 {
+	struct bytes command = {0};
 	int ends[2];
 
 	*client = (struct client){.fd = -1};
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return error_set(err, ERR_INTERNAL, "cannot make a socket: %m");
-	int status = spawn_daemon(&client->daemon, program, ends[1]);
+	bytes_append(&command, (const char *[]){program, "--private"}, 2 * sizeof(char *));
+	for (; flags && *flags; flags++)
+		bytes_append(&command, flags, sizeof(*flags));
+	bytes_append_zeros(&command, sizeof(char *));
+	int status = spawn_daemon(&client->daemon, (char *const *)command.data, ends[1]);
+	bytes_free(&command);
 	close(ends[1]);
 	if (status) {
 		close(ends[0]);
@@ -102,16 +108,21 @@ void client_hang_up(struct client *client)
 	drop_output(client);
 }
 
+void client_reap_daemon(struct client *client)
+{
+	if (client->daemon)
+		TEMP_FAILURE_RETRY(waitpid(client->daemon, NULL, 0));
+	client->daemon = 0;
+}
+
 void client_close(struct client *client)
 {
-	/* Closing would not end the daemon while a forked process has the descriptor too. */
-	if (client->daemon && !waitpid(client->daemon, NULL, WNOHANG)) {
-		client_hang_up(client);
-		TEMP_FAILURE_RETRY(waitpid(client->daemon, NULL, 0));
-	}
 	if (client->fd >= 0)
 		close(client->fd);
 	drop_output(client);
+	while (client->received.size)
+		close(client_take_descriptor(client));
+	bytes_free(&client->received);
 	lines_free(&client->input);
 	*client = (struct client){.fd = -1};
 }
@@ -193,50 +204,26 @@ short client_events(const struct client *client)
 	return POLLIN | (client->output.size ? POLLOUT : 0);
 }
 
-int client_time_left_ms(uint64_t started_at, int timeout_ms)
+int client_take_descriptor(struct client *client)
 {
-	uint64_t spent_ms = (monotonic_ns() - started_at) / NS_PER_MS;
+	int fd = -1;
 
-	return timeout_ms < 0 ? -1 : timeout_ms - (int)MIN(spent_ms, (uint64_t)timeout_ms);
-}
-
-/* Goes on sending meanwhile. Returns false after the timeout or a signal. */
-static bool await_input(struct client *client, uint64_t started_at, int timeout_ms)
-{
-	struct pollfd socket = {.fd = client->fd};
-
-	for (;; client_flush(client)) {
-		socket.events = client_events(client);
-		if (poll(&socket, 1, client_time_left_ms(started_at, timeout_ms)) <= 0)
-			return false;
-		if (socket.revents != POLLOUT)
-			return true;
+	if (client->received.size) {
+		memcpy(&fd, client->received.data, sizeof(fd));
+		bytes_drop_front(&client->received, sizeof(fd));
 	}
+	return fd;
 }
 
-enum client_event client_receive(struct client *client, int timeout_ms, char **line, size_t *length,
+enum client_event client_receive(struct client *client, char **line, size_t *length,
                                  struct error *err)
 {
-	uint64_t started_at = monotonic_ns();
-	/* It saves a call if recv() does the waiting, but an event loop may have set O_NONBLOCK. */
-	bool can_block = timeout_ms < 0;
-	bool has_read = false;
-
 	while (lines_next(&client->input, SIZE_MAX, line, length) != LINE_READY) {
-		if (has_read && !client->input.received.size)
-			return CLIENT_WOKEN;
-		client_flush(client);
-		if ((!can_block || client->output.size) &&
-		    !await_input(client, started_at, timeout_ms))
-			return CLIENT_NOTHING;
+		struct passed passed;
+		ssize_t size = socket_receive(client->fd, lines_reserve(&client->input, READ_SIZE),
+		                              READ_SIZE, &passed);
 
-		ssize_t size =
-		        recv(client->fd, lines_reserve(&client->input, READ_SIZE), READ_SIZE, 0);
-		if (size < 0 && errno == EAGAIN) {
-			can_block = false;
-			continue;
-		}
-		if (size < 0 && errno == EINTR)
+		if (size < 0 && errno == EAGAIN)
 			return CLIENT_NOTHING;
 		if (size <= 0) {
 			error_format(err, ERR_INTERNAL,
@@ -245,7 +232,8 @@ enum client_event client_receive(struct client *client, int timeout_ms, char **l
 			return CLIENT_FAILED;
 		}
 		lines_commit(&client->input, (size_t)size);
-		has_read = true;
+		if (passed.count)
+			bytes_append(&client->received, &passed.fd, sizeof(passed.fd));
 	}
 	return CLIENT_REPLY;
 }

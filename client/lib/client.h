@@ -16,15 +16,18 @@ struct client {
 	size_t output_sent;
 	struct bytes passing; /* descriptors that wait in `output` */
 	struct lines input;
+	struct bytes received; /* descriptors, as ints, that no reply has claimed yet */
 };
 
 /* With no `path`, uses the default socket. */
 bool client_connect(struct client *client, const char *path, struct error *err);
 /* Starts a daemon that serves this client alone. `program` is a path, or a name on the PATH. */
-bool client_start_daemon(struct client *client, const char *program, struct error *err);
+bool client_start_daemon(struct client *client, const char *program, const char *const *flags,
+                         struct error *err);
 /* Ends the conversation, and drops what is unsent. The descriptor stays, for whoever polls it. */
 void client_hang_up(struct client *client);
-/* Waits for a private daemon to exit. */
+/* Waits for a private daemon to exit, once that has been hung up on. */
+void client_reap_daemon(struct client *client);
 void client_close(struct client *client);
 
 /* Passes a copy of the descriptor with the next request. */
@@ -40,13 +43,10 @@ void client_flush(struct client *client);
 /* What to poll() the socket for. */
 short client_events(const struct client *client);
 
-/* Of a timeout that began at `started_at`. A negative one never ends. */
-int client_time_left_ms(uint64_t started_at, int timeout_ms);
+enum client_event { CLIENT_REPLY, CLIENT_NOTHING, CLIENT_FAILED };
 
-enum client_event { CLIENT_REPLY, CLIENT_WOKEN, CLIENT_NOTHING, CLIENT_FAILED };
-
-/* Waits for the next reply, which lasts until the next call. A negative timeout never ends.
- * A signal whose handler does not restart calls ends any. Blank lines give
- * CLIENT_WOKEN. */
-enum client_event client_receive(struct client *client, int timeout_ms, char **line, size_t *length,
+/* Never waits. The reply lasts until the next call. */
+enum client_event client_receive(struct client *client, char **line, size_t *length,
                                  struct error *err);
+/* The oldest descriptor that has come, for the caller to close. Or -1. */
+int client_take_descriptor(struct client *client);

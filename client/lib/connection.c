@@ -1,52 +1,26 @@
 #include "client/lib/connection.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <utlist.h>
 
-#include "client/lib/arrays.h"
 #include "client/lib/json_text.h"
 #include "client/lib/memfd.h"
+#include "protocol/frames.h"
 
-/* While runs are awaited, the socket is looked at this often, for errors and other replies. */
+/* While frames are awaited, the socket is looked at this often, for errors and other replies. */
 #define LOOK_NS (50 * NS_PER_US)
+/* A thread that only waits to send does not see the reader's work, so it looks this often. */
+#define FLUSH_NS (10 * NS_PER_MS)
 
-const char *gpud_version(void)
+void connection_init(struct connection *connection)
 {
-	return PACKAGE_VERSION;
-}
-
-struct gpud *gpud_connect(const char *path)
-{
-	struct gpud *gpud = allocate(sizeof(*gpud));
-
-	gpud->has_failed = !client_connect(&gpud->client, path, &gpud->failure);
-	return gpud;
-}
-
-struct gpud *gpud_start(const char *program)
-{
-	struct gpud *gpud = allocate(sizeof(*gpud));
-
-	gpud->has_failed = !client_start_daemon(&gpud->client, program ?: "gpud", &gpud->failure);
-	return gpud;
-}
-
-const char *gpud_failure(const struct gpud *gpud)
-{
-	return gpud->has_failed ? gpud->failure.message : NULL;
-}
-
-int gpud_fd(const struct gpud *gpud)
-{
-	return gpud->client.fd;
-}
-
-short gpud_events(const struct gpud *gpud)
-{
-	return client_events(&gpud->client);
+	pthread_mutex_init(&connection->lock, NULL);
+	pthread_cond_init(&connection->changed, NULL);
+	connection->has_failed = connection->client.fd < 0;
 }
 
 static void put(struct gpud_reply **table, struct gpud_reply *reply)
@@ -54,7 +28,7 @@ static void put(struct gpud_reply **table, struct gpud_reply *reply)
 	HASH_ADD(hh, *table, id, sizeof(reply->id), reply);
 }
 
-static struct gpud_reply *find(struct gpud_reply *table, uint64_t id)
+struct gpud_reply *connection_find(struct gpud_reply *table, uint64_t id)
 {
 	struct gpud_reply *reply;
 
@@ -64,414 +38,427 @@ static struct gpud_reply *find(struct gpud_reply *table, uint64_t id)
 
 static struct gpud_reply *take(struct gpud_reply **table, struct gpud_reply *reply)
 {
-	if (reply)
-		HASH_DEL(*table, reply);
+	HASH_DEL(*table, reply);
 	return reply;
 }
 
-static void fail_awaited(struct gpud *gpud)
+static void arrive(struct connection *connection, struct gpud_reply *reply, struct span outputs)
 {
-	while (gpud->awaited) {
-		if (!gpud->awaited->json)
-			reply_fail(gpud->awaited, &gpud->failure);
-		put(&gpud->arrived, take(&gpud->awaited, gpud->awaited));
-	}
-	gpud->n_awaited_runs = 0;
-}
-
-static void close_channel(struct gpud *gpud)
-{
-	if (!gpud->memory)
-		return;
-	channel_close(&gpud->channel);
-	munmap(gpud->memory, sizeof(*gpud->memory));
-	close(gpud->memory_fd);
-	gpud->memory = NULL;
-}
-
-void connection_free(struct gpud *gpud)
-{
-	client_close(&gpud->client);
-	inputs_free(&gpud->inputs);
-	close_channel(gpud);
-	bytes_free(&gpud->scratch);
-	while (gpud->awaited)
-		gpud_reply_free(take(&gpud->awaited, gpud->awaited));
-	while (gpud->arrived)
-		gpud_reply_free(take(&gpud->arrived, gpud->arrived));
-	free(gpud);
-}
-
-/* The caller has read an error once it has taken it, however long ago it came. The count covers the
- * first so many errors, so it stops at one that is untaken, even if later ones have been taken. */
-static uint64_t count_errors_read(const struct gpud *gpud)
-{
-	return gpud->untaken_errors ? gpud->untaken_errors->error - 1 : gpud->n_errors;
-}
-
-static uint64_t send_request(struct gpud *gpud, const char *method, const cJSON *params,
-                             uint64_t errors_read, const struct error *refusal)
-{
-	struct gpud_reply *reply = refusal ? reply_refuse(refusal) : allocate(sizeof(*reply));
-	char *text = params ? json_to_text(params) : NULL;
-	struct span line = {text, text ? strlen(text) : 0};
-	uint64_t id = gpud->has_failed
-	                      ? ++gpud->client.last_id
-	                      : client_send(&gpud->client, method ?: "", line, errors_read);
-
-	free(text);
-	reply->id = id;
-	put(&gpud->awaited, reply);
-	if (gpud->has_failed)
-		fail_awaited(gpud);
+	take(&connection->awaited, reply);
+	connection->n_framed -= reply->is_framed;
+	connection->n_promised -= reply->is_promised;
+	if (reply->receiver.take)
+		reply->receiver.take(reply->receiver.context, reply, outputs);
 	else
-		client_flush(&gpud->client);
+		gpud_reply_free(reply);
+}
+
+static void fail_awaited(struct connection *connection)
+{
+	while (connection->awaited) {
+		if (!connection->awaited->json)
+			reply_fail(connection->awaited, &connection->failure);
+		arrive(connection, connection->awaited, (struct span){0});
+	}
+}
+
+void connection_fail(struct connection *connection, const struct error *reason)
+{
+	if (!connection->has_failed)
+		connection->failure = *reason;
+	connection->has_failed = true;
+	client_hang_up(&connection->client);
+	fail_awaited(connection);
+	connection_wake(connection);
+}
+
+void connection_free(struct connection *connection)
+{
+	client_close(&connection->client);
+	inputs_free(&connection->inputs);
+	channel_close(&connection->channel);
+	if (connection->rings)
+		munmap(connection->rings, sizeof(*connection->rings));
+	gpud_reply_free(connection->opening.reply);
+	while (connection->arrived)
+		gpud_reply_free(take(&connection->arrived, connection->arrived));
+}
+
+/* Sending. */
+
+static uint64_t expect(struct connection *connection, struct gpud_reply *reply, uint64_t id,
+                       struct receiver receiver)
+{
+	reply->id = id;
+	reply->receiver = receiver;
+	put(&connection->awaited, reply);
+	connection->n_framed += reply->is_framed;
+	if (connection->has_failed)
+		fail_awaited(connection);
 	return id;
 }
 
-/* In the place of a request that fails here, the daemon gets one that it cannot read. It then
- * fails the jobs behind it that would have computed on stale data. */
-static uint64_t send_refused(struct gpud *gpud, const struct error *refusal)
+uint64_t connection_send(struct connection *connection, const struct request *request)
 {
-	return send_request(gpud, "", NULL, 0, refusal);
+	struct gpud_reply *reply = request->refusal ? reply_refuse(request->refusal) : reply_create();
+	const char *method = request->refusal ? "" : request->method ?: "";
+	struct client *client = &connection->client;
+
+	reply->brings_descriptor = !strcmp(method, "export");
+	if (connection->has_failed)
+		return expect(connection, reply, ++client->last_id, request->receiver);
+
+	char *text = request->params ? json_to_text(request->params) : NULL;
+	uint64_t id = client_send(client, method, (struct span){text, text ? strlen(text) : 0},
+	                          request->errors_read);
+	free(text);
+	client_flush(client);
+	return expect(connection, reply, id, request->receiver);
 }
 
-uint64_t connection_send(struct gpud *gpud, const char *method, const cJSON *params)
+bool connection_pass(struct connection *connection, int fd, struct error *err)
 {
-	if (method && !strcmp(method, "detach"))
-		inputs_detach(&gpud->inputs, json_text(params, "region"));
-	return send_request(gpud, method, params, count_errors_read(gpud), NULL);
+	return connection->has_failed || client_pass(&connection->client, fd, err);
 }
 
-/* Nobody else replaces the library's handles, so no error can have made one stale. */
-uint64_t connection_send_on_handle(struct gpud *gpud, const char *method, const cJSON *params)
+static void answer(void *question, struct gpud_reply *reply, UNUSED struct span outputs)
 {
-	return send_request(gpud, method, params, INT64_MAX, NULL);
+	((struct question *)question)->reply = reply;
 }
 
-uint64_t gpud_send(struct gpud *gpud, const char *method, const char *params)
+void connection_ask(struct connection *connection, struct question *question, const char *method,
+                    cJSON *params)
 {
-	struct error err;
-	cJSON *tree = params ? json_from_text(params, &err) : NULL;
-
-	if (params && !tree)
-		return send_refused(gpud, &err);
-	inputs_stamp(&gpud->inputs, tree);
-	uint64_t id = connection_send(gpud, method, tree);
-	cJSON_Delete(tree);
-	return id;
+	question->id = connection_send(
+	        connection,
+	        &(struct request){method, params, ALL_ERRORS, .receiver = {answer, question}});
+	cJSON_Delete(params);
 }
 
-static uint64_t send_about_region(struct gpud *gpud, const char *method, const char *region)
+void connection_tell(struct connection *connection, const char *method, cJSON *params)
+{
+	connection_send(connection, &(struct request){method, params, .errors_read = ALL_ERRORS});
+	cJSON_Delete(params);
+}
+
+void connection_forget(struct connection *connection, struct question *question)
+{
+	struct gpud_reply *awaited =
+	        question->id ? connection_find(connection->awaited, question->id) : NULL;
+
+	if (awaited)
+		awaited->receiver.take = NULL;
+	gpud_reply_free(question->reply);
+	*question = (struct question){0};
+}
+
+cJSON *connection_params(const char *key, const char *value)
 {
 	cJSON *params = cJSON_CreateObject();
 
-	cJSON_AddStringToObject(params, "region", region ?: "");
-	uint64_t id = connection_send(gpud, method, params);
-	cJSON_Delete(params);
-	return id;
+	cJSON_AddStringToObject(params, key, value);
+	return params;
 }
 
-uint64_t gpud_attach(struct gpud *gpud, const char *region, int fd)
+/* Replies for the library's caller. */
+
+/* The count covers the first so many errors, so it stops at one that is untaken, even if later ones
+ * have been taken. */
+uint64_t connection_errors_read(const struct connection *connection)
 {
+	return connection->untaken_errors ? connection->untaken_errors->error - 1
+	                                  : connection->n_errors;
+}
+
+void connection_promise(struct connection *connection, uint64_t id)
+{
+	struct gpud_reply *reply = connection_find(connection->awaited, id);
+
+	if (reply) {
+		reply->is_promised = true;
+		connection->n_promised++;
+	}
+}
+
+void connection_deliver(void *context, struct gpud_reply *reply, UNUSED struct span outputs)
+{
+	struct connection *connection = context;
+
+	if (reply->is_discarded) {
+		gpud_reply_free(reply);
+		return;
+	}
+	if (reply->error)
+		DL_APPEND(connection->untaken_errors, reply);
+	put(&connection->arrived, reply);
+}
+
+struct gpud_reply *connection_hand_over(struct connection *connection, struct gpud_reply *reply)
+{
+	if (reply && reply->error)
+		DL_DELETE(connection->untaken_errors, reply);
+	return reply ? take(&connection->arrived, reply) : NULL;
+}
+
+/* The channel. */
+
+static void wake_daemon(struct channel *channel)
+{
+	client_wake_daemon(&CONTAINER_OF(channel, struct connection, channel)->client);
+}
+
+static bool pass_rings(struct connection *connection, struct error *err)
+{
+	int fd = memfd_make("gpud-channel", sizeof(struct rings), true, err);
+
+	if (fd < 0)
+		return false;
+
+	void *rings = mmap(NULL, sizeof(struct rings), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	bool ok = rings != MAP_FAILED ||
+	          error_set(err, ERR_OUT_OF_MEMORY, "cannot map memory to share: %m");
+	if (ok) {
+		connection->rings = rings;
+		channel_open(&connection->channel, rings, false, wake_daemon);
+	}
+	ok = ok && connection_pass(connection, fd, err);
+	close(fd);
+	return ok;
+}
+
+const struct question *connection_open_channel(struct connection *connection)
+{
+	struct question *opening = &connection->opening;
 	struct error err;
 
-	if (!gpud->has_failed && !client_pass(&gpud->client, fd, &err))
-		return send_refused(gpud, &err);
+	if (opening->id || opening->reply)
+		return opening;
+	if (pass_rings(connection, &err)) {
+		cJSON *params = cJSON_CreateObject();
 
-	uint64_t id = send_about_region(gpud, "attach", region);
-	if (region && *region)
-		inputs_attach(&gpud->inputs, region, fd, id);
-	return id;
+		cJSON_AddNumberToObject(params, "version", FRAME_VERSION);
+		connection_ask(connection, opening, "channel", params);
+	} else {
+		opening->reply = reply_refuse(&err);
+	}
+	return opening;
 }
 
-uint64_t connection_detach(struct gpud *gpud, const char *region)
+void connection_begin_frame(const struct connection *connection, struct bytes *frame,
+                            const char *job, uint64_t errors_read)
 {
-	return send_about_region(gpud, "detach", region);
+	const struct client *client = &connection->client;
+
+	bytes_clear(frame);
+	frame_put_run(frame,
+	              &(struct run_frame){client->last_id + 1, client->n_lines, errors_read, job});
 }
 
-static struct gpud_reply *find_request(const struct gpud *gpud, const cJSON *json)
+uint64_t connection_send_frame(struct connection *connection, struct span frame,
+                               struct receiver receiver)
+{
+	struct gpud_reply *reply = reply_create();
+
+	reply->is_framed = true;
+	if (!connection->has_failed)
+		channel_send(&connection->channel, FRAME_RUN, (struct span){0}, frame);
+	return expect(connection, reply, ++connection->client.last_id, receiver);
+}
+
+/* Receiving. */
+
+static struct gpud_reply *find_request(const struct connection *connection, const cJSON *json)
 {
 	double id = json_get_number(json, "id");
 	bool is_reply = json_get(json, "result") || json_get(json, "error");
 
-	return is_reply && id >= 1 && id <= (double)gpud->client.last_id
-	               ? find(gpud->awaited, (uint64_t)id)
+	return is_reply && id >= 1 && id <= (double)connection->client.last_id
+	               ? connection_find(connection->awaited, (uint64_t)id)
 	               : NULL;
 }
 
-static void arrive(struct gpud *gpud, struct gpud_reply *reply)
+static bool explain_stray(const cJSON *json, struct error *err)
 {
-	gpud->n_awaited_runs -= reply->args != NULL;
-	put(&gpud->arrived, take(&gpud->awaited, reply));
-}
-
-static bool accept_line(struct gpud *gpud, char *line, size_t length, struct error *err)
-{
-	cJSON *json = json_from_line(line, length, err);
-	struct gpud_reply *reply = find_request(gpud, json);
 	const cJSON *error = json_get(json, "error");
 
-	if (reply && error) {
-		reply->error = ++gpud->n_errors;
-		DL_APPEND(gpud->untaken_errors, reply);
-		inputs_note_failure(&gpud->inputs, reply->id);
-	}
-	if (reply && !reply->json) {
-		reply->json = json;
-		json = NULL;
-	}
-	if (reply)
-		arrive(gpud, reply);
-	else if (error && cJSON_IsNull(json_get(json, "id")))
-		error_format(err, reply_error_kind(error), "the daemon refused the connection: %s",
-		             json_text(error, "message"));
-	else
-		error_format(err, ERR_INTERNAL, "what answers on that socket is not gpud");
-	cJSON_Delete(json);
-	return reply;
+	if (error && cJSON_IsNull(json_get(json, "id")))
+		return error_set(err, reply_error_kind(error),
+		                 "the daemon refused the connection: %s", json_text(error, "message"));
+	return error_set(err, ERR_INTERNAL, "what answers on that socket is not gpud");
 }
 
-static bool fetch_outputs(struct gpud *gpud, const struct gpud_reply *reply, struct span outputs,
-                          struct error *err)
+static bool accept_line(struct connection *connection, char *line, size_t length, struct error *err)
 {
-	struct array_place place = {reply->staging, 0, true};
+	char *copy = string_copy(line);
+	cJSON *json = json_from_line(line, length, err);
+	struct gpud_reply *reply = find_request(connection, json);
+	bool has_failed = !json_get(json, "result");
+	bool ok = reply || explain_stray(json, err);
 
-	if (reply->staging < 0) {
-		place = (struct array_place){gpud->memory_fd,
-		                             offsetof(struct channel_memory, arrays), false};
-		memcpy(gpud->memory->arrays, outputs.data, outputs.size);
+	if (!reply || reply->json) {
+		cJSON_Delete(json);
+		free(copy);
+	} else {
+		reply->json = json;
+		reply->line = copy;
+		reply->has_failed = has_failed;
 	}
-	return arrays_fetch(place, reply->args, reply->n_args, err);
+	if (!ok)
+		return false;
+	if (has_failed) {
+		reply->error = ++connection->n_errors;
+		inputs_note_failure(&connection->inputs, reply->id);
+	} else if (reply->brings_descriptor) {
+		reply->fd = client_take_descriptor(&connection->client);
+	}
+	arrive(connection, reply, (struct span){0});
+	return true;
 }
 
-static bool accept_result(struct gpud *gpud, struct message message)
+static bool accept_result(struct connection *connection, struct message message)
 {
 	struct result_frame result;
-	struct error err;
-	bool is_result = message.type == FRAME_RESULT && frame_get_result(message.body, &result) &&
-	                 result.outputs.size <= MAX_INLINE_BYTES;
-	struct gpud_reply *reply = is_result ? find(gpud->awaited, result.id) : NULL;
+	bool is_result = message.type == FRAME_RESULT && frame_get_result(message.body, &result);
+	struct gpud_reply *reply = is_result ? connection_find(connection->awaited, result.id) : NULL;
 
-	if (!reply || !reply->args)
+	if (!reply || !reply->is_framed)
 		return false;
 	reply->line = string_copy(result.reply.data);
-	if (!fetch_outputs(gpud, reply, result.outputs, &err))
-		reply_fail(reply, &err);
-	arrive(gpud, reply);
+	arrive(connection, reply, result.outputs);
 	return true;
 }
 
-static void fail(struct gpud *gpud)
-{
-	gpud->has_failed = true;
-	client_hang_up(&gpud->client);
-	fail_awaited(gpud);
-}
-
-/* Returns whether a reply has come of it. */
-static bool take_frame(struct gpud *gpud)
+/* These two return whether anything has come of it. */
+static bool take_frame(struct connection *connection)
 {
 	struct message message;
-	enum channel_status status = CHANNEL_PARTIAL;
+	enum channel_status status = connection->n_framed ? CHANNEL_PARTIAL : CHANNEL_IDLE;
+	struct error err;
 
 	while (status == CHANNEL_PARTIAL)
-		status = channel_receive(&gpud->channel, SIZE_MAX / 2, &message);
+		status = channel_receive(&connection->channel, SIZE_MAX / 2, &message);
 	if (status == CHANNEL_IDLE)
 		return false;
-	if (status == CHANNEL_CORRUPT || !accept_result(gpud, message)) {
-		error_format(&gpud->failure, ERR_INTERNAL, "the daemon sent a malformed result");
-		fail(gpud);
+	if (status == CHANNEL_CORRUPT || !accept_result(connection, message)) {
+		error_format(&err, ERR_INTERNAL, "the daemon sent a malformed result");
+		connection_fail(connection, &err);
 	}
 	return true;
 }
 
-/* A daemon that has gone may have left results in the channel. */
-static enum client_event take_line(struct gpud *gpud, int timeout_ms)
+static bool take_line(struct connection *connection)
 {
+	struct error err;
 	char *line;
 	size_t length;
-	enum client_event event =
-	        client_receive(&gpud->client, timeout_ms, &line, &length, &gpud->failure);
 
-	if (event == CLIENT_REPLY && !accept_line(gpud, line, length, &gpud->failure))
-		event = CLIENT_FAILED;
-	while (event == CLIENT_FAILED && gpud->n_awaited_runs && take_frame(gpud))
+	client_flush(&connection->client);
+
+	enum client_event event = client_receive(&connection->client, &line, &length, &err);
+	if (event == CLIENT_NOTHING)
+		return false;
+	if (event == CLIENT_REPLY && accept_line(connection, line, length, &err))
+		return true;
+	/* A daemon that has gone may have left results in the channel. */
+	while (take_frame(connection))
 		continue;
-	if (event == CLIENT_FAILED)
-		fail(gpud);
-	return event;
+	connection_fail(connection, &err);
+	return true;
+}
+
+void connection_collect(struct connection *connection)
+{
+	while (!connection->has_reader && take_frame(connection))
+		continue;
+}
+
+/* Waiting. */
+
+uint64_t connection_deadline(int timeout_ms)
+{
+	return timeout_ms < 0 ? NO_DEADLINE : monotonic_ns() + timeout_ms * NS_PER_MS;
+}
+
+static struct timespec timespec_of(uint64_t ns)
+{
+	return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
+static bool poll_socket(struct connection *connection, short events, uint64_t deadline)
+{
+	struct pollfd socket = {connection->client.fd, events, 0};
+	uint64_t now = monotonic_ns();
+	struct timespec timeout = timespec_of(deadline - MIN(now, deadline));
+
+	connection_unlock(connection);
+	int count = ppoll(&socket, 1, deadline == NO_DEADLINE ? NULL : &timeout, NULL);
+	connection_lock(connection);
+	return count > 0;
 }
 
 /* Polls the channel for a moment. Returns whether anything has come of it. */
-static bool spin(struct gpud *gpud, int timeout_ms)
+static bool spin(struct connection *connection, uint64_t deadline)
 {
 	for (uint64_t now = monotonic_ns(), began_at = now;; now = monotonic_ns()) {
-		if (now - gpud->looked_at > LOOK_NS) {
-			enum client_event event = take_line(gpud, 0);
-
-			gpud->looked_at = now;
-			if (event == CLIENT_REPLY || event == CLIENT_FAILED)
+		if (take_frame(connection))
+			return true;
+		if (now - connection->looked_at > LOOK_NS) {
+			connection->looked_at = now;
+			if (take_line(connection))
 				return true;
 		}
-		if (take_frame(gpud) || channel_flush(&gpud->channel))
-			return true;
-		if (!timeout_ms || now - began_at > CHANNEL_POLL_NS)
+		if (now >= MIN(deadline, began_at + CHANNEL_POLL_NS))
 			return false;
-		sched_yield(); /* the daemon or the runner may be waiting for this core */
+		/* The daemon or the runner may be waiting for this core. */
+		connection_unlock(connection);
+		sched_yield();
+		connection_lock(connection);
 	}
 }
 
-/* Also returns after the timeout or a signal, and then the daemon will wake the socket. */
-static void await_reply(struct gpud *gpud, int timeout_ms)
+/* After this has returned false, the daemon will wake the socket, even for a frame that another
+ * thread has yet to send. */
+static bool read_for_all(struct connection *connection, uint64_t deadline)
 {
-	uint64_t started_at = timeout_ms > 0 ? monotonic_ns() : 0;
+	if (connection->n_framed && spin(connection, deadline))
+		return true;
 
-	for (;;) {
-		if (gpud->n_awaited_runs && spin(gpud, timeout_ms))
-			return;
-		if ((!gpud->n_awaited_runs || channel_prepare_sleep(&gpud->channel)) &&
-		    take_line(gpud, timeout_ms > 0 ? client_time_left_ms(started_at, timeout_ms)
-		                                   : timeout_ms) != CLIENT_WOKEN)
-			return;
+	bool is_sending = connection->client.output.size;
+	if (take_line(connection) || is_sending != !!connection->client.output.size)
+		return true;
+	if (connection->rings && !channel_prepare_sleep(&connection->channel) &&
+	    take_frame(connection))
+		return true;
+	return poll_socket(connection, client_events(&connection->client), deadline);
+}
+
+bool connection_await(struct connection *connection, uint64_t deadline)
+{
+	if (connection->has_failed)
+		return false;
+	if (connection->has_reader && connection->client.output.size) {
+		poll_socket(connection, POLLOUT, MIN(deadline, monotonic_ns() + FLUSH_NS));
+		client_flush(&connection->client);
+		return monotonic_ns() < deadline;
 	}
+	if (connection->has_reader)
+		return connection_await_thread(connection, deadline);
+	connection->has_reader = true;
+	bool ok = read_for_all(connection, deadline);
+	connection->has_reader = false;
+	connection_wake(connection);
+	return ok;
 }
 
-static struct gpud_reply *hand_over(struct gpud *gpud, struct gpud_reply *reply)
+bool connection_await_thread(struct connection *connection, uint64_t deadline)
 {
-	if (reply && reply->error)
-		DL_DELETE(gpud->untaken_errors, reply);
-	return take(&gpud->arrived, reply);
+	struct timespec until = timespec_of(deadline);
+
+	return !pthread_cond_clockwait(&connection->changed, &connection->lock, CLOCK_MONOTONIC,
+	                               &until);
 }
 
-struct gpud_reply *gpud_receive(struct gpud *gpud, int timeout_ms)
+void connection_wake(struct connection *connection)
 {
-	/* With nothing awaited it still looks, so that a poll learns of the daemon's end. */
-	if (!gpud->arrived && !gpud->has_failed)
-		await_reply(gpud, gpud->awaited ? timeout_ms : 0);
-	return hand_over(gpud, gpud->arrived);
-}
-
-void connection_await(struct gpud *gpud, uint64_t id)
-{
-	while (find(gpud->awaited, id))
-		await_reply(gpud, -1);
-}
-
-void connection_await_runs(struct gpud *gpud)
-{
-	while (gpud->n_awaited_runs)
-		await_reply(gpud, -1);
-}
-
-struct gpud_reply *gpud_wait(struct gpud *gpud, uint64_t id)
-{
-	struct error err;
-
-	connection_await(gpud, id);
-
-	struct gpud_reply *reply = hand_over(gpud, find(gpud->arrived, id));
-	if (reply)
-		return reply;
-	error_format(&err, ERR_INVALID, "no request has this id, or its reply was taken already");
-	return reply_refuse(&err);
-}
-
-struct gpud_reply *gpud_call(struct gpud *gpud, const char *method, const char *params)
-{
-	return gpud_wait(gpud, gpud_send(gpud, method, params));
-}
-
-uint64_t connection_add_failure(struct gpud *gpud, struct gpud_reply *failure)
-{
-	failure->id = ++gpud->client.last_id;
-	failure->error = 0;
-	put(&gpud->arrived, failure);
-	return failure->id;
-}
-
-struct gpud_reply *connection_expect(struct gpud *gpud, uint64_t id)
-{
-	struct gpud_reply *reply = gpud_wait(gpud, id);
-
-	if (gpud_reply_error(reply))
-		return reply;
-	gpud_reply_free(reply);
-	return NULL;
-}
-
-static void wake_daemon(struct channel *channel)
-{
-	client_wake_daemon(&CONTAINER_OF(channel, struct gpud, channel)->client);
-}
-
-static bool map_channel(struct gpud *gpud, struct error *err)
-{
-	int fd = memfd_make("gpud-channel", sizeof(*gpud->memory), err);
-	void *memory = fd < 0 ? NULL
-	                      : mmap(NULL, sizeof(*gpud->memory), PROT_READ | PROT_WRITE,
-	                             MAP_SHARED, fd, 0);
-
-	if (memory == MAP_FAILED) {
-		error_format(err, ERR_OUT_OF_MEMORY,
-		             "cannot map memory to share with the daemon: %m");
-		close(fd);
-	} else if (memory) {
-		gpud->memory = memory;
-		gpud->memory_fd = fd;
-		channel_open(&gpud->channel, &gpud->memory->rings, false, wake_daemon);
-	}
-	return gpud->memory;
-}
-
-struct gpud_reply *connection_open_channel(struct gpud *gpud)
-{
-	struct gpud_reply *failure;
-	struct error err;
-
-	if (gpud->has_failed)
-		return reply_refuse(&gpud->failure);
-	if (gpud->memory)
-		return NULL;
-	if (map_channel(gpud, &err) && client_pass(&gpud->client, gpud->memory_fd, &err)) {
-		cJSON *params = cJSON_CreateObject();
-
-		cJSON_AddNumberToObject(params, "version", FRAME_VERSION);
-		failure = connection_expect(gpud, connection_send(gpud, "channel", params));
-		cJSON_Delete(params);
-	} else {
-		failure = reply_refuse(&err);
-	}
-	if (failure)
-		close_channel(gpud);
-	return failure;
-}
-
-/* There cannot be more errors than requests. */
-void connection_begin_run(struct gpud *gpud, const char *job)
-{
-	const struct client *client = &gpud->client;
-
-	bytes_clear(&gpud->scratch);
-	frame_put_run(&gpud->scratch, &(struct run_frame){client->last_id + 1, client->n_lines,
-	                                                  client->last_id, job});
-}
-
-/* A later line must not get ahead of the frame, so all of that goes into the ring first. */
-uint64_t connection_send_run(struct gpud *gpud, const struct launch_call *call)
-{
-	struct gpud_reply *reply = allocate(sizeof(*reply));
-	uint64_t id = reply->id = ++gpud->client.last_id;
-
-	reply->args = allocate(call->n_args * sizeof(*call->args));
-	reply->n_args = call->n_args;
-	for (size_t i = 0; i < call->n_args; i++)
-		reply->args[i] = call->args[i];
-	reply->staging = call->is_staged ? gpud->staging.fd : -1;
-	put(&gpud->awaited, reply);
-	gpud->n_awaited_runs++;
-	channel_send(&gpud->channel, FRAME_RUN, (struct span){0}, bytes_span(&gpud->scratch));
-	while (channel_backlog(&gpud->channel) && !gpud->has_failed)
-		await_reply(gpud, -1);
-	return id;
+	pthread_cond_broadcast(&connection->changed);
 }

@@ -1,68 +1,20 @@
 #include "client/lib/launch.h"
 
+#include <stdio.h>
+
 #include "client/lib/json_text.h"
-#include "protocol/dtype.h"
 
 #define KERNEL_KEY "kernel"
 #define N_AXES 3
-#define ARRAY_ALIGNMENT 256
-#define MAX_STAGED_BYTES ((uint64_t)1 << 52) /* so that a double holds every offset */
-
-#define DTYPE(id, ...) \
-	_Static_assert((int)GPUD_##id == (int)DTYPE_##id, "gpud.h must follow dtypes.def");
-#include "protocol/dtypes.def"
-#undef DTYPE
-
-/* A buffer's or a var's name: a word and an argument's position. */
-struct numbered {
-	char text[16];
-};
-
-static struct numbered numbered(const char *word, size_t number)
-{
-	struct numbered name = {0};
-	char *end = stpcpy(name.text, word);
-
-	for (size_t rest = number; rest >= 10; rest /= 10)
-		end++;
-	do
-		*end-- = (char)('0' + number % 10);
-	while (number /= 10);
-	return name;
-}
 
 static bool is_array(const struct gpud_arg *arg)
 {
 	return arg_is_sent(arg) || arg_is_fetched(arg);
 }
 
-size_t arg_size(const struct gpud_arg *arg)
-{
-	return is_array(arg) ? arg->count * dtype_size((enum dtype)arg->dtype) : 0;
-}
-
-uint64_t arg_staged_after(const struct gpud_arg *arg, uint64_t offset)
-{
-	return offset + roundup(arg_size(arg), ARRAY_ALIGNMENT);
-}
-
 static size_t count_axes(const struct gpud_launch *launch)
 {
 	return MAX(launch->dimensions, 1);
-}
-
-static bool check_arg(const struct gpud_arg *arg, uint64_t offset, struct error *err)
-{
-	if (arg->kind < ARG_IN || arg->kind > ARG_JSON)
-		return error_set(err, ERR_INVALID, "make an argument with gpud_in() or its like");
-	if (!is_array(arg))
-		return true;
-	if ((unsigned)arg->dtype >= DTYPE_COUNT)
-		return error_set(err, ERR_INVALID, "%d is not a dtype", (int)arg->dtype);
-	if (arg->count && !arg->value.array)
-		return error_set(err, ERR_INVALID, "the array is NULL");
-	return arg->count <= (MAX_STAGED_BYTES - offset) / dtype_size((enum dtype)arg->dtype) ||
-	       error_set(err, ERR_INVALID, "no array has %zu elements", arg->count);
 }
 
 static bool check_dimensions(const struct gpud_launch *launch, struct error *err)
@@ -84,48 +36,18 @@ static bool check_dimensions(const struct gpud_launch *launch, struct error *err
 	return true;
 }
 
-static bool is_written(const struct gpud_arg *arg)
+bool launch_check(const struct launch_call *call, struct error *err)
 {
-	return arg->count && arg_is_fetched(arg);
-}
-
-bool launch_check_overlaps(const struct launch_call *call, struct error *err)
-{
-	const struct gpud_arg *args = call->args;
-
-	for (size_t i = 0; i < call->n_args; i++) {
-		uintptr_t start = (uintptr_t)args[i].value.array;
-
-		for (size_t j = 0; is_written(&args[i]) && j < i; j++) {
-			uintptr_t other = (uintptr_t)args[j].value.array;
-
-			if (is_written(&args[j]) && start < other + arg_size(&args[j]) &&
-			    other < start + arg_size(&args[i]))
-				return error_set(err, ERR_INVALID,
-				                 "the outputs args[%zu] and args[%zu] overlap", j,
-				                 i);
-		}
-	}
-	return true;
-}
-
-bool launch_check(struct launch_call *call, struct error *err)
-{
-	uint64_t size = 0;
-
 	if ((call->n_args && !call->args) || call->n_args > UINT16_MAX)
 		return error_set(err, ERR_INVALID, "there is no list of %zu arguments",
 		                 call->n_args);
-	if (!check_dimensions(call->launch, err))
-		return false;
 	for (size_t i = 0; i < call->n_args; i++) {
-		if (!check_arg(&call->args[i], call->staged_bytes, err))
-			return error_locate(err, "args[%zu]", i);
-		call->staged_bytes = arg_staged_after(&call->args[i], call->staged_bytes);
-		size += arg_size(&call->args[i]);
+		if (call->args[i].kind >= ARG_IN && call->args[i].kind <= ARG_JSON)
+			continue;
+		error_format(err, ERR_INVALID, "make an argument with gpud_in() or its like");
+		return error_locate(err, "args[%zu]", i);
 	}
-	call->is_staged = size > MAX_INLINE_BYTES || (size && call->n_args > MAX_INLINE_ARGS);
-	return true;
+	return check_dimensions(call->launch, err);
 }
 
 /* A key that the launch has set too ends up repeated, which the daemon refuses by name. */
@@ -144,23 +66,44 @@ static bool add_keys(cJSON *object, const char *field, const char *text, struct 
 	return ok || error_locate(err, "%s", field);
 }
 
-bool launch_describe_code(const struct gpud_launch *launch, cJSON **code, cJSON **settings,
-                          struct error *err)
+cJSON *launch_describe_code(const struct gpud_launch *launch, struct error *err)
 {
-	static const char *const code_keys[] = {"source", "base64", "language", "filename",
-	                                        "headers"};
+	cJSON *kernel = cJSON_CreateObject();
 
-	*code = cJSON_CreateObject();
-	*settings = cJSON_CreateObject();
-	cJSON_AddItemToObject(*code, "source", cJSON_CreateStringReference(launch->source));
-	if (!add_keys(*settings, "kernel_keys", launch->kernel_keys, err))
-		return false;
-	for (size_t i = 0; i < ARRAY_LENGTH(code_keys); i++)
-		while (json_get(*settings, code_keys[i]))
-			cJSON_AddItemToObject(
-			        *code, code_keys[i],
-			        cJSON_DetachItemFromObjectCaseSensitive(*settings, code_keys[i]));
-	return true;
+	cJSON_AddStringToObject(kernel, "source", launch->source ?: "");
+	if (add_keys(kernel, "kernel_keys", launch->kernel_keys, err))
+		return kernel;
+	cJSON_Delete(kernel);
+	return NULL;
+}
+
+/* `step_keys` may have a grid instead. */
+static size_t count_sides(const struct gpud_launch *launch)
+{
+	return launch->size[0] || !launch->step_keys ? count_axes(launch) : 0;
+}
+
+struct gpud_arg *launch_list_arguments(const struct launch_call *call, struct gpud_code *code,
+                                       struct arena *arena, size_t *count)
+{
+	struct gpud_arg *list = ARENA_NEW(arena, struct gpud_arg, call->n_args + N_AXES + 1);
+
+	*count = 0;
+	for (const struct gpud_arg *arg = call->args; *count < call->n_args; arg++) {
+		struct gpud_array *array = is_array(arg) ? ARENA_NEW(arena, struct gpud_array, 1) : NULL;
+
+		if (array)
+			*array = (struct gpud_array){arg->value.array, arg->dtype, .rank = 1,
+			                             .shape = (const int64_t *)&arg->count};
+		/* JSON stands in the job itself, so anything can hold its place here. */
+		list[(*count)++] = array                  ? gpud_array(array)
+		                   : arg->kind == ARG_JSON ? gpud_code(code)
+		                                           : *arg;
+	}
+	list[(*count)++] = gpud_code(code);
+	for (size_t i = 0; i < count_sides(call->launch); i++)
+		list[(*count)++] = gpud_integer((int64_t)call->launch->size[i]);
+	return list;
 }
 
 static void append_text(struct bytes *out, const char *text)
@@ -178,19 +121,23 @@ static bool has_no_threads(const struct gpud_launch *launch)
 	return false;
 }
 
+static bool is_written(const struct gpud_arg *arg)
+{
+	return arg->count && arg_is_fetched(arg);
+}
+
 void launch_identify(struct bytes *out, const struct launch_call *call)
 {
 	const struct gpud_launch *launch = call->launch;
 	const char *texts[] = {launch->entry, launch->device, launch->job_keys, launch->step_keys};
-	const uint8_t traits[] = {count_axes(launch), !launch->size[0], has_no_threads(launch),
-	                          call->is_staged};
+	const uint8_t traits[] = {count_axes(launch), !launch->size[0], has_no_threads(launch)};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
 		append_text(out, texts[i]);
 	bytes_append(out, traits, sizeof(traits));
 	bytes_append(out, launch->block, sizeof(launch->block));
 	for (const struct gpud_arg *arg = call->args; arg < call->args + call->n_args; arg++) {
-		const uint8_t form[] = {arg->kind, is_array(arg) ? arg->dtype : 0, is_written(arg)};
+		const uint8_t form[] = {arg->kind, is_written(arg)};
 
 		bytes_append(out, form, sizeof(form));
 		if (arg->kind == ARG_JSON)
@@ -198,36 +145,19 @@ void launch_identify(struct bytes *out, const struct launch_call *call)
 	}
 }
 
-static cJSON *create_var(const char *word, size_t number)
-{
-	cJSON *var = cJSON_CreateObject();
-
-	cJSON_AddStringToObject(var, "var", numbered(word, number).text);
-	return var;
-}
-
-static void point_at(cJSON *object, size_t index)
-{
-	cJSON_AddStringToObject(object, "region", STAGING_REGION);
-	cJSON_AddItemToObject(object, "byte_offset", create_var("at", index));
-}
-
 /* Declares the array's buffer, and returns its name. */
-static cJSON *add_array(cJSON *buffers, const struct launch_call *call, size_t index)
+static cJSON *add_array(cJSON *buffers, const struct gpud_arg *arg, size_t index)
 {
-	const struct gpud_arg *arg = &call->args[index];
-	cJSON *buffer = cJSON_AddObjectToObject(buffers, numbered("arg", index).text);
-	bool has_data = arg_is_sent(arg) && !call->is_staged;
+	char name[sizeof("arg65535")];
 
-	cJSON_AddStringToObject(buffer, "dtype", dtype_names[arg->dtype]);
-	cJSON_AddItemToObject(buffer, has_data ? "data" : "shape", create_var("arg", index));
-	if (call->is_staged && arg_is_sent(arg))
-		point_at(buffer, index);
-	if (call->is_staged && arg_is_fetched(arg))
-		point_at(cJSON_AddObjectToObject(buffer, "output"), index);
-	else if (arg_is_fetched(arg))
-		cJSON_AddTrueToObject(buffer, "output");
-	return cJSON_CreateString(buffer->string);
+	snprintf(name, sizeof(name), "arg%u", (uint16_t)index);
+
+	cJSON *buffer = cJSON_AddObjectToObject(buffers, name);
+	if (arg_is_sent(arg))
+		cJSON_AddItemToObject(buffer, "data", placeholder_create(index));
+	if (arg_is_fetched(arg))
+		cJSON_AddItemToObject(buffer, "output", placeholder_create(index));
+	return cJSON_CreateString(name);
 }
 
 static bool add_args(cJSON *buffers, cJSON *step, const struct launch_call *call, struct error *err)
@@ -236,9 +166,9 @@ static bool add_args(cJSON *buffers, cJSON *step, const struct launch_call *call
 
 	for (size_t i = 0; i < call->n_args; i++) {
 		const struct gpud_arg *arg = &call->args[i];
-		cJSON *item = is_array(arg)           ? add_array(buffers, call, i)
+		cJSON *item = is_array(arg)           ? add_array(buffers, arg, i)
 		              : arg->kind == ARG_JSON ? json_from_text(arg->value.json ?: "", err)
-		                                      : create_var("arg", i);
+		                                      : placeholder_create(i);
 
 		if (!cJSON_AddItemToArray(list, item))
 			return error_locate(err, "args[%zu]", i);
@@ -255,7 +185,7 @@ static bool add_dimensions(cJSON *step, const struct launch_call *call, struct e
 	cJSON *block = has_block ? cJSON_AddArrayToObject(step, "block") : NULL;
 
 	for (size_t i = 0; size && i < count_axes(launch); i++)
-		cJSON_AddItemToArray(size, create_var("size", i));
+		cJSON_AddItemToArray(size, count_sides(launch) ? placeholder_create(call->n_args + 1 + i) : cJSON_CreateNumber((double)launch->size[i]));
 	for (size_t i = 0; block && i < count_axes(launch); i++)
 		cJSON_AddItemToArray(block, cJSON_CreateNumber((double)launch->block[i]));
 	for (size_t i = 0; has_size && has_no_threads(launch) && i < call->n_args; i++)
@@ -267,14 +197,15 @@ static bool add_dimensions(cJSON *step, const struct launch_call *call, struct e
 	return true;
 }
 
-cJSON *launch_describe_job(const struct launch_call *call, const cJSON *settings, struct error *err)
+cJSON *launch_describe_job(const struct launch_call *call, struct error *err)
 {
 	const struct gpud_launch *launch = call->launch;
 	cJSON *job = cJSON_CreateObject();
-	cJSON *kernel = cJSON_Duplicate(settings, true);
+	cJSON *kernel = cJSON_CreateObject();
 	cJSON *step = cJSON_CreateObject();
 
 	cJSON_AddItemToObject(cJSON_AddObjectToObject(job, "kernels"), KERNEL_KEY, kernel);
+	cJSON_AddItemToObject(kernel, "code", placeholder_create(call->n_args));
 	if (launch->entry)
 		cJSON_AddStringToObject(kernel, "entry", launch->entry);
 	if (launch->device)
@@ -289,45 +220,4 @@ cJSON *launch_describe_job(const struct launch_call *call, const cJSON *settings
 		return job;
 	cJSON_Delete(job);
 	return NULL;
-}
-
-bool launch_job_has_size(const cJSON *job)
-{
-	return json_get(json_get(job, "steps")->child, "size");
-}
-
-static void put_integer(struct bytes *frame, const char *word, size_t number, int64_t value)
-{
-	struct numbered name = numbered(word, number);
-
-	frame_put_value(frame, &(struct frame_value){name.text, FRAME_INTEGER, .integer = value});
-}
-
-void launch_put_values(struct bytes *frame, const struct launch_call *call, bool has_size,
-                       const char *sent)
-{
-	uint64_t offset = 0;
-
-	for (size_t i = 0; has_size && i < count_axes(call->launch); i++)
-		put_integer(frame, "size", i, (int64_t)call->launch->size[i]);
-	for (size_t i = 0; i < call->n_args; i++) {
-		const struct gpud_arg *arg = &call->args[i];
-		struct numbered name = numbered("arg", i);
-
-		if (arg->kind == ARG_REAL) {
-			frame_put_value(frame, &(struct frame_value){name.text, FRAME_REAL,
-			                                             .real = arg->value.real});
-		} else if (arg_is_sent(arg) && !call->is_staged) {
-			frame_put_value(frame,
-			                &(struct frame_value){name.text, FRAME_DATA,
-			                                      .data = {sent, arg_size(arg)}});
-			sent += arg_size(arg);
-		} else if (arg->kind != ARG_JSON) {
-			put_integer(frame, "arg", i,
-			            is_array(arg) ? (int64_t)arg->count : arg->value.integer);
-		}
-		if (is_array(arg) && call->is_staged)
-			put_integer(frame, "at", i, (int64_t)offset);
-		offset = arg_staged_after(arg, offset);
-	}
 }

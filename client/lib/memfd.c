@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-int memfd_make(const char *name, uint64_t size, struct error *err)
+int memfd_make(const char *name, uint64_t size, bool is_sealed, struct error *err)
 {
 	struct rlimit limit;
 
@@ -20,7 +20,7 @@ int memfd_make(const char *name, uint64_t size, struct error *err)
 	}
 
 	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (fd >= 0 && !ftruncate(fd, (off_t)size) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))
+	if (fd >= 0 && !ftruncate(fd, (off_t)size) && (!is_sealed || !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)))
 		return fd;
 	error_format(err, ERR_OUT_OF_MEMORY, "cannot get %" PRIu64 " bytes for the arrays: %m",
 	             size);

@@ -2,11 +2,12 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "client/lib/json_text.h"
 #include "protocol/socket.h"
 
-cJSON *reply_from_error(const struct error *err)
+static cJSON *describe_error(const struct error *err)
 {
 	cJSON *reply = cJSON_CreateObject();
 	cJSON *error = cJSON_AddObjectToObject(reply, "error");
@@ -28,29 +29,47 @@ enum error_kind reply_error_kind(const cJSON *error)
 	return error_kind_from_name(json_text(json_get(error, "data"), "kind"));
 }
 
+struct gpud_reply *reply_create(void)
+{
+	struct gpud_reply *reply = allocate(sizeof(*reply));
+
+	reply->fd = -1;
+	return reply;
+}
+
 void reply_fail(struct gpud_reply *reply, const struct error *err)
 {
 	cJSON_Delete(reply->json);
 	free(reply->line);
 	reply->line = NULL;
-	reply->json = reply_from_error(err);
+	reply->json = describe_error(err);
+	reply->has_failed = true;
 }
 
 struct gpud_reply *reply_refuse(const struct error *err)
 {
-	struct gpud_reply *reply = allocate(sizeof(*reply));
+	struct gpud_reply *reply = reply_create();
 
 	reply_fail(reply, err);
 	return reply;
 }
 
-cJSON *reply_into_json(struct gpud_reply *reply)
+struct gpud_reply *reply_with_result(cJSON *result)
 {
-	cJSON *json = reply->json;
+	struct gpud_reply *reply = reply_create();
 
-	reply->json = NULL;
-	gpud_reply_free(reply);
-	return json;
+	reply->json = cJSON_CreateObject();
+	cJSON_AddItemToObject(reply->json, "result", result);
+	return reply;
+}
+
+struct gpud_reply *reply_copy(const struct gpud_reply *reply)
+{
+	struct gpud_reply *copy = reply_create();
+
+	copy->json = cJSON_Duplicate(reply_tree(reply), true);
+	copy->has_failed = reply->has_failed;
+	return copy;
 }
 
 static const cJSON *find_element(const cJSON *list, const char *index)
@@ -62,9 +81,8 @@ static const cJSON *find_element(const cJSON *list, const char *index)
 	                                                : NULL;
 }
 
-/* Most callers only ask whether a run has succeeded, so its line is not parsed until they ask more.
- */
-static const cJSON *tree_of(const struct gpud_reply *reply)
+/* Most callers only ask whether a run has succeeded, and then its line is never parsed. */
+cJSON *reply_tree(const struct gpud_reply *reply)
 {
 	struct error ignored;
 
@@ -73,9 +91,17 @@ static const cJSON *tree_of(const struct gpud_reply *reply)
 	return reply->json;
 }
 
+cJSON *reply_edit(struct gpud_reply *reply)
+{
+	reply_tree(reply);
+	free(reply->line);
+	reply->line = NULL;
+	return reply->json;
+}
+
 static const cJSON *find(const struct gpud_reply *reply, const char *path)
 {
-	const cJSON *value = tree_of(reply);
+	const cJSON *value = reply_tree(reply);
 
 	if (!path || !*path)
 		return value;
@@ -97,14 +123,14 @@ uint64_t gpud_reply_id(const struct gpud_reply *reply)
 
 const char *gpud_reply_error(const struct gpud_reply *reply)
 {
-	if (reply->line || json_get(reply->json, "result"))
+	if (!reply->has_failed)
 		return NULL;
 	return gpud_reply_string(reply, "error.data.kind") ?: error_kind_name(ERR_INTERNAL);
 }
 
 const char *gpud_reply_message(const struct gpud_reply *reply)
 {
-	if (reply->line || json_get(reply->json, "result"))
+	if (!reply->has_failed)
 		return NULL;
 	return json_text(json_get(reply->json, "error"), "message");
 }
@@ -121,10 +147,22 @@ double gpud_reply_number(const struct gpud_reply *reply, const char *path)
 	return cJSON_IsNumber(value) ? value->valuedouble : NAN;
 }
 
+/* Within a string, the quotes would have backslashes. */
+int gpud_reply_has_text(const struct gpud_reply *reply)
+{
+	if (reply->line && strstr(reply->line, "\"printed\":\"\",\"log\":\"\""))
+		return false;
+
+	const cJSON *result = json_get(reply_tree(reply), "result");
+	return *json_text(result, "printed") || *json_text(result, "log");
+}
+
 const char *gpud_reply_json(struct gpud_reply *reply, const char *path)
 {
-	const cJSON *value = find(reply, path);
+	if (reply->line && (!path || !*path))
+		return reply->line;
 
+	const cJSON *value = find(reply, path);
 	if (!value)
 		return NULL;
 	char *text = json_to_text(value);
@@ -141,6 +179,7 @@ void gpud_reply_free(struct gpud_reply *reply)
 	bytes_free(&reply->texts);
 	cJSON_Delete(reply->json);
 	free(reply->line);
-	free(reply->args);
+	if (reply->fd >= 0)
+		close(reply->fd);
 	free(reply);
 }

@@ -1,4 +1,4 @@
-/* A reply from the inside. gpuctl, which has cJSON anyway, takes the trees as they are. */
+/* A reply from the inside. */
 #pragma once
 
 #define uthash_fatal(message) abort() /* as allocate() does, and not exit() */
@@ -7,29 +7,48 @@
 #include "base/json.h"
 #include "client/lib/gpud.h"
 
-/* It is made with its request, and belongs to the connection until the caller takes it. */
+/* Who gets a reply when it comes. `outputs` are those of a run that was sent as a frame. With no
+ * function, the reply is dropped. */
+struct receiver {
+	void (*take)(void *context, struct gpud_reply *reply, struct span outputs);
+	void *context;
+};
+
+/* It is made with its request, and belongs to the connection until it has come. */
 struct gpud_reply {
 	uint64_t id;
-	cJSON *json; /* has `result` or `error`; NULL until one is known */
-	char *line;  /* a result that came as a frame, until somebody asks what it says */
-	/* For a run: the caller's arrays, and the memfd that stages them or -1. */
-	struct gpud_arg *args;
-	size_t n_args;
-	int staging;
-	struct bytes texts;             /* that gpud_reply_json() has handed out, as char * */
+	/* Once it has come, it has one of these or both. Each is made from the other on demand. */
+	char *line;
+	cJSON *json;
+	bool has_failed;
+	int fd;             /* that came with it, or -1 */
+	struct bytes texts; /* that gpud_reply_json() has handed out, as char * */
+
+	struct receiver receiver;
+	bool is_framed;
+	bool brings_descriptor;
+	bool is_discarded;
+	bool is_promised;               /* to the library's caller, who takes it by its id */
 	uint64_t error;                 /* its number among the errors from the daemon, or 0 */
-	struct gpud_reply *prev, *next; /* among those that the caller has yet to take */
+	struct gpud_reply *prev, *next; /* among the errors that the caller has yet to take */
 	UT_hash_handle hh;
 };
 
+struct gpud_reply *reply_create(void);
 /* Makes it a failure, whatever it was. */
 void reply_fail(struct gpud_reply *reply, const struct error *err);
-/* A failure that no request stands behind. */
+/* These three make one that no request stands behind. The second takes over the tree. */
 struct gpud_reply *reply_refuse(const struct error *err);
-/* Frees the reply but for its tree, which the caller deletes. */
-cJSON *reply_into_json(struct gpud_reply *reply);
+struct gpud_reply *reply_with_result(cJSON *result);
+struct gpud_reply *reply_copy(const struct gpud_reply *reply);
 
-/* A tree such as the daemon would give for a failure. */
-cJSON *reply_from_error(const struct error *err);
+cJSON *reply_tree(const struct gpud_reply *reply);
+/* The same for a caller that changes it. */
+cJSON *reply_edit(struct gpud_reply *reply);
 /* The kind of a reply's `error`. */
 enum error_kind reply_error_kind(const cJSON *error);
+
+static inline bool reply_failed_as(const struct gpud_reply *reply, enum error_kind kind)
+{
+	return reply->has_failed && reply_error_kind(json_get(reply->json, "error")) == kind;
+}

@@ -1,7 +1,9 @@
-/* Kernels on the caller's arrays: each launch becomes a run of a prepared job. */
-#include "client/lib/arrays.h"
+/* Kernels on the caller's arrays: each launch becomes a job. */
+#include "client/lib/job.h"
+#include "client/lib/job_text.h"
 #include "client/lib/kernels.h"
-#include "client/lib/staging.h"
+#include "client/lib/launch.h"
+#include "client/lib/probe.h"
 
 struct gpud_arg gpud_in(enum gpud_dtype dtype, const void *array, size_t count)
 {
@@ -18,90 +20,99 @@ struct gpud_arg gpud_inout(enum gpud_dtype dtype, void *array, size_t count)
 	return (struct gpud_arg){ARG_INOUT, dtype, count, .value.array = array};
 }
 
-struct gpud_arg gpud_integer(int64_t value)
-{
-	return (struct gpud_arg){ARG_INTEGER, .value.integer = value};
-}
-
-struct gpud_arg gpud_real(double value)
-{
-	return (struct gpud_arg){ARG_REAL, .value.real = value};
-}
-
 struct gpud_arg gpud_json(const char *json)
 {
 	return (struct gpud_arg){ARG_JSON, .value.json = json};
 }
 
-static struct gpud_reply *make_frame(struct gpud *gpud, const struct launch_call *call,
-                                     const struct prepared_job *job)
+static bool describe(struct gpud *gpud, struct gpud_job *job, const struct launch_call *call,
+                     const struct gpud_code *code, struct error *err)
 {
-	struct array_place place = {gpud->memory_fd, offsetof(struct channel_memory, arrays),
-	                            false};
-	struct error err;
+	struct bytes key = {0};
 
-	if (call->is_staged)
-		place = (struct array_place){gpud->staging.fd, 0, true};
-	if (gpud->has_failed)
-		return reply_refuse(&gpud->failure);
-	if (!arrays_send(place, call->args, call->n_args, &err))
-		return reply_refuse(&err);
-	connection_begin_run(gpud, job->name);
-	launch_put_values(&gpud->scratch, call, job->has_size, gpud->memory->arrays);
-	if (gpud->scratch.size <= MAX_RUN_FRAME_BYTES)
-		return NULL;
-	error_format(&err, ERR_LIMIT, "no kernel takes %zu arguments", call->n_args);
-	return reply_refuse(&err);
+	bytes_append(&key, &(char){ENTRY_LAUNCH}, 1);
+	bytes_append(&key, &code->number, sizeof(code->number));
+	launch_identify(&key, call);
+	job->description = job_find_description(gpud, bytes_span(&key));
+	if (!job->description && (job->file.json = launch_describe_job(call, err)))
+		job_share_description(gpud, job, bytes_span(&key), true);
+	bytes_free(&key);
+	return job->description;
 }
 
-/* With no `kernel`, it is found by the launch's code. */
-static uint64_t start(struct gpud *gpud, struct gpud_kernel *kernel, struct launch_call call)
+static struct gpud_job *create(struct gpud *gpud, const struct launch_call *call,
+                               struct gpud_code *code)
 {
-	const struct prepared_job *job = NULL;
+	struct gpud_job *job = job_create();
+	size_t n_args;
+	const struct gpud_arg *args = launch_list_arguments(call, code, &job->file.arena, &n_args);
 	struct error err;
 
-	if (!call.launch || !call.launch->source) {
-		error_format(&err, ERR_INVALID, "a launch needs `source`");
-		return connection_add_failure(gpud, reply_refuse(&err));
+	if (!arguments_copy(&job->arguments, args, n_args, &job->file.arena, &err) ||
+	    !probe_arrays(call, &err) || !describe(gpud, job, call, code, &err))
+		job_note_failure(job, &err);
+	return job;
+}
+
+/* With no `code`, it is found by the launch's texts. */
+static struct gpud_job *start(struct gpud *gpud, struct gpud_code *code, struct launch_call call)
+{
+	struct gpud_job *job;
+	struct error err;
+
+	if (((call.launch && call.launch->source) ||
+	     error_set(&err, ERR_INVALID, "a launch needs `source`")) &&
+	    launch_check(&call, &err) &&
+	    (code = code ? code_hold(code) : kernels_get_code(gpud, call.launch, &err))) {
+		job = create(gpud, &call, code);
+		gpud_code_free(code);
+	} else {
+		job = job_create();
+		job_note_failure(job, &err);
 	}
-
-	struct gpud_reply *failure =
-	        launch_check(&call, &err) ? connection_open_channel(gpud) : reply_refuse(&err);
-	if (!failure)
-		failure = kernel_get_job(kernel ?: kernels_get(gpud, call.launch), &call, &job);
-	if (!failure && !launch_check_overlaps(&call, &err))
-		failure = reply_refuse(&err);
-	if (!failure && call.is_staged)
-		failure = staging_reserve(gpud, call.staged_bytes);
-	if (!failure)
-		failure = make_frame(gpud, &call, job);
-	if (failure)
-		return connection_add_failure(gpud, failure);
-
-	uint64_t id = connection_send_run(gpud, &call);
-	if (call.is_staged)
-		gpud->staging.run = id;
-	return id;
+	job->is_unordered = job->is_acknowledged = true;
+	job_start(gpud, job);
+	return job;
 }
 
-static struct gpud_reply *finish(struct gpud *gpud, uint64_t id)
+static void deliver(struct gpud_job *job)
 {
-	struct gpud_reply *reply = gpud_wait(gpud, id);
+	connection_deliver(&job->gpud->connection, job->reply, (struct span){0});
+	job->reply = NULL;
+}
 
-	staging_trim(gpud);
-	return reply;
+/* The job stays behind, and its reply can be taken as any other. */
+static uint64_t send_off(struct gpud_job *job)
+{
+	struct connection *connection = &job->gpud->connection;
+
+	connection_lock(connection);
+	while (!job_drive(job, JOB_SENT, NO_DEADLINE))
+		continue;
+
+	uint64_t id = job->request ?: ++connection->client.last_id;
+	if (job->state == JOB_SENT) {
+		connection_promise(connection, id);
+		job->on_done = deliver;
+	} else {
+		job->reply->id = id;
+		deliver(job);
+		job_destroy(job);
+	}
+	connection_unlock(connection);
+	return id;
 }
 
 uint64_t gpud_send_run(struct gpud *gpud, const struct gpud_launch *launch,
                        const struct gpud_arg *args, size_t n_args)
 {
-	return start(gpud, NULL, (struct launch_call){launch, args, .n_args = n_args});
+	return send_off(start(gpud, NULL, (struct launch_call){launch, args, n_args}));
 }
 
 struct gpud_reply *gpud_run(struct gpud *gpud, const struct gpud_launch *launch,
                             const struct gpud_arg *args, size_t n_args)
 {
-	return finish(gpud, gpud_send_run(gpud, launch, args, n_args));
+	return gpud_wait(gpud, gpud_send_run(gpud, launch, args, n_args));
 }
 
 uint64_t gpud_send_prepared(struct gpud_kernel *kernel, const size_t *size,
@@ -112,20 +123,11 @@ uint64_t gpud_send_prepared(struct gpud_kernel *kernel, const size_t *size,
 	for (size_t i = 0; size && i < MIN(MAX(launch.dimensions, 1), ARRAY_LENGTH(launch.size));
 	     i++)
 		launch.size[i] = size[i];
-	return start(kernel->gpud, kernel, (struct launch_call){&launch, args, .n_args = n_args});
+	return send_off(start(kernel->gpud, kernel->code, (struct launch_call){&launch, args, n_args}));
 }
 
 struct gpud_reply *gpud_run_prepared(struct gpud_kernel *kernel, const size_t *size,
                                      const struct gpud_arg *args, size_t n_args)
 {
-	return finish(kernel->gpud, gpud_send_prepared(kernel, size, args, n_args));
-}
-
-void gpud_close(struct gpud *gpud)
-{
-	if (!gpud)
-		return;
-	kernels_free(gpud);
-	staging_close(&gpud->staging);
-	connection_free(gpud);
+	return gpud_wait(kernel->gpud, gpud_send_prepared(kernel, size, args, n_args));
 }

@@ -1,0 +1,147 @@
+/* The client does not know a parameter's type. But each value that the daemon accepts rules out the
+ * types that could not hold it, and a value that fits all the remaining types fits the real one. */
+#include "client/lib/description.h"
+
+#include <stdlib.h>
+
+struct role {
+	enum { ROLE_NONE, ROLE_VALUE, ROLE_SIZE } kind;
+	uint32_t dtypes; /* a bit for each that a value's parameter may have */
+};
+
+static bool is_one_of(const char *key, const char *const *keys)
+{
+	while (*keys && strcmp(key, *keys) != 0)
+		keys++;
+	return *keys;
+}
+
+/* `kind` is the role of a number at this place. */
+static void find_roles(struct description *description, const struct arguments *arguments,
+                       const cJSON *json, unsigned kind)
+{
+	static const char *const value_keys[] = {"args", "fill", NULL};
+	static const char *const size_keys[] = {"shape",   "grid",        "size",         "block",
+	                                        "tile",    "cluster",     "shared_bytes", "repeat",
+	                                        "offset", "byte_offset", NULL};
+	const struct argument *argument = arguments_find(arguments, json);
+
+	if (json->string && is_one_of(json->string, value_keys))
+		kind = ROLE_VALUE;
+	else if (json->string && is_one_of(json->string, size_keys))
+		kind = ROLE_SIZE;
+	if (argument && argument_is_number(argument)) {
+		struct role *role = &description->roles[argument - arguments->list];
+
+		*role = (struct role){MAX(role->kind, kind), BIT(DTYPE_COUNT) - 1};
+		description->has_vars &= kind != ROLE_NONE;
+	}
+	for (const cJSON *member = json->child; member && !argument; member = member->next)
+		find_roles(description, arguments, member, kind);
+}
+
+struct description *description_create(cJSON *json, const struct arguments *arguments)
+{
+	static _Atomic uint64_t last_number;
+	struct description *description = allocate(sizeof(*description));
+
+	*description = (struct description){1,
+	                                    ++last_number,
+	                                    json,
+	                                    arguments->count,
+	                                    allocate(arguments->count * sizeof(struct role)),
+	                                    .has_vars = true};
+	find_roles(description, arguments, json, ROLE_NONE);
+	for (size_t i = 0; i < arguments->count; i++)
+		description->has_vars &=
+		        !argument_is_number(&arguments->list[i]) || description->roles[i].kind;
+	return description;
+}
+
+struct description *description_hold(struct description *description)
+{
+	description->n_holders++;
+	return description;
+}
+
+void description_release(struct description *description)
+{
+	if (!description || --description->n_holders)
+		return;
+	cJSON_Delete(description->json);
+	free(description->roles);
+	free(description);
+}
+
+/* FNV-1a, a word at a time. */
+static void mix(uint64_t *hash, uint64_t word)
+{
+	*hash = (*hash ^ word) * 0x100000001b3;
+}
+
+static uint64_t hash_sizes(const struct description *description, const struct arguments *arguments)
+{
+	uint64_t hash = 0xcbf29ce484222325;
+
+	for (size_t i = 0; i < arguments->count; i++) {
+		const struct argument *argument = &arguments->list[i];
+
+		if (argument->kind == ARG_ARRAY) {
+			mix(&hash, argument->view->array.dtype);
+			for (size_t axis = 0; axis < argument->view->array.rank; axis++)
+				mix(&hash, argument->view->array.shape[axis]);
+		} else if (argument_is_number(argument) && description->roles[i].kind != ROLE_VALUE) {
+			mix(&hash, argument->integer);
+		}
+		mix(&hash, argument->kind == ARG_ARRAY ? argument->view->array.rank : 0);
+	}
+	return hash;
+}
+
+static bool knows_sizes(const struct description *description, uint64_t hash)
+{
+	for (size_t i = 0; i < MIN(description->n_accepted, N_ACCEPTED_SIZES); i++)
+		if (description->accepted_sizes[i] == hash)
+			return true;
+	return false;
+}
+
+/* Those of the dtypes that can hold it. */
+static uint32_t fitting(uint32_t dtypes, const struct argument *argument)
+{
+	struct number number = argument_number(argument);
+	struct error ignored;
+	uint64_t element;
+
+	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+		if (dtypes & BIT(dtype) && !number_store(&number, dtype, &element, &ignored))
+			dtypes &= ~BIT(dtype);
+	return dtypes;
+}
+
+bool description_accepts(const struct description *description, const struct arguments *arguments)
+{
+	for (size_t i = 0; i < arguments->count; i++) {
+		const struct role *role = &description->roles[i];
+
+		if (role->kind == ROLE_VALUE &&
+		    fitting(role->dtypes, &arguments->list[i]) != role->dtypes)
+			return false;
+	}
+	return knows_sizes(description, hash_sizes(description, arguments));
+}
+
+void description_note_accepted(struct description *description, const struct arguments *arguments)
+{
+	uint64_t hash = hash_sizes(description, arguments);
+
+	for (size_t i = 0; i < arguments->count; i++) {
+		struct role *role = &description->roles[i];
+
+		if (role->kind == ROLE_VALUE)
+			role->dtypes = fitting(role->dtypes, &arguments->list[i]);
+	}
+	if (!knows_sizes(description, hash))
+		description->accepted_sizes[description->n_accepted++ % N_ACCEPTED_SIZES] = hash;
+	description->is_sound = true;
+}
