@@ -1,63 +1,40 @@
 #include "client/gpuctl/batch.h"
 
 #include <math.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/sysinfo.h>
-#include <unistd.h>
+#include <utlist.h>
 
-#include "client/gpuctl/dependencies.h"
 #include "client/gpuctl/progress.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
-#include "protocol/job_keys.h"
+#include "protocol/rpc_error.h"
 
 enum { MAX_UNDER_WAY = 256, TICK_MS = 100 };
 
-enum stage {
-	STAGE_BLOCKED, /* until earlier jobs have written the files that it uses */
-	STAGE_READING,
-	STAGE_READY,
-	STAGE_SENT,
-	STAGE_WRITING,
-	STAGE_DONE,
-};
-
 struct slot {
 	struct batch_job job;
-	struct batch_run *run;
-	_Atomic enum stage stage; /* a thread owns the slot while it is reading or writing */
-	bool has_data;            /* in files, which take a core and memory */
-	bool is_unparsed;         /* there is no telling what it writes */
-	struct written_input oldest_input;
+	const struct batch *batch;
 	bool has_thread;
 	pthread_t thread;
-	uint64_t first_request;
-	uint64_t request;
+	struct slot *prev, *next;
 };
 
 struct batch_run {
 	const struct batch *batch;
-	struct gpud *gpud; /* NULL until a job is ready */
-	bool is_broken;    /* no more can be sent, for the reason in `failure` */
-	struct error failure;
-	int thread_ended; /* an eventfd */
-	struct dependencies dependencies;
+	struct gpud *gpud; /* NULL until there is a job */
+	bool is_cancelled;
 	struct progress progress;
 	uint64_t progress_request;
-	size_t after_unparsed;  /* the index that follows the latest job that did not parse, or 0 */
-	bool has_unchecked;     /* jobs are sent that the daemon may yet refuse to parse */
-	uint64_t check_request; /* its reply comes after all such refusals */
 
-	struct slot *slots;
+	struct slot *under_way;
+	/* Freeing a failed job would let later ones read what it was to write. */
+	struct slot *failed;
 	size_t n_started;
-	size_t n_sent;
 	size_t n_reported;
-	size_t data_room; /* for more jobs that have data */
+	size_t thread_room;
 	int status;
 };
 
@@ -68,134 +45,56 @@ static void on_interrupt(UNUSED int signal)
 	interrupted = true;
 }
 
-static struct slot *slot_at(const struct batch_run *run, size_t index)
+static void take_reply(struct slot *slot)
 {
-	return &run->slots[index % MAX_UNDER_WAY];
+	slot->job.reply = session_parse(gpud_job_reply(slot->job.job), "");
+	if (slot->batch->finish)
+		slot->batch->finish(slot->batch, &slot->job);
 }
 
-static void fail(struct slot *slot, const struct error *err)
-{
-	cJSON_Delete(slot->job.reply);
-	slot->job.reply = reply_from_error(err);
-	slot->stage = STAGE_DONE;
-}
-
-static bool write_files(const struct batch *batch, struct batch_job *job, struct error *err)
-{
-	if (batch->finish)
-		return batch->finish(batch, job, err);
-	return job_file_finish(&job->file, json_get(job->reply, "result"), err);
-}
-
-static void *work_on_files(void *argument)
+static void *see_through(void *argument)
 {
 	struct slot *slot = argument;
-	struct batch_job *job = &slot->job;
-	const struct batch *batch = slot->run->batch;
-	bool reads = slot->stage == STAGE_READING;
-	int thread_ended = slot->run->thread_ended;
 	uint64_t started_at = monotonic_ns();
-	struct error err;
-	bool ok = reads ? job_file_resolve(&job->file, &err) : write_files(batch, job, &err);
 
-	*(reads ? &job->reading_ns : &job->writing_ns) = monotonic_ns() - started_at;
-	if (ok)
-		slot->stage = reads ? STAGE_READY : STAGE_DONE;
-	else
-		fail(slot, &err);
-	eventfd_write(thread_ended, 1);
+	while (!gpud_job_send(slot->job.job, -1))
+		continue;
+	slot->job.reading_ns = monotonic_ns() - started_at;
+	while (!gpud_job_wait(slot->job.job, -1))
+		continue;
+	take_reply(slot);
 	return NULL;
 }
 
-static void join_thread(struct slot *slot)
+static void set_key(struct gpud_job *job, const char *key, cJSON *value)
 {
-	if (slot->has_thread)
-		pthread_join(slot->thread, NULL);
-	slot->has_thread = false;
+	char *text = session_print(value);
+
+	gpud_job_set(job, key, text);
+	free(text);
+	cJSON_Delete(value);
 }
 
-static void start_work(struct slot *slot, enum stage stage)
-{
-	join_thread(slot);
-	slot->stage = stage;
-	slot->has_thread =
-	        slot->has_data && !pthread_create(&slot->thread, NULL, work_on_files, slot);
-	if (!slot->has_thread)
-		work_on_files(slot);
-}
-
-static bool apply_options(const struct options *options, cJSON *job, struct error *err)
+static bool apply_options(const struct options *options, struct gpud_job *job, struct error *err)
 {
 	const char *timeout = options->values[OPTION_TIMEOUT];
 	char *end;
 
 	if (options->values[OPTION_DEVICE])
-		json_set(job, "device", cJSON_CreateString(options->values[OPTION_DEVICE]));
+		set_key(job, "device", cJSON_CreateString(options->values[OPTION_DEVICE]));
 	if (!timeout)
 		return true;
 	double seconds = strtod(timeout, &end);
 	if (*end || !isfinite(seconds) || seconds <= 0)
 		return error_set(err, ERR_INVALID,
 		                 "--timeout takes seconds, such as 2.5, not \"%s\"", timeout);
-	json_set(job, "timeout", cJSON_CreateNumber(seconds));
+	set_key(job, "timeout", cJSON_CreateNumber(seconds));
 	return true;
 }
 
-static void note_data(void *has_data, UNUSED const char *path, UNUSED enum path_use use)
-{
-	*(bool *)has_data = true;
-}
-
-/* Only the newest job can be blocked. */
-static struct slot *blocked_slot(const struct batch_run *run)
-{
-	struct slot *slot = run->n_started > run->n_sent ? slot_at(run, run->n_started - 1) : NULL;
-
-	return slot && slot->stage == STAGE_BLOCKED ? slot : NULL;
-}
-
-static bool start_next(struct batch_run *run)
-{
-	const struct batch *batch = run->batch;
-	struct error err = run->failure;
-
-	if (run->n_started == MIN(batch->count, run->n_reported + MAX_UNDER_WAY) ||
-	    !run->data_room || blocked_slot(run))
-		return false;
-
-	struct slot *slot = slot_at(run, run->n_started);
-	*slot = (struct slot){.job.index = run->n_started++, .run = run};
-	slot->is_unparsed = !run->is_broken && !batch->prepare(batch, &slot->job, &err);
-	if (run->is_broken || slot->is_unparsed ||
-	    !apply_options(batch->options, slot->job.file.json, &err))
-		fail(slot, &err);
-	/* The daemon would say so too, but the job may fail before it is sent. */
-	if (batch->has_job_files && slot->stage != STAGE_DONE)
-		slot->is_unparsed = !job_has_plain_outputs(slot->job.file.json);
-	job_file_list_paths(&slot->job.file, note_data, &slot->has_data);
-	run->data_room -= slot->has_data;
-	return true;
-}
-
-static bool unblock(struct batch_run *run)
-{
-	struct slot *slot = blocked_slot(run);
-	struct error err;
-
-	if (!slot || dependencies_block(&run->dependencies, &slot->job.file))
-		return false;
-	if (dependencies_enter(&run->dependencies, &slot->job.file, slot->job.index,
-	                       &slot->oldest_input, &err))
-		start_work(slot, STAGE_READING);
-	else
-		fail(slot, &err);
-	return true;
-}
-
-/* The connection is made late, so that a bad file needs no daemon. */
+/* Until then, Ctrl-C ends gpuctl at once, as a second one does. */
 static void connect_once(struct batch_run *run)
 {
-	/* Once only: a second Ctrl-C ends gpuctl at once. */
 	struct sigaction action = {.sa_handler = on_interrupt,
 	                           .sa_flags = SA_RESETHAND | SA_RESTART};
 
@@ -205,193 +104,154 @@ static void connect_once(struct batch_run *run)
 	run->gpud = session_open(run->batch->options);
 }
 
-static void send_job(struct batch_run *run, struct slot *slot)
+static bool start_next(struct batch_run *run)
 {
-	if (run->is_broken) {
-		fail(slot, &run->failure);
-		return;
-	}
-	connect_once(run);
-	slot->stage = STAGE_SENT;
-	slot->request = job_file_send(&slot->job.file, run->gpud, &slot->first_request);
-	run->has_unchecked = true;
-}
-
-/* Whether it is known which of the jobs sent so far did not parse. If not, asks the daemon
- * anything: it refuses such a job before it looks at the next request. */
-static bool check_sent(struct batch_run *run)
-{
-	if (run->has_unchecked && !run->check_request)
-		run->check_request = connection_send(run->gpud, "status", NULL);
-	return !run->has_unchecked;
-}
-
-static void note_unparsed(struct batch_run *run, const struct slot *slot)
-{
-	if (run->batch->has_job_files)
-		run->after_unparsed = MAX(run->after_unparsed, slot->job.index + 1);
-}
-
-static void fail_behind_unparsed(const struct batch_run *run, struct slot *slot)
-{
+	const struct batch *batch = run->batch;
 	struct error err;
 
-	error_format(
-	        &err, ERR_LOST,
-	        "not run, since the earlier job file %s is broken, and there is no telling what "
-	        "it was to write; this job reads %s",
-	        run->batch->options->operands[run->after_unparsed - 1], slot->oldest_input.path);
-	fail(slot, &err);
-}
-
-static bool send_next(struct batch_run *run)
-{
-	struct slot *slot = slot_at(run, run->n_sent);
-
-	if (run->n_sent == run->n_started || slot->stage < STAGE_READY)
+	if (run->n_started == MIN(batch->count, run->n_reported + MAX_UNDER_WAY) ||
+	    !run->thread_room)
 		return false;
-	if (run->batch->has_job_files && slot->oldest_input.path && !run->is_broken) {
-		if (!check_sent(run))
-			return false;
-		if (slot->oldest_input.after_writer < run->after_unparsed)
-			fail_behind_unparsed(run, slot);
+
+	struct slot *slot = allocate(sizeof(*slot));
+	struct batch_job *job = &slot->job;
+	*slot = (struct slot){.job.index = run->n_started++, .batch = batch};
+	DL_APPEND(run->under_way, slot);
+	error_format(&err, ERR_CANCELLED, "interrupted before it started");
+	if (run->is_cancelled || !batch->prepare(batch, job, &err) ||
+	    !apply_options(batch->options, job->job, &err)) {
+		job->reply = rpc_error_reply(&err);
+		gpud_job_free(job->job);
+		job->job = NULL;
+		return true;
 	}
-	if (slot->is_unparsed)
-		note_unparsed(run, slot);
-	if (slot->stage == STAGE_READY)
-		send_job(run, slot);
-	run->n_sent++;
+	connect_once(run);
+	gpud_job_start(run->gpud, job->job, &job->options);
+	slot->has_thread = gpud_job_count_files(job->job) &&
+	                   !pthread_create(&slot->thread, NULL, see_through, slot);
+	run->thread_room -= slot->has_thread;
+	if (!slot->has_thread)
+		gpud_job_send(job->job, 0);
 	return true;
 }
 
-static bool report_next(struct batch_run *run)
+/* Returns whether the job has its reply. */
+static bool await(struct slot *slot, int timeout_ms)
 {
-	struct slot *slot = slot_at(run, run->n_reported);
+	uint64_t deadline = monotonic_ns() + timeout_ms * NS_PER_MS;
+	struct timespec until = {(time_t)(deadline / NS_PER_S), (long)(deadline % NS_PER_S)};
 
-	if (run->n_reported == run->n_sent || slot->stage != STAGE_DONE)
-		return false;
-	join_thread(slot);
-	progress_clear(&run->progress);
-	dependencies_settle(&run->dependencies, run->n_reported++, slot->job.reply);
-	int status = run->batch->report(run->batch, &slot->job);
-	run->status = run->status ? run->status : status;
-	run->data_room += slot->has_data;
-	cJSON_Delete(slot->job.reply);
-	job_file_free(&slot->job.file);
-	return true;
+	if (slot->has_thread)
+		return !pthread_clockjoin_np(slot->thread, NULL, CLOCK_MONOTONIC, &until);
+	if (slot->job.job && gpud_job_wait(slot->job.job, timeout_ms))
+		take_reply(slot);
+	return slot->job.reply;
 }
 
+static void free_slot(struct slot *slot)
+{
+	gpud_job_free(slot->job.job);
+	free(slot);
+}
+
+static void report_oldest(struct batch_run *run)
+{
+	struct slot *slot = run->under_way;
+	bool has_failed = !json_get(slot->job.reply, "result");
+
+	progress_clear(&run->progress);
+
+	int status = run->batch->report(run->batch, &slot->job);
+	run->status = run->status ?: status;
+	run->n_reported++;
+	run->thread_room += slot->has_thread;
+	cJSON_Delete(slot->job.reply);
+	DL_DELETE(run->under_way, slot);
+	if (has_failed)
+		DL_APPEND(run->failed, slot);
+	else
+		free_slot(slot);
+}
+
+/* From the back, so that none starts only to be stopped. */
 static void cancel_all(struct batch_run *run)
 {
-	run->is_broken = true;
-	error_format(&run->failure, ERR_CANCELLED, "interrupted before it started");
-	for (size_t i = run->n_sent; i-- > run->n_reported;) {
-		if (slot_at(run, i)->stage != STAGE_SENT)
-			continue;
-		cJSON *params = cJSON_CreateObject();
-		cJSON_AddNumberToObject(params, "request", (double)slot_at(run, i)->request);
-		connection_send(run->gpud, "cancel", params);
-		cJSON_Delete(params);
-	}
+	run->is_cancelled = true;
+	for (struct slot *slot = run->under_way ? run->under_way->prev : NULL; slot;
+	     slot = slot == run->under_way ? NULL : slot->prev)
+		if (slot->job.job)
+			gpud_job_cancel(slot->job.job);
 }
 
-static void take_reply(struct batch_run *run, uint64_t id, cJSON *reply)
+static void show_listing(struct batch_run *run, struct gpud_reply *reply, uint64_t request)
 {
-	for (size_t i = run->n_reported; i < run->n_sent; i++) {
-		struct slot *slot = slot_at(run, i);
-
-		if (slot->stage != STAGE_SENT || id < slot->first_request || id > slot->request)
-			continue;
-		if (json_get(json_get(json_get(reply, "error"), "data"), "all_unwritten"))
-			note_unparsed(run, slot);
-		if (!slot->job.reply && (id == slot->request || json_get(reply, "error"))) {
-			slot->job.reply = reply;
-			reply = NULL;
-		}
-		if (id == slot->request && json_get(slot->job.reply, "result"))
-			start_work(slot, STAGE_WRITING);
-		else if (id == slot->request)
-			slot->stage = STAGE_DONE;
-		break;
-	}
-	cJSON_Delete(reply);
-}
-
-static void update_progress(struct batch_run *run, const cJSON *listing)
-{
-	const struct slot *oldest = slot_at(run, run->n_reported);
-	size_t count = run->batch->count;
+	cJSON *listing = session_parse(reply, "result");
 	const cJSON *job;
 
 	cJSON_ArrayForEach (job, listing)
-		if (json_get_number(job, "request") == (double)oldest->request)
-			progress_show_job(&run->progress, run->n_reported, count, job);
-	if (listing || !progress_is_due(&run->progress))
-		return;
-	if (oldest->stage == STAGE_SENT)
-		run->progress_request = connection_send(run->gpud, "jobs", NULL);
+		if (json_get_number(job, "request") == (double)request)
+			break;
+	if (job)
+		progress_show_job(&run->progress, run->n_reported, run->batch->count, job);
 	else
-		progress_show(&run->progress, run->n_reported, count,
-		              oldest->stage == STAGE_WRITING ? "writing files" : "reading files");
+		progress_show(&run->progress, run->n_reported, run->batch->count, "writing files");
+	cJSON_Delete(listing);
+	gpud_reply_free(reply);
 }
 
-/* Returns whether a reply had come. */
-static bool receive_next(struct batch_run *run)
+static void update_progress(struct batch_run *run)
 {
-	struct gpud_reply *reply = run->gpud ? gpud_receive(run->gpud, 0) : NULL;
+	uint64_t request = gpud_job_request(run->under_way->job.job);
 
-	if (run->gpud && gpud_failure(run->gpud) && !run->is_broken) {
-		run->is_broken = true;
-		run->failure = run->gpud->failure;
+	if (!run->progress_request && progress_is_due(&run->progress)) {
+		if (request)
+			run->progress_request = gpud_send(run->gpud, "jobs", NULL);
+		else
+			progress_show(&run->progress, run->n_reported, run->batch->count,
+			              "reading files");
 	}
-	if (!reply)
-		return false;
 
-	uint64_t id = gpud_reply_id(reply);
-	if (id == run->check_request) {
-		run->check_request = 0;
-		run->has_unchecked = false;
+	struct gpud_reply *reply =
+	        run->progress_request ? gpud_wait_for(run->gpud, run->progress_request, TICK_MS) : NULL;
+	if (reply) {
+		run->progress_request = 0;
+		show_listing(run, reply, request);
 	}
-	if (id == run->progress_request)
-		update_progress(run, json_get(reply->json, "result"));
-	take_reply(run, id, reply_into_json(reply));
-	return true;
 }
 
-static void await_event(struct batch_run *run)
+/* Jobs behind a slow one go out as soon as they may. */
+static void send_waiting(const struct batch_run *run)
 {
-	struct pollfd watched[] = {{run->thread_ended, POLLIN, 0}, {.fd = -1}};
+	const struct slot *last = run->under_way->prev;
 
-	fflush(stdout);
-	update_progress(run, NULL);
-	if (receive_next(run))
-		return;
-	if (run->gpud && !gpud_failure(run->gpud))
-		watched[1] = (struct pollfd){gpud_fd(run->gpud), gpud_events(run->gpud), 0};
-	if (poll(watched, ARRAY_LENGTH(watched), TICK_MS) > 0 && watched->revents)
-		eventfd_read(run->thread_ended, &(eventfd_t){0});
+	if (last->job.job && !last->has_thread)
+		gpud_job_send(last->job.job, 0);
 }
 
 int batch_run(const struct batch *batch)
 {
-	struct batch_run run = {
-	        .batch = batch,
-	        .thread_ended = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-	        .slots = allocate(MIN(batch->count + 1, MAX_UNDER_WAY) * sizeof(struct slot)),
-	        .data_room = batch->count > 1 ? get_nprocs() * 3 / 2 + 1 : 1,
-	};
+	struct batch_run run = {.batch = batch, .thread_room = get_nprocs() * 3 / 2 + 1};
+	struct slot *slot;
+	struct slot *next;
 
 	progress_start(&run.progress);
 	while (run.n_reported < batch->count) {
-		if (interrupted && !run.is_broken)
+		if (interrupted && !run.is_cancelled)
 			cancel_all(&run);
-		if (!report_next(&run) && !send_next(&run) && !unblock(&run) && !start_next(&run))
-			await_event(&run);
+		if (run.under_way && await(run.under_way, 0)) {
+			report_oldest(&run);
+		} else if (!start_next(&run)) {
+			fflush(stdout);
+			send_waiting(&run);
+			if (await(run.under_way, TICK_MS))
+				report_oldest(&run);
+			else
+				update_progress(&run);
+		}
 	}
 	fflush(stdout);
+	DL_FOREACH_SAFE (run.failed, slot, next)
+		free_slot(slot);
 	gpud_close(run.gpud);
-	close(run.thread_ended);
-	dependencies_free(&run.dependencies);
-	free(run.slots);
 	return run.status;
 }

@@ -2,30 +2,29 @@
  * order, while threads read and write their files. Ctrl-C cancels those under way. */
 #pragma once
 
+#include <gpud.h>
+
+#include "base/json.h"
 #include "client/gpuctl/options.h"
-#include "client/jobfile/job_file.h"
 
 struct batch_job {
 	size_t index;
-	struct job_file file;
+	struct gpud_job *job;
+	struct gpud_job_options options;
 	cJSON *reply; /* the daemon's, or a like one for a failure here */
 	uint64_t reading_ns;
-	uint64_t writing_ns;
 };
 
 struct batch {
 	const struct options *options;
 	size_t count;
-	/* Makes the job's file, unresolved. It is freed even if this fails. */
+	/* Makes the job, and sets its options. */
 	bool (*prepare)(const struct batch *batch, struct batch_job *job, struct error *err);
-	/* If not NULL, this takes job_file_finish()'s place, on any thread. */
-	bool (*finish)(const struct batch *batch, struct batch_job *job, struct error *err);
+	/* If not NULL, this is called on any thread once a job has its reply, which it may change. */
+	void (*finish)(const struct batch *batch, struct batch_job *job);
 	/* Returns an exit status. */
 	int (*report)(const struct batch *batch, struct batch_job *job);
 	void *context;
-	/* Whether the operands are the jobs. One that does not parse may then have been meant to
-	 * write anything. */
-	bool has_job_files;
 };
 
 /* Returns the first failed job's exit status. */

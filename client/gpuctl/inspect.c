@@ -1,7 +1,9 @@
+#include <stdlib.h>
+
+#include "base/arena.h"
 #include "client/gpuctl/commands.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
-#include "client/jobfile/job_file.h"
 
 static void show_kernel(const cJSON *kernel)
 {
@@ -66,14 +68,23 @@ static cJSON *describe_kernel(const struct options *options, struct arena *arena
 
 int command_inspect(const struct options *options)
 {
-	struct job_file file = {.folder = "."};
-	struct error err;
+	struct arena arena = {0};
+	cJSON *kernel = describe_kernel(options, &arena);
+	char *text = session_print(kernel);
+	struct gpud_reply *failure;
+	struct gpud_code *code = gpud_code_create(text, &failure);
 
-	file.json = describe_kernel(options, &file.arena);
-	int status =
-	        resolve_kernel(&file, &(struct reader){file.json, &file.arena, &err}, file.json)
-	                ? session_ask(options, "inspect", file.json, show_inspection)
-	                : show_own_error(options, NULL, &err);
-	job_file_free(&file);
+	free(text);
+	cJSON_Delete(kernel);
+	arena_free(&arena);
+	if (!code)
+		return session_show_failure(options, NULL, failure);
+	text = gpud_code_json(code);
+	gpud_code_free(code);
+	kernel = cJSON_CreateRaw(text);
+	free(text);
+
+	int status = session_ask(options, "inspect", kernel, show_inspection);
+	cJSON_Delete(kernel);
 	return status;
 }

@@ -1,37 +1,37 @@
 /* `reduce` and `matmul`: one built-in op on files. */
 #include "client/gpuctl/op_commands.h"
 
+#include <stdlib.h>
+
 #include "base/suggest.h"
 #include "client/gpuctl/commands.h"
 #include "client/gpuctl/result.h"
+#include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
 #include "protocol/op.h"
 
-cJSON *start_op_job(struct job_file *file, const char *op, char *const *paths, size_t n_paths)
+struct gpud_job *create_op_job(const char *op, cJSON *step, char *const *paths, size_t n_paths,
+                               const char *output)
 {
 	static const char *const names[] = {"a", "b"};
-
-	*file = (struct job_file){cJSON_CreateObject(), .folder = "."};
-	cJSON *buffers = cJSON_AddObjectToObject(file->json, "buffers");
-	cJSON *step = cJSON_CreateObject();
+	cJSON *json = cJSON_CreateObject();
+	cJSON *buffers = cJSON_AddObjectToObject(json, "buffers");
 
 	for (size_t i = 0; i < MIN(n_paths, ARRAY_LENGTH(names)); i++)
 		cJSON_AddStringToObject(cJSON_AddObjectToObject(buffers, names[i]), "file",
 		                        paths[i]);
-	cJSON_AddObjectToObject(buffers, OP_RESULT);
+	cJSON_AddItemToObject(cJSON_AddObjectToObject(buffers, OP_RESULT), "output",
+	                      output ? cJSON_CreateString(output) : cJSON_CreateTrue());
 	cJSON_AddStringToObject(step, "op", op);
 	cJSON_AddItemToObject(step, "args", cJSON_CreateStringArray(names, (int)n_paths));
 	cJSON_AddStringToObject(step, "out", OP_RESULT);
-	cJSON_AddItemToArray(cJSON_AddArrayToObject(file->json, "steps"), step);
-	return step;
-}
+	cJSON_AddItemToArray(cJSON_AddArrayToObject(json, "steps"), step);
 
-static void add_output(const struct options *options, const struct job_file *file)
-{
-	const char *path = options->values[OPTION_OUTPUT];
-
-	cJSON_AddItemToObject(json_get(json_get(file->json, "buffers"), OP_RESULT), "output",
-	                      path ? cJSON_CreateString(path) : cJSON_CreateTrue());
+	char *text = session_print(json);
+	struct gpud_job *job = gpud_job_create(text, NULL, 0);
+	free(text);
+	cJSON_Delete(json);
+	return job;
 }
 
 static bool prepare_reduce(const struct batch *batch, struct batch_job *job, struct error *err)
@@ -44,18 +44,18 @@ static bool prepare_reduce(const struct batch *batch, struct batch_job *job, str
 		return error_set(err, ERR_INVALID, "unknown reduction \"%s\"; did you mean %s?", op,
 		                 nearest);
 
-	cJSON *step = start_op_job(&job->file, op, options->operands + 1, 1);
+	cJSON *step = cJSON_CreateObject();
 	if (options->values[OPTION_AXIS])
 		cJSON_AddStringToObject(step, "axis", options->values[OPTION_AXIS]);
-	add_output(options, &job->file);
+	job->job = create_op_job(op, step, options->operands + 1, 1, options->values[OPTION_OUTPUT]);
 	return true;
 }
 
 static bool prepare_matmul(const struct batch *batch, struct batch_job *job,
                            UNUSED struct error *err)
 {
-	start_op_job(&job->file, "matmul", batch->options->operands, 2);
-	add_output(batch->options, &job->file);
+	job->job = create_op_job("matmul", cJSON_CreateObject(), batch->options->operands, 2,
+	                         batch->options->values[OPTION_OUTPUT]);
 	return true;
 }
 

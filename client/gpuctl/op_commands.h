@@ -4,5 +4,7 @@
 
 #define OP_RESULT "result"
 
-/* Makes a job of one op on one or two files, into the buffer OP_RESULT. Returns its step. */
-cJSON *start_op_job(struct job_file *file, const char *op, char *const *paths, size_t n_paths);
+/* A job that runs one op on one or two files. It takes over `step`, which has the op's own keys.
+ * With no `output`, the result comes in the reply. */
+struct gpud_job *create_op_job(const char *op, cJSON *step, char *const *paths, size_t n_paths,
+                               const char *output);

@@ -19,14 +19,49 @@ struct gpud *session_open(const struct options *options)
 	return gpud;
 }
 
+cJSON *session_parse(struct gpud_reply *reply, const char *path)
+{
+	char *text = string_copy(gpud_reply_json(reply, path) ?: "");
+	struct error ignored;
+	cJSON *value = json_parse(text, strlen(text), NULL, &ignored);
+
+	free(text);
+	return value;
+}
+
+char *session_print(const cJSON *value)
+{
+	struct bytes text = {0};
+
+	if (value)
+		json_print(&text, value);
+	return text.data;
+}
+
+static int show_and_free(const struct options *options, const char *subject, struct gpud_reply *reply,
+                         void (*show_result)(const cJSON *result))
+{
+	cJSON *json = session_parse(reply, "");
+	int status = show_reply(options, subject, json, show_result);
+
+	cJSON_Delete(json);
+	gpud_reply_free(reply);
+	return status;
+}
+
+int session_show_failure(const struct options *options, const char *subject, struct gpud_reply *failure)
+{
+	return show_and_free(options, subject, failure, show_json);
+}
+
 int session_ask(const struct options *options, const char *method, const cJSON *params,
                 void (*show_result)(const cJSON *result))
 {
 	struct gpud *gpud = session_open(options);
-	struct gpud_reply *reply = gpud_wait(gpud, connection_send(gpud, method, params));
+	char *text = session_print(params);
+	struct gpud_reply *reply = gpud_call(gpud, method, text);
 
+	free(text);
 	gpud_close(gpud);
-	int status = show_reply(options, NULL, reply->json, show_result);
-	gpud_reply_free(reply);
-	return status;
+	return show_and_free(options, NULL, reply, show_result);
 }

@@ -1,11 +1,19 @@
+/* gpuctl's connection to a daemon, and JSON on its way to and from libgpud. */
 #pragma once
 
+#include <gpud.h>
+
+#include "base/json.h"
 #include "client/gpuctl/options.h"
-#include "client/lib/connection.h"
 
-/* Connects to the daemon that the options ask for. */
 struct gpud *session_open(const struct options *options);
-
-/* Makes one request and shows its reply. Returns the exit status. */
+/* Makes one request, shows its reply, and returns the exit status. */
 int session_ask(const struct options *options, const char *method, const cJSON *params,
                 void (*show_result)(const cJSON *result));
+/* Shows a failure, frees it, and returns the exit status. */
+int session_show_failure(const struct options *options, const char *subject, struct gpud_reply *failure);
+
+/* The value at a path of the reply, for the caller to delete. NULL if there is none. */
+cJSON *session_parse(struct gpud_reply *reply, const char *path);
+/* For free(). NULL gives NULL. */
+char *session_print(const cJSON *value);

@@ -1,7 +1,7 @@
 #include "client/gpuctl/show.h"
 
 #include "base/utf8.h"
-#include "client/lib/reply.h"
+#include "protocol/rpc_error.h"
 
 enum { MAX_COLUMNS = 32, COLUMN_GAP = 2 };
 
@@ -77,7 +77,7 @@ struct amount format_duration(double microseconds)
 static int show_error(const struct options *options, const char *subject, const cJSON *error)
 {
 	const cJSON *data = json_get(error, "data");
-	enum error_kind kind = reply_error_kind(error);
+	enum error_kind kind = rpc_error_kind(error);
 
 	if (options->values[OPTION_JSON]) {
 		cJSON *wrapper = cJSON_CreateObject();
@@ -107,7 +107,7 @@ int show_reply(const struct options *options, const char *subject, const cJSON *
 
 int show_own_error(const struct options *options, const char *subject, const struct error *err)
 {
-	cJSON *reply = reply_from_error(err);
+	cJSON *reply = rpc_error_reply(err);
 	int status = show_error(options, subject, json_get(reply, "error"));
 
 	cJSON_Delete(reply);

@@ -2,20 +2,15 @@
 #include "client/gpuctl/commands.h"
 #include "client/gpuctl/result.h"
 #include "client/gpuctl/show.h"
-#include "client/jobfile/params.h"
 
-static bool read_job(const struct batch *batch, struct batch_job *job, struct error *err)
+static bool read_job(const struct batch *batch, struct batch_job *job, UNUSED struct error *err)
 {
 	size_t n_settings;
 	char *const *settings = options_all(batch->options, OPTION_PARAM, &n_settings);
 
-	if (!job_file_read(&job->file, batch->options->operands[job->index], err))
-		return false;
-
-	cJSON *first = params_take(job->file.json, settings, n_settings, 1, err);
-	bool ok = first && params_apply(job->file.json, first->child, err);
-	cJSON_Delete(first);
-	return ok;
+	job->job = gpud_job_read(batch->options->operands[job->index]);
+	gpud_job_set_params(job->job, (const char *const *)settings, n_settings);
+	return true;
 }
 
 static int report(const struct batch *batch, struct batch_job *job)
@@ -30,6 +25,5 @@ static int report(const struct batch *batch, struct batch_job *job)
 
 int command_submit(const struct options *options)
 {
-	return batch_run(&(struct batch){options, options->n_operands, read_job, .report = report,
-	                                 .has_job_files = true});
+	return batch_run(&(struct batch){options, options->n_operands, read_job, .report = report});
 }

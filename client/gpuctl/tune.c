@@ -1,13 +1,15 @@
-/* `tune`: every combination of a job's params is a job of its own, guarded and without outputs. */
+/* `tune`: runs every combination of a job's params, and ranks them. */
 #include <math.h>
 #include <stdlib.h>
+#include <uthash.h>
 
+#include "base/arena.h"
 #include "client/gpuctl/batch.h"
 #include "client/gpuctl/commands.h"
+#include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
-#include "client/jobfile/params.h"
-#include "client/lib/reply.h"
 #include "protocol/directives.h"
+#include "protocol/rpc_error.h"
 
 #define SPACES " \t\r\n"
 
@@ -23,22 +25,32 @@ struct warning {
 };
 
 struct sweep {
-	struct job_file file;
+	struct gpud_job *job;
+	cJSON *json; /* as its file has it */
+	struct arena arena;
 	struct trial *trials;
 	struct warning *shown;
 	int cut_status; /* nonzero if Ctrl-C or the daemon's end left a combination unjudged */
 };
 
-static bool prepare(const struct batch *batch, struct batch_job *job, struct error *err)
+static bool prepare(const struct batch *batch, struct batch_job *job, UNUSED struct error *err)
 {
 	const struct sweep *sweep = batch->context;
+	char *combination = session_print(json_get(sweep->trials[job->index].line, "params"));
 
-	job->file = (struct job_file){cJSON_Duplicate(sweep->file.json, true),
-	                              .folder = sweep->file.folder};
-	if (!json_get(job->file.json, "guard"))
-		cJSON_AddTrueToObject(job->file.json, "guard");
-	return params_apply(job->file.json, json_get(sweep->trials[job->index].line, "params"),
-	                    err);
+	job->job = gpud_job_vary(sweep->job, combination);
+	job->options.flags = GPUD_JOB_TRIAL;
+	free(combination);
+	return true;
+}
+
+static cJSON *describe(struct gpud_job *job, const char *path)
+{
+	struct gpud_reply *reply = gpud_job_describe(job);
+	cJSON *json = session_parse(reply, path);
+
+	gpud_reply_free(reply);
+	return json;
 }
 
 /* The value of `key` in the last step that has one. */
@@ -80,7 +92,7 @@ static size_t message_length(const char *log)
 /* Shows those that no earlier combination had. */
 static void show_warnings(struct sweep *sweep, const struct trial *trial, const char *log)
 {
-	struct arena *arena = &sweep->file.arena;
+	struct arena *arena = &sweep->arena;
 	struct bytes news = {0};
 	struct bytes settings = {0};
 
@@ -184,12 +196,13 @@ static int record(const struct batch *batch, struct batch_job *job)
 	const char *log = json_get_string(result ?: json_get(error, "data"), "log") ?: "";
 
 	/* Of a compile that failed, the ranking has the first error. */
-	if (!error || reply_error_kind(error) != ERR_COMPILE)
+	if (!error || rpc_error_kind(error) != ERR_COMPILE)
 		show_warnings(sweep, trial, log);
-	for (const cJSON *kernel = cJSON_GetArrayItem(json_get(sweep->file.json, "kernels"), 0);
+	cJSON *sent = result ? describe(job->job, "result.kernels") : NULL;
+	for (const cJSON *kernel = cJSON_GetArrayItem(json_get(sweep->json, "kernels"), 0);
 	     result && kernel; kernel = kernel->next)
-		show_idle_defines(sweep, trial, kernel,
-		                  json_get(json_get(job->file.json, "kernels"), kernel->string));
+		show_idle_defines(sweep, trial, kernel, json_get(sent, kernel->string));
+	cJSON_Delete(sent);
 	if (time)
 		trial->median = json_get_number(time, "median");
 	cJSON_AddItemToObject(trial->line, error ? "error" : "time_us",
@@ -200,7 +213,7 @@ static int record(const struct batch *batch, struct batch_job *job)
 	if (!error)
 		return 0;
 
-	enum error_kind kind = reply_error_kind(error);
+	enum error_kind kind = rpc_error_kind(error);
 	if (kind == ERR_CANCELLED || kind == ERR_BUSY || kind == ERR_INTERNAL)
 		sweep->cut_status = error_exit_status(kind);
 	return error_exit_status(kind);
@@ -276,45 +289,37 @@ static int run_sweep(const struct options *options, struct sweep *sweep, cJSON *
 	return status;
 }
 
-static void drop_outputs(cJSON *job)
+static int sweep_job(const struct options *options, struct sweep *sweep)
 {
-	cJSON *buffer;
+	size_t n_settings;
+	char *const *settings = options_all(options, OPTION_PARAM, &n_settings);
+	struct gpud_reply *reply = gpud_job_sweep(sweep->job, (const char *const *)settings, n_settings);
 
-	cJSON_ArrayForEach (buffer, json_get(job, "buffers"))
-		if (cJSON_IsObject(buffer))
-			cJSON_DeleteItemFromObjectCaseSensitive(buffer, "output");
-}
+	if (gpud_reply_error(reply))
+		return session_show_failure(options, options->operands[0], reply);
 
-/* The job is without its outputs. A param that only those used would rank one job many times. */
-static bool check_trials_differ(cJSON *job, const cJSON *combinations, struct error *err)
-{
-	const char *name = params_find_idle(job, combinations);
-
-	return !name || error_set(err, ERR_INVALID,
-	                          "only outputs use the param %s, and tune writes none; use it "
-	                          "elsewhere, or fix its value with -P",
-	                          name);
+	cJSON *combinations = session_parse(reply, "result");
+	int status = run_sweep(options, sweep, combinations);
+	cJSON_Delete(combinations);
+	gpud_reply_free(reply);
+	return status;
 }
 
 int command_tune(const struct options *options)
 {
-	size_t n_settings;
-	char *const *settings = options_all(options, OPTION_PARAM, &n_settings);
-	cJSON *combinations = NULL;
-	struct sweep sweep = {0};
+	struct sweep sweep = {.job = gpud_job_read(options->operands[0])};
 	struct error err;
+	int status;
 
-	if (job_file_read(&sweep.file, options->operands[0], &err) &&
-	    (find_last(json_get(sweep.file.json, "steps"), "time") ||
-	     error_set(&err, ERR_INVALID, "give the step to be tuned \"time\": true")))
-		combinations = params_take(sweep.file.json, settings, n_settings, SIZE_MAX, &err);
-	drop_outputs(sweep.file.json);
-
-	bool ok = combinations && check_trials_differ(sweep.file.json, combinations, &err);
-	int status = ok ? run_sweep(options, &sweep, combinations)
-	                : show_own_error(options, options->operands[0], &err);
-	cJSON_Delete(combinations);
+	sweep.json = describe(sweep.job, "result");
+	error_format(&err, ERR_INVALID, "give the step to be tuned \"time\": true");
+	if (sweep.json && !find_last(json_get(sweep.json, "steps"), "time"))
+		status = show_own_error(options, options->operands[0], &err);
+	else
+		status = sweep_job(options, &sweep);
 	HASH_CLEAR(hh, sweep.shown);
-	job_file_free(&sweep.file);
+	arena_free(&sweep.arena);
+	cJSON_Delete(sweep.json);
+	gpud_job_free(sweep.job);
 	return status;
 }

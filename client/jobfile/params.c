@@ -14,7 +14,7 @@ struct reference {
 };
 
 /* A value is JSON if it parses as such, and else a string. */
-static cJSON *parse_settings(char *const *settings, size_t count, struct error *err)
+static cJSON *parse_settings(const char *const *settings, size_t count, struct error *err)
 {
 	cJSON *fixed = cJSON_CreateObject();
 
@@ -235,7 +235,7 @@ const char *params_find_idle(cJSON *job, const cJSON *combinations)
 	return idle;
 }
 
-cJSON *params_take(cJSON *job, char *const *settings, size_t n_settings, size_t most,
+cJSON *params_take(cJSON *job, const char *const *settings, size_t n_settings, size_t most,
                    struct error *err)
 {
 	struct arena arena = {0};

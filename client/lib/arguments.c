@@ -54,6 +54,22 @@ bool arguments_copy(struct arguments *copy, const struct gpud_arg *args, size_t 
 	return true;
 }
 
+void arguments_share(struct arguments *copy, const struct arguments *original, struct arena *arena)
+{
+	struct gpud_arg *args = ARENA_NEW(arena, struct gpud_arg, original->count);
+	struct error ignored;
+
+	for (size_t i = 0; i < original->count; i++) {
+		const struct argument *argument = &original->list[i];
+
+		args[i] = argument->kind == ARG_ARRAY  ? gpud_array(&argument->view->array)
+		          : argument->kind == ARG_CODE ? gpud_code(argument->code)
+		          : argument->kind == ARG_REAL ? gpud_real(argument->real)
+		                                       : gpud_integer(argument->integer);
+	}
+	arguments_copy(copy, args, original->count, arena, &ignored);
+}
+
 void arguments_free(struct arguments *arguments)
 {
 	for (size_t i = 0; i < arguments->count; i++)

@@ -27,6 +27,7 @@ struct arguments {
 /* Call arguments_free() even if this fails. */
 bool arguments_copy(struct arguments *copy, const struct gpud_arg *args, size_t count,
                     struct arena *arena, struct error *err);
+void arguments_share(struct arguments *copy, const struct arguments *original, struct arena *arena);
 void arguments_free(struct arguments *arguments);
 
 cJSON *placeholder_create(size_t index);

@@ -282,7 +282,7 @@ static bool explain_stray(const cJSON *json, struct error *err)
 	const cJSON *error = json_get(json, "error");
 
 	if (error && cJSON_IsNull(json_get(json, "id")))
-		return error_set(err, reply_error_kind(error),
+		return error_set(err, rpc_error_kind(error),
 		                 "the daemon refused the connection: %s", json_text(error, "message"));
 	return error_set(err, ERR_INTERNAL, "what answers on that socket is not gpud");
 }

@@ -199,6 +199,11 @@ struct gpud_job *gpud_job_read(const char *path);
 void gpud_job_set_params(struct gpud_job *job, const char *const *settings, size_t n_settings);
 /* Replaces one of its keys, such as `device`. */
 void gpud_job_set(struct gpud_job *job, const char *key, const char *json);
+/* Readies it for tuning: it loses its outputs and its params, and is guarded. The reply's result
+ * lists the combinations of those params, as changed by the settings. */
+struct gpud_reply *gpud_job_sweep(struct gpud_job *job, const char *const *settings, size_t n_settings);
+/* A copy of such a job, with one of those combinations filled in. */
+struct gpud_job *gpud_job_vary(const struct gpud_job *job, const char *combination);
 /* A reply whose result is the job, with paths that are relative to the current folder. */
 struct gpud_reply *gpud_job_describe(struct gpud_job *job);
 
@@ -223,6 +228,8 @@ void gpud_job_start(struct gpud *gpud, struct gpud_job *job, const struct gpud_j
  * its outputs are written. */
 int gpud_job_send(struct gpud_job *job, int timeout_ms);
 int gpud_job_wait(struct gpud_job *job, int timeout_ms);
+/* Of a started job. One with data files takes long enough to be worth a thread. */
+size_t gpud_job_count_files(const struct gpud_job *job);
 /* The id of its request, or 0 if it has not been sent, or has failed before that. */
 uint64_t gpud_job_request(const struct gpud_job *job);
 /* The job's own, and NULL until it is done. It never waits. */

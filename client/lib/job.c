@@ -298,8 +298,8 @@ static struct progress send(struct gpud_job *job)
 		return fail_unsent(job, &gpud->connection.failure);
 	gpud->next_to_send = job->next;
 	gpud->n_under_way++;
-	job->state = JOB_SENT;
 	job->request = dispatch_send(job, (struct receiver){on_reply, job});
+	job->state = JOB_SENT;
 	return moved;
 }
 
@@ -386,6 +386,11 @@ int gpud_job_wait(struct gpud_job *job, int timeout_ms)
 uint64_t gpud_job_request(const struct gpud_job *job)
 {
 	return job->state >= JOB_SENT ? job->request : 0;
+}
+
+size_t gpud_job_count_files(const struct gpud_job *job)
+{
+	return job->uses.n_files;
 }
 
 struct gpud_reply *gpud_job_reply(const struct gpud_job *job)

@@ -73,8 +73,7 @@ struct gpud_job *gpud_job_read(const char *path)
 	return job;
 }
 
-/* NULL if the job has failed. */
-static cJSON *own_tree(struct gpud_job *job)
+cJSON *job_own_tree(struct gpud_job *job)
 {
 	struct error err;
 
@@ -91,14 +90,14 @@ static cJSON *own_tree(struct gpud_job *job)
 
 void gpud_job_set_params(struct gpud_job *job, const char *const *settings, size_t n_settings)
 {
-	cJSON *json = own_tree(job);
+	cJSON *json = job_own_tree(job);
 	struct error err;
 
 	if (!json)
 		return;
 
 	locale_t callers = json_enter_locale();
-	cJSON *first = params_take(json, (char *const *)settings, n_settings, 1, &err);
+	cJSON *first = params_take(json, settings, n_settings, 1, &err);
 	if (!first || !params_apply(json, first->child, &err))
 		fail_unparsed(job, &err);
 	json_leave_locale(callers);
@@ -109,7 +108,7 @@ void gpud_job_set_params(struct gpud_job *job, const char *const *settings, size
 void gpud_job_set(struct gpud_job *job, const char *key, const char *json)
 {
 	struct error err;
-	cJSON *value = own_tree(job) ? json_from_text(json ?: "", &err) : NULL;
+	cJSON *value = job_own_tree(job) ? json_from_text(json ?: "", &err) : NULL;
 
 	if (value)
 		json_set(job->file.json, key, value);
@@ -133,10 +132,10 @@ struct gpud_reply *gpud_job_describe(struct gpud_job *job)
 	cJSON *member;
 	cJSON *folder;
 
-	if (!own_tree(job))
+	if (job->gpud ? !job_json(job) : !job_own_tree(job))
 		return reply_copy(job->reply);
 
-	cJSON *json = cJSON_Duplicate(job->file.json, true);
+	cJSON *json = cJSON_Duplicate(job_json(job), true);
 	cJSON_ArrayForEach (member, json_get(json, "kernels")) {
 		kernel_suggest_filename(member);
 		anchor(job, json_get(member, "file"));
@@ -191,7 +190,7 @@ void job_settle_json(struct gpud *gpud, struct gpud_job *job)
 
 	if (key.size && !job->reply && !job->file.json)
 		job->description = job_find_description(gpud, key);
-	if (job->description || !own_tree(job))
+	if (job->description || !job_own_tree(job))
 		return;
 	if (json_get(job->file.json, "params"))
 		gpud_job_set_params(job, NULL, 0);

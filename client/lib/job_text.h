@@ -6,6 +6,8 @@
 /* It has neither text nor a tree yet. */
 struct gpud_job *job_create(void);
 void job_destroy(struct gpud_job *job);
+/* Parses its text, for a caller that changes it. NULL if the job has failed. */
+cJSON *job_own_tree(struct gpud_job *job);
 
 /* These two take the connection's lock. The key has the kind of entry, and the job's code. */
 struct description *job_find_description(struct gpud *gpud, struct span key);

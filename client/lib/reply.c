@@ -5,29 +5,6 @@
 #include <unistd.h>
 
 #include "client/lib/json_text.h"
-#include "protocol/socket.h"
-
-static cJSON *describe_error(const struct error *err)
-{
-	cJSON *reply = cJSON_CreateObject();
-	cJSON *error = cJSON_AddObjectToObject(reply, "error");
-	char *message = string_format("%s%s%s", err->path, *err->path ? ": " : "", err->message);
-
-	cJSON_AddNumberToObject(error, "code", rpc_code_for(err->kind));
-	cJSON_AddStringToObject(error, "message", message);
-	free(message);
-
-	cJSON *data = cJSON_AddObjectToObject(error, "data");
-	cJSON_AddStringToObject(data, "kind", error_kind_name(err->kind));
-	if (*err->path)
-		cJSON_AddStringToObject(data, "path", err->path);
-	return reply;
-}
-
-enum error_kind reply_error_kind(const cJSON *error)
-{
-	return error_kind_from_name(json_text(json_get(error, "data"), "kind"));
-}
 
 struct gpud_reply *reply_create(void)
 {
@@ -42,7 +19,7 @@ void reply_fail(struct gpud_reply *reply, const struct error *err)
 	cJSON_Delete(reply->json);
 	free(reply->line);
 	reply->line = NULL;
-	reply->json = describe_error(err);
+	reply->json = rpc_error_reply(err);
 	reply->has_failed = true;
 }
 

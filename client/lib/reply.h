@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "client/lib/gpud.h"
+#include "protocol/rpc_error.h"
 
 /* Who gets a reply when it comes. `outputs` are those of a run that was sent as a frame. With no
  * function, the reply is dropped. */
@@ -45,10 +46,8 @@ struct gpud_reply *reply_copy(const struct gpud_reply *reply);
 cJSON *reply_tree(const struct gpud_reply *reply);
 /* The same for a caller that changes it. */
 cJSON *reply_edit(struct gpud_reply *reply);
-/* The kind of a reply's `error`. */
-enum error_kind reply_error_kind(const cJSON *error);
 
 static inline bool reply_failed_as(const struct gpud_reply *reply, enum error_kind kind)
 {
-	return reply->has_failed && reply_error_kind(json_get(reply->json, "error")) == kind;
+	return reply->has_failed && rpc_error_kind(json_get(reply->json, "error")) == kind;
 }

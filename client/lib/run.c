@@ -87,8 +87,9 @@ static uint64_t send_off(struct gpud_job *job)
 	struct connection *connection = &job->gpud->connection;
 
 	connection_lock(connection);
-	while (!job_drive(job, JOB_SENT, NO_DEADLINE))
-		continue;
+	/* Another thread may have taken it further. */
+	while (job->state != JOB_SENT && job->state != JOB_DONE)
+		job_drive(job, job->state < JOB_SENT ? JOB_SENT : JOB_DONE, NO_DEADLINE);
 
 	uint64_t id = job->request ?: ++connection->client.last_id;
 	if (job->state == JOB_SENT) {

@@ -13,6 +13,8 @@
  * requests. So it ends only once those ahead of it have. Until then it is `failing` or, if it has a
  * place in the queue, stays there to hold up the runs that have followed it.
  *
+ * A `check` is a run that succeeds in place of being scheduled.
+ *
  * A cancel is such a failure, but its client is told at once. If a thread or a runner has the run,
  * the cancel waits for them, and a run that succeeds meanwhile has succeeded. */
 #include "daemon/jobs/run.h"
@@ -233,6 +235,14 @@ static bool provide(struct booking *booking, struct runner *runner)
 	return true;
 }
 
+/* It has its turn, as it never goes early. */
+static void pass_check(struct run *run)
+{
+	data_unreserve(run);
+	end(run, NULL);
+	call_succeed(run->call, "{}");
+}
+
 static void schedule(struct run *run)
 {
 	static const struct booking_events events = {is_ready, provide, on_finished, on_failed};
@@ -240,6 +250,10 @@ static void schedule(struct run *run)
 	struct booking *booking = &run->booking;
 	struct device *device = run->device;
 
+	if (run->is_check) {
+		pass_check(run);
+		return;
+	}
 	booking->events = &events;
 	booking->request.api = run->api;
 	booking->request.connection = run->call->connection->id;
@@ -375,7 +389,7 @@ static void on_stamped(struct call *call)
 
 static bool may_go_early(const struct run *run)
 {
-	return locks_are_admitted(&run->call->locks) && !run->needs_grant && !data_awaits_file(run);
+	return locks_are_admitted(&run->call->locks) && !run->needs_grant && !run->is_check && !data_awaits_file(run);
 }
 
 static void on_locks_changed(struct call *call)

@@ -23,6 +23,7 @@ struct run {
 
 	struct parsed *parsed;
 	struct handle *handle; /* NULL for `submit` */
+	bool is_check;         /* it succeeds where it would be scheduled */
 	bool is_parsed;        /* else `parsed` is only as much as could be read */
 	struct values values;
 	struct prepared *prepared;

@@ -1,4 +1,4 @@
-/* `submit` and `run`: the two ways to start a run. */
+/* `submit`, `check` and `run`: the ways to start a run. */
 #include "daemon/jobs/run.h"
 #include "daemon/methods/handlers.h"
 
@@ -50,6 +50,14 @@ void *submit_parse(struct call *call, const struct reader *in)
 	bool ok = parse_job(call, in->root, false, &parsed, in->err);
 
 	return run_create(call, parsed, NULL, ok ? NULL : in->err);
+}
+
+void *check_parse(struct call *call, const struct reader *in)
+{
+	struct run *run = submit_parse(call, in);
+
+	run->is_check = true;
+	return run;
 }
 
 static struct handle *find_job(const struct call *call, const char *name, struct error *err)

@@ -12,6 +12,7 @@ static void *parse_nothing(struct call *call, const struct reader *in)
 
 const struct method methods[] = {
         {"submit", submit_parse, run_start, stamps_find_on_arrival, .examine = stamps_take},
+        {"check", check_parse, run_start, stamps_find_on_arrival, .examine = stamps_take},
         {"prepare", prepare_parse, .run = handle_run, .makes_handle = true},
         {"run", run_parse, run_start, stamps_find_on_arrival, stamps_take, .decode = run_decode},
         {"hold", hold_parse, .run = handle_run, .makes_handle = true},

@@ -6,8 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Large enough that the bus stays busy, and small enough that a sparse memfd stays sparse. */
-#define PIECE_BYTES (64 * MIB)
+#include "protocol/limits.h"
 
 struct piece {
 	uint64_t index;
@@ -100,10 +99,10 @@ bool region_is_same_file(const struct mapped_region *one, const struct mapped_re
 static struct piece *pin(struct mapped_region *region, uint64_t index)
 {
 	struct context *context = region->regions->transfer->context;
-	uint64_t start = index * PIECE_BYTES;
+	uint64_t start = index * PINNED_PIECE_BYTES;
 	uint64_t size =
-	        MIN(PIECE_BYTES,
-	            roundup(region_size(region, start + PIECE_BYTES), getpagesize()) - start);
+	        MIN(PINNED_PIECE_BYTES,
+	            roundup(region_size(region, start + PINNED_PIECE_BYTES), getpagesize()) - start);
 	int flags = MAP_SHARED | MAP_POPULATE;
 	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, region->fd, (off_t)start);
 	bool writable = pages != MAP_FAILED;
@@ -137,7 +136,7 @@ static bool pin_up_to(struct mapped_region *region, uint64_t index, uint64_t end
 {
 	struct piece *piece = find_piece(region, index);
 
-	if (piece && piece->memory->size >= MIN(end - index * PIECE_BYTES, PIECE_BYTES))
+	if (piece && piece->memory->size >= MIN(end - index * PINNED_PIECE_BYTES, PINNED_PIECE_BYTES))
 		return true;
 	if (piece && !region->regions->is_idle)
 		return false;
@@ -153,8 +152,8 @@ bool region_is_pinned(struct mapped_region *region, uint64_t offset, uint64_t si
 
 	if (!region->can_pin || end > region_size(region, end))
 		return false;
-	for (uint64_t at = offset; at < end; at = roundup(at + 1, PIECE_BYTES))
-		if (!pin_up_to(region, at / PIECE_BYTES, end))
+	for (uint64_t at = offset; at < end; at = roundup(at + 1, PINNED_PIECE_BYTES))
+		if (!pin_up_to(region, at / PINNED_PIECE_BYTES, end))
 			return false;
 	return true;
 }
@@ -167,9 +166,9 @@ bool region_copy(struct mapped_region *region, enum device_queue queue, enum dir
 	if (!region_is_pinned(region, offset, device.size))
 		return true;
 	for (uint64_t done = 0; done < device.size;) {
-		uint64_t at = (offset + done) % PIECE_BYTES;
-		struct slice pinned = {find_piece(region, (offset + done) / PIECE_BYTES)->memory,
-		                       at, MIN(device.size - done, PIECE_BYTES - at)};
+		uint64_t at = (offset + done) % PINNED_PIECE_BYTES;
+		struct slice pinned = {find_piece(region, (offset + done) / PINNED_PIECE_BYTES)->memory,
+		                       at, MIN(device.size - done, PINNED_PIECE_BYTES - at)};
 		struct slice part = slice_part(device, done, pinned.size);
 		struct slice to = direction == TO_DEVICE ? part : pinned;
 		struct slice from = direction == TO_DEVICE ? pinned : part;
