@@ -20,6 +20,9 @@ struct json_limits {
  * A whole number that was not written as a short integer keeps its literal in `valuestring`.
  * With no `limits`, only the nesting is bounded. */
 cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, struct error *err);
+/* The same for text that people edit, which may have comments and trailing commas. */
+cJSON *json_parse_edited(char *text, size_t length, const struct json_limits *limits,
+                         struct error *err);
 
 /* Appends one line of JSON, without the newline, that parses to exactly the same values. */
 void json_print(struct bytes *out, const cJSON *value);

@@ -25,6 +25,8 @@ struct scan {
 	uint64_t max_values;
 	uint64_t depth_left;
 	struct bytes patches;
+	bool is_edited;
+	struct bytes asides; /* spans of comments and trailing commas, which cJSON must not see */
 	struct error *err;
 };
 
@@ -57,7 +59,9 @@ static bool expected(const struct scan *scan, const char *what)
 
 	if (scan->at == scan->end)
 		return fail(scan, ERR_INVALID, "the text ends where %s should be", what);
-	if (*scan->at == '/' || *scan->at == '#')
+	if (scan->is_edited && looking_at(scan, "/*"))
+		return fail(scan, ERR_INVALID, "this comment is never closed");
+	if (!scan->is_edited && (*scan->at == '/' || *scan->at == '#'))
 		hint = "; JSON has no comments";
 	else if (*scan->at == '\'' || looking_at(scan, "“") || looking_at(scan, "”"))
 		hint = "; strings take plain double quotes";
@@ -70,10 +74,34 @@ static bool expected(const struct scan *scan, const char *what)
 	return fail(scan, ERR_INVALID, "expected %s%s", what, hint);
 }
 
+static void set_aside(struct scan *scan, const char *start, size_t length)
+{
+	bytes_append(&scan->asides, &(struct span){start, length}, sizeof(struct span));
+}
+
+static bool skip_comment(struct scan *scan)
+{
+	const char *close;
+	size_t length;
+
+	if (*scan->at == '#' || looking_at(scan, "//"))
+		length = strcspn(scan->at, "\r\n");
+	else if (looking_at(scan, "/*") && (close = strstr(scan->at + 2, "*/")))
+		length = (size_t)(close + 2 - scan->at);
+	else
+		return false;
+	set_aside(scan, scan->at, length);
+	scan->at += length;
+	return true;
+}
+
 static void skip_space(struct scan *scan)
 {
-	while (*scan->at == ' ' || *scan->at == '\n' || *scan->at == '\r' || *scan->at == '\t')
-		scan->at++;
+	do {
+		while (*scan->at == ' ' || *scan->at == '\n' || *scan->at == '\r' ||
+		       *scan->at == '\t')
+			scan->at++;
+	} while (scan->is_edited && skip_comment(scan));
 }
 
 static bool accept(struct scan *scan, char character)
@@ -262,7 +290,9 @@ static bool scan_members(struct scan *scan, char close)
 		if (!accept(scan, ','))
 			return expected(scan, close == '}' ? "',' or '}'" : "',' or ']'");
 		skip_space(scan);
-		if (*scan->at == close) {
+		if (*scan->at == close && scan->is_edited) {
+			set_aside(scan, comma, 1);
+		} else if (*scan->at == close) {
 			scan->at = comma;
 			return fail(scan, ERR_INVALID, "remove this trailing comma");
 		}
@@ -316,7 +346,17 @@ static struct patch *apply_patches(cJSON *value, uint64_t *ordinal, struct patch
 	return patch;
 }
 
-cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, struct error *err)
+/* Only after the scan, whose errors count the lines and characters as they were written. */
+static void blank_asides(const struct scan *scan)
+{
+	const struct span *asides = (const struct span *)scan->asides.data;
+
+	for (size_t i = 0; i < scan->asides.size / sizeof(*asides); i++)
+		memset((char *)asides[i].data, ' ', asides[i].size);
+}
+
+static cJSON *parse(char *text, size_t length, const struct json_limits *limits, bool is_edited,
+                    struct error *err)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	struct scan scan = {
@@ -325,6 +365,7 @@ cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, s
 	        .max_values = limits ? limits->values : UINT64_MAX,
 	        .depth_left =
 	                limits ? MIN(limits->nesting, CJSON_NESTING_LIMIT) : CJSON_NESTING_LIMIT,
+	        .is_edited = is_edited,
 	        .err = err,
 	};
 	cJSON *root = NULL;
@@ -333,6 +374,7 @@ cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, s
 		scan.at += strlen(byte_order_mark);
 	scan.start = scan.at;
 	if (scan_value(&scan) && (scan.at == scan.end || expected(&scan, "the end of the text"))) {
+		blank_asides(&scan);
 		root = cJSON_ParseWithLength(scan.start, (size_t)(scan.end - scan.start));
 		if (!root)
 			error_format(err, ERR_INTERNAL, "out of memory while parsing JSON");
@@ -345,5 +387,17 @@ cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, s
 	for (size_t i = 0; i < n_patches; i++)
 		cJSON_free(patches[i].literal);
 	bytes_free(&scan.patches);
+	bytes_free(&scan.asides);
 	return root;
+}
+
+cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, struct error *err)
+{
+	return parse(text, length, limits, false, err);
+}
+
+cJSON *json_parse_edited(char *text, size_t length, const struct json_limits *limits,
+                         struct error *err)
+{
+	return parse(text, length, limits, true, err);
 }

@@ -8,6 +8,7 @@ client_libclient_a_SOURCES = \
 	client/formats/jpeg.c \
 	client/formats/npy.c client/formats/npy.h \
 	client/formats/png.c \
+	client/formats/text.c client/formats/text.h \
 	client/jobfile/headers.c \
 	client/jobfile/input_file.c \
 	client/jobfile/job_file.c client/jobfile/job_file.h \

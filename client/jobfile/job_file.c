@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "client/formats/text.h"
 #include "protocol/limits.h"
 
 /* Generous, since indentation does not count against the daemon's own limit. */
@@ -22,8 +23,12 @@ bool job_file_read(struct job_file *file, const char *path, struct error *err)
 	limits.request_values *= 8;
 	limits.nesting *= 8;
 	file->folder = dirname(arena_string(&file->arena, path));
-	if (ok)
-		file->json = json_parse(text.data, text.size, JSON_LIMITS(&limits), err);
+	if (ok && text_to_utf8(&text, err)) {
+		locale_t callers = c_locale_enter();
+
+		file->json = json_parse_edited(text.data, text.size, JSON_LIMITS(&limits), err);
+		c_locale_leave(callers);
+	}
 	bytes_free(&text);
 	if (file->json && !cJSON_IsObject(file->json))
 		return error_set(err, ERR_INVALID,

@@ -1,5 +1,6 @@
 /* What the parts of the resolver share. */
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <utlist.h>
 
 #include "client/jobfile/job_file.h"
@@ -18,6 +19,14 @@ bool job_file_path(const struct job_file *file, const struct reader *in, const c
 {
 	if (!cJSON_IsString(value) || !*value->valuestring)
 		return reader_fail(in, value, "expected a file's path");
+	if (!strcmp(value->valuestring, "~") || !strncmp(value->valuestring, "~/", 2)) {
+		const char *home = getenv("HOME");
+
+		if (!home || !*home)
+			return reader_fail(in, value, "~ stands for $HOME, which is not set");
+		*path = arena_format(in->arena, "%s%s", home, value->valuestring + 1);
+		return true;
+	}
 	bool is_complete = *value->valuestring == '/' || !strcmp(file->folder, ".");
 	*path = arena_format(in->arena, "%s%s%s", is_complete ? "" : file->folder,
 	                     is_complete ? "" : "/", value->valuestring);
