@@ -19,7 +19,7 @@ AS_IF([test -z "$LOWDOWN" || test -z "$HELP2MAN"],
 PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
 PKG_CHECK_MODULES([DAEMON], [libsystemd libuv libxxhash])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp])
-PKG_CHECK_MODULES([IMAGE], [libpng libturbojpeg])
+PKG_CHECK_MODULES([IMAGE], [lcms2 libdeflate libexif libjpeg libpng minizip])
 PKG_CHECK_MODULES([VULKAN], [vulkan])
 dnl Debian 12's shared libshaderc crashes, so link the static one with all that it needs.
 PKG_CHECK_MODULES([SHADER], [shaderc_combined spirv glslang SPIRV-Tools SPIRV-Headers])

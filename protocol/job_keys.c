@@ -5,9 +5,10 @@
 const char *const job_keys[N_JOB_KEYS] = {"kernels", "buffers", "steps",  "device",
                                           "api",     "timeout", "label",  "guard",
                                           "isolate", "params",  "$schema"};
-const char *const buffer_keys[N_BUFFER_KEYS] = {
-        "dtype", "shape",    "like", "output", "keep", "readonly", "byte_offset", "stamp",
-        "file",  "channels", "data", "base64", "fill", "random",   "region",      "from"};
+const char *const buffer_keys[N_FILE_BUFFER_KEYS] = {
+        "dtype",       "shape",  "like",   "output",   "keep", "readonly",
+        "byte_offset", "stamp",  "file",   "channels", "data", "base64",
+        "fill",        "random", "region", "from",     "key",  "raw"};
 const char *const output_keys[N_OUTPUT_KEYS] = {"base64", "region", "byte_offset", "grow"};
 
 static bool is_plain_output(const struct reader *in, const cJSON *output)
@@ -25,13 +26,13 @@ bool job_has_plain_outputs(const cJSON *json)
 	struct error ignored;
 	struct reader in = {json, .err = &ignored};
 	const cJSON *job[N_JOB_KEYS];
-	const cJSON *fields[N_BUFFER_KEYS];
+	const cJSON *fields[N_FILE_BUFFER_KEYS];
 	const cJSON *buffer;
 
 	if (!read_fields(&in, json, job_keys, N_JOB_KEYS, job))
 		return false;
 	cJSON_ArrayForEach (buffer, job[KEY_BUFFERS])
-		if (!read_fields(&in, buffer, buffer_keys, N_BUFFER_KEYS, fields) ||
+		if (!read_fields(&in, buffer, buffer_keys, N_FILE_BUFFER_KEYS, fields) ||
 		    (fields[KEY_KEEP] && !cJSON_IsString(fields[KEY_KEEP])) ||
 		    !is_plain_output(&in, fields[KEY_OUTPUT]))
 			return false;

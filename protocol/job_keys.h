@@ -37,13 +37,17 @@ enum {
 	KEY_RANDOM,
 	KEY_REGION,
 	KEY_FROM,
-	N_BUFFER_KEYS
+	N_BUFFER_KEYS,
+	/* These two never reach the daemon. */
+	KEY_KEY = N_BUFFER_KEYS,
+	KEY_RAW,
+	N_FILE_BUFFER_KEYS
 };
 
 enum { KEY_TO_BASE64, KEY_TO_REGION, KEY_TO_BYTE_OFFSET, KEY_TO_GROW, N_OUTPUT_KEYS };
 
 extern const char *const job_keys[N_JOB_KEYS];
-extern const char *const buffer_keys[N_BUFFER_KEYS];
+extern const char *const buffer_keys[N_FILE_BUFFER_KEYS];
 extern const char *const output_keys[N_OUTPUT_KEYS];
 
 /* Whether a job file says plainly what it writes, whatever else is wrong with it. Behind a misspelt

@@ -1,35 +1,15 @@
 #include "client/formats/formats.h"
 
 #include <fcntl.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "client/formats/image.h"
 #include "client/formats/npy.h"
+#include "client/formats/table.h"
+#include "client/formats/text.h"
 
 #define MAX_READ_BYTES (64 * GIB)
-
-enum format format_of_path(const char *path)
-{
-	static const char *const foreign[] = {"npz", "csv",         "tsv", "txt", "json", "pt",
-	                                      "pth", "safetensors", "h5",  "mat", "pkl",  "gz",
-	                                      "zip", "bmp",         "gif", "tif", "tiff", "webp",
-	                                      "exr", "hdr",         "ppm", "pgm", "heic", "avif"};
-	const char *dot = strrchr(basename(path), '.');
-	const char *extension = dot ? dot + 1 : "";
-
-	if (!strcasecmp(extension, "npy"))
-		return FORMAT_NPY;
-	if (!strcasecmp(extension, "png"))
-		return FORMAT_PNG;
-	if (!strcasecmp(extension, "jpg") || !strcasecmp(extension, "jpeg"))
-		return FORMAT_JPEG;
-	for (size_t i = 0; i < ARRAY_LENGTH(foreign); i++)
-		if (!strcasecmp(extension, foreign[i]))
-			return FORMAT_FOREIGN;
-	return FORMAT_RAW;
-}
 
 /* What comes through a pipe is gathered, since a region needs a file. */
 static bool gather(struct array *array, struct error *err)
@@ -39,9 +19,7 @@ static bool gather(struct array *array, struct error *err)
 	bool ok = file_read_all(array->fd, "it", MAX_READ_BYTES, &contents, err);
 
 	gathered.sides[0] = contents.size;
-	ok = ok && array_allocate(&gathered, err);
-	if (ok)
-		memcpy(gathered.data, contents.data, contents.size);
+	ok = ok && array_copy_in(&gathered, bytes_span(&contents), err);
 	bytes_free(&contents);
 	array_replace(array, &gathered);
 	return ok;
@@ -62,40 +40,73 @@ static bool open_bytes(const char *path, struct array *array, struct error *err)
 	return true;
 }
 
-static bool decode_image(const char *start, struct array *array, struct error *err)
+/* For the formats in which no array lies as it is. */
+static bool decode(enum format format, enum dtype dtype, struct arena *arena, struct array *array,
+                   struct image_tags *tags, struct error *err)
 {
-	bool is_png = !strncmp(start, PNG_MAGIC, strlen(PNG_MAGIC));
-	struct array image = NO_ARRAY;
+	struct array decoded = NO_ARRAY;
 	struct bytes file = {0};
+	bool ok = file_read_all(array->fd, "it", MAX_READ_BYTES, &file, err);
 
-	if (!is_png && strncmp(start, JPEG_MAGIC, strlen(JPEG_MAGIC)) != 0)
-		return error_set(err, ERR_INVALID,
-		                 "it is neither a PNG nor a JPEG, whatever its name says");
-	bool ok = file_read_all(array->fd, "it", MAX_READ_BYTES, &file, err) &&
-	          (is_png ? png_decode : jpeg_decode)(bytes_span(&file), &image, err);
+	if (ok && format == FORMAT_TABLE)
+		ok = text_to_utf8(&file, err) &&
+		     table_parse(bytes_span(&file), dtype, &decoded, err);
+	else if (ok)
+		ok = (format == FORMAT_PNG ? png_decode : jpeg_decode)(bytes_span(&file), arena,
+		                                                       &decoded, tags, err);
 	bytes_free(&file);
-	array_replace(array, &image);
+	array_replace(array, &decoded);
 	return ok;
 }
 
-bool format_read(const char *path, enum format *format, struct array *array, struct error *err)
+static bool read_as(enum format format, const struct file_request *request, struct arena *arena,
+                    struct array *array, struct file_extras *extras, struct error *err)
 {
-	char start[sizeof(NPY_MAGIC)] = "";
-	bool ok = open_bytes(path, array, err);
-
-	*format = format_of_path(path);
-	/* Read as raw, a .npy under another name would have its header taken for numbers. */
-	if (ok && file_read_at(array->fd, start, sizeof(start) - 1, 0) && *format == FORMAT_RAW &&
-	    !strcmp(start, NPY_MAGIC))
-		*format = FORMAT_NPY;
-	if (ok && *format == FORMAT_NPY)
-		ok = npy_read(array, err);
-	else if (ok && format_is_image(*format))
-		ok = decode_image(start, array, err);
-	return ok || error_prefix(err, "%s: ", path);
+	switch (format) {
+	case FORMAT_RAW:
+		return true;
+	case FORMAT_NPY:
+		return npy_read(array, err);
+	case FORMAT_NPZ:
+		return npz_read(array, request->key, arena, &extras->keys, err);
+	case FORMAT_SAFETENSORS:
+		return safetensors_read(array, request->key, arena, &extras->keys, err);
+	default:
+		if (format == FORMAT_TABLE && !request->has_dtype)
+			return error_set(
+			        err, ERR_INVALID,
+			        "it is read as a table in text, so the buffer needs `dtype`");
+		return decode(format, request->dtype, arena, array, &extras->tags, err);
+	}
 }
 
-bool format_write_image(enum format format, const struct array *array, int fd, struct error *err)
+bool format_read(const char *path, const struct file_request *request, struct arena *arena,
+                 enum format *format, struct array *array, struct file_extras *extras,
+                 struct error *err)
+{
+	bool wants_bytes = request->has_dtype && dtype_size(request->dtype) == 1;
+
+	*format = FORMAT_RAW;
+	*extras = (struct file_extras){0};
+	if (!open_bytes(path, array, err) ||
+	    !(request->is_raw || format_detect(path, array, wants_bytes, format, err)))
+		return error_prefix(err, "%s: ", path);
+	if (request->needs_image && !format_is_image(*format))
+		return error_set(err, ERR_INVALID, "%s: expected a .png or a .jpg", path);
+	if (read_as(*format, request, arena, array, extras, err))
+		return true;
+
+	/* It may be raw data that only looks like a format, or text whose characters are wanted. */
+	if (format_of_path(path) == FORMAT_RAW || (*format == FORMAT_TABLE && wants_bytes)) {
+		struct error cause = *err;
+
+		error_format(err, cause.kind, "%s. Or " RAW_HINT, cause.message);
+	}
+	return error_prefix(err, "%s: ", path);
+}
+
+bool format_write_image(enum format format, const struct array *array,
+                        const struct image_tags *tags, int fd, struct error *err)
 {
 	struct array image = *array;
 	struct array converted = NO_ARRAY;
@@ -111,9 +122,8 @@ bool format_write_image(enum format format, const struct array *array, int fd, s
 	bool is_ready = dtype == image.dtype && channels == image.sides[CHANNELS];
 	bool ok = (is_ready || image_convert(&image, dtype, channels, &converted, err)) &&
 	          (format == FORMAT_PNG ? png_encode : jpeg_encode)(is_ready ? &image : &converted,
-	                                                            &file, err) &&
-	          (file_write_at(fd, bytes_span(&file), 0) ||
-	           error_set(err, ERR_INVALID, "cannot write it: %m"));
+	                                                            tags, &file, err) &&
+	          array_write_part(fd, bytes_span(&file), &(uint64_t){0}, err);
 	array_close(&converted);
 	bytes_free(&file);
 	return ok;

@@ -1,26 +1,31 @@
 /* Arrays in files, whatever their format. */
 #pragma once
 
-#include "client/formats/array.h"
+#include "client/formats/archive.h"
+#include "client/formats/detect.h"
+#include "client/formats/tags.h"
 
-enum format {
-	FORMAT_RAW,
-	FORMAT_NPY,
-	FORMAT_PNG,
-	FORMAT_JPEG,
-	FORMAT_FOREIGN, /* text, an archive, another kind of image: its bytes are not its numbers */
+/* What a buffer asks of its file. */
+struct file_request {
+	const char *key; /* in an archive, or NULL */
+	bool is_raw;     /* whatever the file holds */
+	bool needs_image;
+	bool has_dtype;
+	enum dtype dtype;
 };
 
-enum format format_of_path(const char *path);
+/* What else the file turned out to hold. */
+struct file_extras {
+	struct image_tags tags;
+	struct archive_keys keys;
+};
 
-static inline bool format_is_image(enum format format)
-{
-	return format == FORMAT_PNG || format == FORMAT_JPEG;
-}
-
-/* Opens a file as an array. A raw or foreign one comes as bytes, and an image comes mapped.
+/* Opens a file as an array. A raw one comes as bytes, and an image comes mapped.
  * The caller closes the array, also after a failure. */
-bool format_read(const char *path, enum format *format, struct array *array, struct error *err);
+bool format_read(const char *path, const struct file_request *request, struct arena *arena,
+                 enum format *format, struct array *array, struct file_extras *extras,
+                 struct error *err);
 
 /* Writes a mapped array as an image, at the start of `fd`. */
-bool format_write_image(enum format format, const struct array *array, int fd, struct error *err);
+bool format_write_image(enum format format, const struct array *array,
+                        const struct image_tags *tags, int fd, struct error *err);

@@ -22,6 +22,42 @@ bool image_check(struct array *image, struct error *err)
 	return true;
 }
 
+bool image_turn_upright(struct array *image, unsigned orientation, struct error *err)
+{
+	enum {
+		TILE = 64
+	}; /* columns at a time, so that the rows they come from stay in the cache */
+	bool swaps = orientation >= 5;
+	bool from_right = (BIT(2) | BIT(3) | BIT(7) | BIT(8)) & BIT(orientation);
+	bool from_bottom = (BIT(3) | BIT(4) | BIT(6) | BIT(7)) & BIT(orientation);
+	uint64_t height = image->sides[swaps ? WIDTH : HEIGHT];
+	uint64_t width = image->sides[swaps ? HEIGHT : WIDTH];
+	uint64_t channels = image->sides[CHANNELS];
+	struct array upright = {DTYPE_UINT8, IMAGE_RANK, {height, width, channels}, .fd = -1};
+
+	if (!orientation)
+		return true;
+
+	bool ok = array_allocate(&upright, err);
+	for (uint64_t first = 0; ok && first < width; first += TILE) {
+		for (uint64_t y = 0; y < height; y++) {
+			for (uint64_t x = first; x < MIN(first + TILE, width); x++) {
+				uint64_t row = swaps ? x : y;
+				uint64_t column = swaps ? y : x;
+
+				row = from_bottom ? image->sides[HEIGHT] - 1 - row : row;
+				column = from_right ? image->sides[WIDTH] - 1 - column : column;
+				memcpy(upright.data + (y * width + x) * channels,
+				       image->data +
+				               (row * image->sides[WIDTH] + column) * channels,
+				       channels);
+			}
+		}
+	}
+	array_replace(image, &upright);
+	return ok;
+}
+
 static double full_scale(enum dtype dtype)
 {
 	return dtype == DTYPE_UINT8 ? UINT8_MAX : dtype == DTYPE_UINT16 ? UINT16_MAX : 1;

@@ -131,13 +131,18 @@ bool npy_parse_header(const char *text, struct npy_header *header, struct error 
 	                                             : damaged(err);
 }
 
-static bool read_header(int fd, struct npy_header *header, struct error *err)
+static bool read_part(const struct array *file, void *data, size_t size, uint64_t offset)
+{
+	return offset + size <= file->size &&
+	       file_read_at(file->fd, data, size, file->offset + offset);
+}
+
+static bool read_header(const struct array *file, struct npy_header *header, struct error *err)
 {
 	unsigned char start[MAGIC_BYTES + 2];
 	uint32_t length = 0;
 
-	if (!file_read_at(fd, start, sizeof(start), 0) ||
-	    memcmp(start, NPY_MAGIC, MAGIC_BYTES) != 0)
+	if (!read_part(file, start, sizeof(start), 0) || memcmp(start, NPY_MAGIC, MAGIC_BYTES) != 0)
 		return error_set(err, ERR_INVALID,
 		                 "it is not a .npy file: it does not start like one");
 	unsigned version = start[MAGIC_BYTES];
@@ -146,10 +151,10 @@ static bool read_header(int fd, struct npy_header *header, struct error *err)
 		                 version);
 
 	size_t length_bytes = version == 1 ? 2 : 4;
-	if (!file_read_at(fd, &length, length_bytes, sizeof(start)) || length > MAX_HEADER_BYTES)
+	if (!read_part(file, &length, length_bytes, sizeof(start)) || length > MAX_HEADER_BYTES)
 		return damaged(err);
 	char *text = allocate(length + 1);
-	bool ok = file_read_at(fd, text, length, sizeof(start) + length_bytes)
+	bool ok = read_part(file, text, length, sizeof(start) + length_bytes)
 	                  ? npy_parse_header(text, header, err)
 	                  : error_set(err, ERR_INVALID, "it is truncated inside its header");
 	header->array.offset = sizeof(start) + length_bytes + length;
@@ -237,11 +242,8 @@ static bool make_row_major(struct array *array, struct error *err)
 	return ok;
 }
 
-static bool check_length(int fd, const struct array *array, struct error *err)
+static bool check_length(uint64_t length, const struct array *array, struct error *err)
 {
-	struct stat file;
-	uint64_t length = fstat(fd, &file) ? 0 : file.st_size - array->offset;
-
 	return length == array->size ||
 	       error_set(err, ERR_INVALID,
 	                 "it %s: the shape %s needs %" PRIu64 " bytes of data, and it has %" PRIu64,
@@ -254,23 +256,22 @@ bool npy_read(struct array *array, struct error *err)
 	struct npy_header header;
 	struct array *found = &header.array;
 
-	if (!read_header(array->fd, &header, err) || !check_length(array->fd, found, err))
+	if (!read_header(array, &header, err) ||
+	    !check_length(array->size - found->offset, found, err))
 		return false;
+	found->fd = array->fd;
+	found->offset += array->offset;
+	found->is_copy = array->is_copy;
+	*array = *found;
 
-	bool transposes = header.is_fortran && found->rank > 1 && found->size;
-	if (!transposes && !header.is_big_endian) {
-		found->fd = array->fd;
-		*array = *found;
+	bool transposes = header.is_fortran && array->rank > 1 && array->size;
+	if (!transposes && !header.is_big_endian)
 		return true;
-	}
-	uint64_t offset = found->offset;
-	bool ok = array_allocate(found, err) &&
-	          (file_read_at(array->fd, found->data, found->size, offset) ||
-	           error_set(err, ERR_INVALID, "cannot read it: %m"));
-	array_replace(array, found);
-	if (ok && header.is_big_endian)
+	if (!array_load(array, err))
+		return false;
+	if (header.is_big_endian)
 		swap_bytes(array);
-	return ok && (!transposes || make_row_major(array, err));
+	return !transposes || make_row_major(array, err);
 }
 
 void npy_print_header(struct bytes *out, const struct array *array)

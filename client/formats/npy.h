@@ -18,6 +18,7 @@ struct npy_header {
 /* Parses the Python dict that follows the file's preamble. */
 bool npy_parse_header(const char *text, struct npy_header *header, struct error *err);
 
-/* `array` comes with the file's descriptor. Its data stays there, if it is in the right order. */
+/* `array` comes as the file's bytes, not mapped. Its data stays there if it is in the right order.
+ */
 bool npy_read(struct array *array, struct error *err);
 void npy_print_header(struct bytes *out, const struct array *array);

@@ -13,11 +13,10 @@ enum { MAX_LEVELS = 32 };
 static bool prepare(const struct batch *batch, struct batch_job *job, struct error *err)
 {
 	char *const *path = batch->options->operands + job->index;
-
-	if (!format_is_image(format_of_path(*path)))
-		return error_set(err, ERR_INVALID, "expected a .png or a .jpg");
-
 	cJSON *step = start_op_job(&job->file, "mipmap", path, 1);
+
+	job->file.needs_image = true;
+	job->file.needs_srgb = !batch->options->values[OPTION_RAW];
 	if (batch->options->values[OPTION_RAW])
 		cJSON_AddStringToObject(step, "color", "raw");
 	return job_file_capture(&job->file, OP_RESULT, err);
@@ -41,7 +40,7 @@ static bool write_level(const struct batch *batch, struct batch_job *job, const 
 	cJSON_DeleteItemFromObjectCaseSensitive(level, "offset");
 	cJSON_AddStringToObject(level, "file", path);
 	return (draft_open(draft, path, err) && array_measure(&image, err) &&
-	        format_write_image(format_of_path(source), &image, draft->fd, err) &&
+	        job_file_write_level(&job->file, &image, draft->fd, err) &&
 	        draft_finish(draft, err)) ||
 	       error_prefix(err, "%s: ", path);
 }

@@ -1,5 +1,6 @@
 /* A buffer's `file` becomes a region, with the dtype and the shape that the file has. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "client/formats/image.h"
 #include "client/jobfile/job_file.h"
@@ -56,12 +57,6 @@ static bool type_bytes(const struct stated *stated, struct data_file *data, stru
 {
 	struct array *array = &data->array;
 
-	if (data->format == FORMAT_FOREIGN &&
-	    !(stated->has_dtype && dtype_size(stated->dtype) == 1))
-		return error_set(
-		        err, ERR_INVALID,
-		        "gpud does not decode this format; save the array as .npy, or take the "
-		        "file's bytes with the dtype uint8");
 	if (!stated->has_dtype)
 		return error_set(err, ERR_INVALID,
 		                 "it is read as raw bytes, so the buffer needs `dtype`");
@@ -92,6 +87,7 @@ static void rewrite(cJSON *buffer, const struct data_file *data, bool has_shape)
 	const struct array *array = &data->array;
 
 	cJSON_DeleteItemFromObjectCaseSensitive(buffer, "file");
+	cJSON_DeleteItemFromObjectCaseSensitive(buffer, "raw");
 	if (format_is_image(data->format))
 		cJSON_DeleteItemFromObjectCaseSensitive(buffer, "channels");
 	if (!json_get(buffer, "dtype"))
@@ -118,14 +114,27 @@ static bool check_sole_source(const struct reader *in, const cJSON *buffer)
 	return true;
 }
 
-static bool fit_to_buffer(const struct reader *in, const cJSON *buffer, const struct stated *stated,
-                          struct data_file *data)
+static bool recode_image(struct data_file *data, struct error *err)
+{
+	struct array converted;
+
+	data->is_recoded = true;
+	data->stored_dtype = data->array.dtype;
+	bool ok = tags_to_srgb(&data->extras.tags, &data->array, &converted, err);
+	array_replace(&data->array, &converted);
+	return ok;
+}
+
+static bool fit_to_buffer(const struct job_file *file, const struct reader *in, const cJSON *buffer,
+                          const struct stated *stated, struct data_file *data)
 {
 	bool ok = true;
 
-	if (format_is_image(data->format))
+	if (file->needs_srgb && tags_have_own_curve(&data->extras.tags))
+		ok = recode_image(data, in->err);
+	else if (format_is_image(data->format))
 		ok = convert_image(in, buffer, stated, &data->array);
-	else if (data->format != FORMAT_NPY)
+	else if (data->format == FORMAT_RAW)
 		ok = type_bytes(stated, data, in->err);
 	return (ok && check_stated(stated, &data->array, in->err)) ||
 	       error_prefix(in->err, "%s: ", data->path);
@@ -136,7 +145,7 @@ static bool fit_to_buffer(const struct reader *in, const cJSON *buffer, const st
 static bool hold_to_stamp(cJSON *buffer, const struct data_file *data, struct stamp stamp,
                           struct error *err)
 {
-	if (!data->array.data) {
+	if (!data->array.is_copy) {
 		stamp_add_to_buffer(buffer, stamp);
 		return true;
 	}
@@ -145,31 +154,92 @@ static bool hold_to_stamp(cJSON *buffer, const struct data_file *data, struct st
 	                 data->path);
 }
 
+static bool is_written(const struct job_file *file, const char *place, const char *key)
+{
+	for (const struct data_file *data = file->files; data; data = data->next) {
+		const char *its_place = (data->joins ? data->joins : data)->draft.path;
+
+		if (data->key && !strcmp(its_place, place) && (!key || !strcmp(data->key, key)))
+			return true;
+	}
+	return false;
+}
+
+/* An output replaces the whole file, which looks like an update of one array. */
+static bool check_none_dropped(const struct job_file *file, const struct data_file *data,
+                               struct error *err)
+{
+	const struct archive_keys *keys = &data->extras.keys;
+	char *place = keys->count ? resolve_path(data->path) : NULL;
+	size_t i = place && is_written(file, place, NULL) ? 0 : keys->count;
+
+	while (i < keys->count && is_written(file, place, keys->names[i]))
+		i++;
+	free(place);
+	return i == keys->count ||
+	       error_set(err, ERR_INVALID,
+	                 "%s: the job's output would replace it, and its array \"%s\" would be "
+	                 "lost; write another file",
+	                 data->path, keys->names[i]);
+}
+
+static bool read_request(const struct job_file *file, const struct reader *in, const cJSON *buffer,
+                         const struct stated *stated, struct file_request *request)
+{
+	cJSON *raw;
+
+	*request = (struct file_request){.has_dtype = stated->has_dtype,
+	                                 .dtype = stated->dtype,
+	                                 .needs_image = file->needs_image};
+	return job_file_key(in, buffer, &request->key) &&
+	       job_file_member(in, buffer, "raw", &raw) && read_bool(in, raw, &request->is_raw);
+}
+
+/* Removes `key`, which the buffer's file or its output must have used by now. */
+static bool take_key(const struct job_file *file, const struct reader *in, cJSON *buffer)
+{
+	const cJSON *key = json_get(buffer, "key");
+
+	for (const struct data_file *data = file->files; key && data; data = data->next) {
+		if (format_is_archive(data->format) && !strcmp(data->buffer, buffer->string)) {
+			cJSON_DeleteItemFromObjectCaseSensitive(buffer, "key");
+			return true;
+		}
+	}
+	return !key || reader_fail(in, key, "`key` goes with a .npz or .safetensors file");
+}
+
 static bool resolve_input(struct job_file *file, const struct reader *in, const cJSON *buffers,
                           cJSON *buffer)
 {
+	struct file_request request;
 	struct stated stated;
 	const char *path;
 	cJSON *member;
 
 	if (!job_file_member(in, buffer, "file", &member))
 		return false;
+	if (!member && json_get(buffer, "raw"))
+		return reader_fail(in, json_get(buffer, "raw"), "`raw` goes with `file`");
 	if (!member)
-		return true;
+		return take_key(file, in, buffer);
 	if (!check_sole_source(in, buffer) || !job_file_path(file, in, member, &path) ||
-	    !read_stated(in, buffers, buffer, &stated))
+	    !read_stated(in, buffers, buffer, &stated) ||
+	    !read_request(file, in, buffer, &stated, &request))
 		return false;
 
 	struct data_file *data = job_file_add_data(file, buffer, path);
 	struct stamp stamp = stamp_of_path(path);
 	stamp_await_tick(stamp);
 	data->stamp = stamp;
-	if (!format_read(path, &data->format, &data->array, in->err) ||
-	    !fit_to_buffer(in, buffer, &stated, data) ||
+	if (!format_read(path, &request, &file->arena, &data->format, &data->array, &data->extras,
+	                 in->err) ||
+	    !fit_to_buffer(file, in, buffer, &stated, data) ||
+	    !check_none_dropped(file, data, in->err) ||
 	    !hold_to_stamp(buffer, data, stamp, in->err))
 		return reader_locate(in, member);
 	rewrite(buffer, data, stated.has_shape);
-	return true;
+	return take_key(file, in, buffer);
 }
 
 bool resolve_inputs(struct job_file *file, const struct reader *in, cJSON *buffers)

@@ -14,8 +14,13 @@ struct data_file {
 	const char *region;
 	bool is_output;
 	enum format format;
-	struct array array; /* its descriptor is the region's */
-	struct draft draft; /* of an output */
+	struct array array;            /* its descriptor is the region's */
+	struct draft draft;            /* of an output */
+	const char *key;               /* of an output in an archive */
+	const struct data_file *joins; /* the earlier output whose draft this one shares, or NULL */
+	struct file_extras extras;     /* of an input */
+	bool is_recoded;               /* an image was changed to sRGB's curve, from this dtype */
+	enum dtype stored_dtype;
 	struct stamp stamp; /* of an input, before it was read */
 	struct data_file *next;
 };
@@ -25,6 +30,9 @@ struct job_file {
 	const char *folder; /* that its paths are relative to */
 	struct data_file *files;
 	struct arena arena;
+	/* For `mipmap`: its input must be an image, and may be needed with sRGB's curve. */
+	bool needs_image;
+	bool needs_srgb;
 };
 
 /* The file has no tree yet. "-" is standard input. Call job_file_free() even if it fails. */
@@ -40,6 +48,9 @@ void job_file_free(struct job_file *file);
 bool job_file_capture(struct job_file *file, const char *buffer, struct error *err);
 const struct array *job_file_captured(struct job_file *file, const char *buffer,
                                       const cJSON *result, struct error *err);
+/* Writes an image that was made from the job's one input, so that it displays as that does. */
+bool job_file_write_level(const struct job_file *file, const struct array *image, int fd,
+                          struct error *err);
 
 /* For the parts of the resolver. */
 
@@ -48,6 +59,8 @@ bool job_file_member(const struct reader *in, const cJSON *object, const char *k
 /* The path that a string in the job stands for. */
 bool job_file_path(const struct job_file *file, const struct reader *in, const cJSON *value,
                    const char **path);
+/* A buffer's `key`, which leaves `key` alone if there is none. */
+bool job_file_key(const struct reader *in, const cJSON *buffer, const char **key);
 bool resolve_kernel(const struct job_file *file, const struct reader *in, cJSON *kernel);
 /* Compilers' messages then name a kernel's file as the job does. */
 void kernel_suggest_filename(cJSON *kernel);
@@ -56,6 +69,7 @@ bool output_is_path(const cJSON *output);
 /* Adds what a kernel includes to its `headers`. `path` is its file, or NULL. */
 bool gather_headers(const struct job_file *file, const struct reader *in, cJSON *kernel,
                     const char *path);
+/* Call it once every output is resolved. */
 bool resolve_inputs(struct job_file *file, const struct reader *in, cJSON *buffers);
 bool resolve_output(struct job_file *file, const struct reader *in, cJSON *buffer);
 /* Adds one, with a region's name that no other has. */

@@ -33,6 +33,13 @@ bool job_file_path(const struct job_file *file, const struct reader *in, const c
 	return true;
 }
 
+bool job_file_key(const struct reader *in, const cJSON *buffer, const char **key)
+{
+	cJSON *member;
+
+	return job_file_member(in, buffer, "key", &member) && read_string(in, member, key);
+}
+
 struct data_file *job_file_add_data(struct job_file *file, const cJSON *buffer, const char *path)
 {
 	static atomic_ulong n_regions;

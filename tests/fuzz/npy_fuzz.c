@@ -14,7 +14,7 @@ static bool read_file(struct span contents, struct array *array)
 {
 	struct error err = {0};
 
-	*array = (struct array){.fd = memfd_create("fuzz", MFD_CLOEXEC)};
+	*array = (struct array){.size = contents.size, .fd = memfd_create("fuzz", MFD_CLOEXEC)};
 	if (!file_write_at(array->fd, contents, 0))
 		abort();
 	if (npy_read(array, &err))
