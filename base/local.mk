@@ -11,5 +11,6 @@ base_libbase_a_SOURCES = \
 	base/json_parse.c \
 	base/json_print.c \
 	base/lines.c base/lines.h \
+	base/path.c base/path.h \
 	base/suggest.c base/suggest.h \
 	base/utf8.c base/utf8.h

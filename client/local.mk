@@ -21,21 +21,21 @@ client_libclient_a_SOURCES = \
 	client/jobfile/input_file.c \
 	client/jobfile/job_file.c client/jobfile/job_file.h \
 	client/jobfile/kernel_file.c \
+	client/jobfile/levels.c client/jobfile/levels.h \
 	client/jobfile/output_file.c \
 	client/jobfile/params.c client/jobfile/params.h \
 	client/jobfile/resolver.c
 
-client_libs = client/libclient.a client/lib/libcore.a $(protocol_libs) $(IMAGE_LIBS)
+client_libs = client/lib/libcore.a client/libclient.a $(protocol_libs) $(IMAGE_LIBS)
 
 bin_PROGRAMS += gpuctl
 gpuctl_SOURCES = \
 	client/gpuctl/batch.c client/gpuctl/batch.h \
 	client/gpuctl/commands.h \
 	client/gpuctl/inspect.c \
-	client/gpuctl/dependencies.c client/gpuctl/dependencies.h \
 	client/gpuctl/main.c \
 	client/gpuctl/mipmap.c \
-	client/gpuctl/op_commands.c client/gpuctl/op_commands.h \
+	client/gpuctl/op_commands.c \
 	client/gpuctl/options.c client/gpuctl/options.def client/gpuctl/options.h \
 	client/gpuctl/progress.c client/gpuctl/progress.h \
 	client/gpuctl/prometheus.c client/gpuctl/prometheus.h \
@@ -45,7 +45,8 @@ gpuctl_SOURCES = \
 	client/gpuctl/show.c client/gpuctl/show.h \
 	client/gpuctl/submit.c \
 	client/gpuctl/tune.c
-gpuctl_LDADD = $(client_libs)
+# That archive has only the names of gpud.h, so gpuctl can use no others.
+gpuctl_LDADD = libgpud.a $(protocol_libs) $(IMAGE_LIBS)
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = client/completion/gpuctl client/completion/gpud

@@ -14,6 +14,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/op.c protocol/op.h \
 	protocol/ops.def \
 	protocol/reader.c protocol/reader.h \
+	protocol/rpc_error.c protocol/rpc_error.h \
 	protocol/shape.c protocol/shape.h \
 	protocol/socket.c protocol/socket.h \
 	protocol/stamp.c protocol/stamp.h \

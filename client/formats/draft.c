@@ -3,71 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "client/formats/access.h"
 
 #define NOT_A_FILE "it is a folder, a pipe or a device, not a file"
-
-enum { MAX_LINKS = 40 }; /* as in the kernel */
-
-static char *folder_of(const char *path)
-{
-	int length = (int)(basename(path) - path);
-
-	return length ? string_format("%.*s", MAX(length - 1, 1), path) : string_copy(".");
-}
-
-static char *resolve_folder(const char *path)
-{
-	char *written = folder_of(path);
-	char *folder = realpath(written, NULL);
-	char *resolved =
-	        folder ? string_format("%s/%s", strcmp(folder, "/") ? folder : "", basename(path))
-	               : string_copy(path);
-
-	free(folder);
-	free(written);
-	return resolved;
-}
-
-/* Where a link leads, or NULL. One in /proc is not followed: it stands for an open file, and its
- * text only tells what that was once called. */
-static char *follow_link(const char *path)
-{
-	char target[PATH_MAX] = "";
-	struct statfs system;
-	char *next = NULL;
-
-	if (readlink(path, target, sizeof(target) - 1) < 0)
-		return NULL;
-	char *folder = folder_of(path);
-	if (statfs(folder, &system) || system.f_type != PROC_SUPER_MAGIC)
-		next = *target == '/' ? string_copy(target)
-		                      : string_format("%s/%s", folder, target);
-	free(folder);
-	return next;
-}
-
-char *resolve_path(const char *path)
-{
-	char *resolved = resolve_folder(path);
-	char *target;
-
-	for (int links = 0; links < MAX_LINKS && (target = follow_link(resolved)); links++) {
-		free(resolved);
-		resolved = resolve_folder(target);
-		free(target);
-	}
-	return resolved;
-}
 
 static bool is_open_as(int fd, const struct statx *file)
 {
@@ -141,8 +87,8 @@ bool draft_open(struct draft *draft, const char *path, struct error *err)
 {
 	struct statx old;
 
-	*draft = (struct draft){.fd = -1, .path = resolve_path(path)};
-	draft->folder = folder_of(draft->path);
+	*draft = (struct draft){.fd = -1, .path = path_resolve(path)};
+	draft->folder = path_folder(draft->path);
 	/* The kernel has its say on the links: it refuses loops, and strangers' links in /tmp. */
 	if (faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) && errno != ENOENT)
 		return error_set(err, ERR_INVALID, "cannot write it: %m");

@@ -29,6 +29,3 @@ bool draft_publish(struct draft *draft, struct error *err);
  * has been done since, so that one folder is not synced again and again. */
 bool draft_sync_folder(const struct draft *draft, const struct draft *synced, struct error *err);
 void draft_close(struct draft *draft);
-
-/* A path without links or dots, also for a file that is not there yet. For free(). */
-char *resolve_path(const char *path);

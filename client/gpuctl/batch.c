@@ -16,7 +16,6 @@ enum { MAX_UNDER_WAY = 256, TICK_MS = 100 };
 
 struct slot {
 	struct batch_job job;
-	const struct batch *batch;
 	bool has_thread;
 	pthread_t thread;
 	struct slot *prev, *next;
@@ -48,8 +47,6 @@ static void on_interrupt(UNUSED int signal)
 static void take_reply(struct slot *slot)
 {
 	slot->job.reply = session_parse(gpud_job_reply(slot->job.job), "");
-	if (slot->batch->finish)
-		slot->batch->finish(slot->batch, &slot->job);
 }
 
 static void *see_through(void *argument)
@@ -115,7 +112,7 @@ static bool start_next(struct batch_run *run)
 
 	struct slot *slot = allocate(sizeof(*slot));
 	struct batch_job *job = &slot->job;
-	*slot = (struct slot){.job.index = run->n_started++, .batch = batch};
+	*slot = (struct slot){.job.index = run->n_started++};
 	DL_APPEND(run->under_way, slot);
 	error_format(&err, ERR_CANCELLED, "interrupted before it started");
 	if (run->is_cancelled || !batch->prepare(batch, job, &err) ||

@@ -20,8 +20,6 @@ struct batch {
 	size_t count;
 	/* Makes the job, and sets its options. */
 	bool (*prepare)(const struct batch *batch, struct batch_job *job, struct error *err);
-	/* If not NULL, this is called on any thread once a job has its reply, which it may change. */
-	void (*finish)(const struct batch *batch, struct batch_job *job);
 	/* Returns an exit status. */
 	int (*report)(const struct batch *batch, struct batch_job *job);
 	void *context;

@@ -1,94 +1,33 @@
 /* `mipmap`: each image is one job, so its decoding and encoding overlap with the others'. */
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/path.h"
+#include "client/gpuctl/batch.h"
 #include "client/gpuctl/commands.h"
-#include "client/gpuctl/op_commands.h"
 #include "client/gpuctl/show.h"
-
-enum { MAX_LEVELS = 32 };
-
-static bool prepare(const struct batch *batch, struct batch_job *job, struct error *err)
-{
-	char *const *path = batch->options->operands + job->index;
-	cJSON *step = start_op_job(&job->file, "mipmap", path, 1);
-
-	job->file.needs_image = true;
-	job->file.needs_srgb = !batch->options->values[OPTION_RAW];
-	if (batch->options->values[OPTION_RAW])
-		cJSON_AddStringToObject(step, "color", "raw");
-	return job_file_capture(&job->file, OP_RESULT, err);
-}
-
-static bool write_level(const struct batch *batch, struct batch_job *job, const struct array *chain,
-                        cJSON *level, struct draft *draft, struct error *err)
-{
-	const char *source = batch->options->operands[job->index];
-	const cJSON *shape = json_get(level, "shape");
-	struct array image = {chain->dtype, .rank = 3};
-
-	for (int i = 0; i < 3; i++)
-		image.sides[i] = (uint64_t)cJSON_GetNumberValue(cJSON_GetArrayItem(shape, i));
-	image.data =
-	        chain->data + (uint64_t)json_get_number(level, "offset") * dtype_size(chain->dtype);
-
-	char *path = arena_format(&job->file.arena, "%s/mip_%" PRIu64 "x%" PRIu64 "_%s",
-	                          batch->options->values[OPTION_OUTPUT], image.sides[1],
-	                          image.sides[0], basename(source));
-	cJSON_DeleteItemFromObjectCaseSensitive(level, "offset");
-	cJSON_AddStringToObject(level, "file", path);
-	return (draft_open(draft, path, err) && array_measure(&image, err) &&
-	        job_file_write_level(&job->file, &image, draft->fd, err) &&
-	        draft_finish(draft, err)) ||
-	       error_prefix(err, "%s: ", path);
-}
-
-static cJSON *levels_of(const cJSON *result)
-{
-	return json_get(cJSON_GetArrayItem(json_get(result, "steps"), 0), "levels");
-}
 
 static int by_path(const void *a, const void *b)
 {
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* Links in the folder can lead two levels to one file, or a level to any of the images. */
-static bool check_place(const struct batch *batch, const struct draft *drafts, size_t last,
-                        struct error *err)
+/* The batch's context is the images' paths, without links and sorted. */
+static int is_an_image(void *context, const char *path)
 {
-	bool is_taken =
-	        bsearch(&drafts[last].path, batch->context, batch->count, sizeof(char *), by_path);
+	const struct batch *batch = context;
 
-	for (size_t i = 0; i < last; i++)
-		is_taken |= draft_collides(&drafts[i], &drafts[last]);
-	return !is_taken ||
-	       error_set(err, ERR_INVALID,
-	                 "a link leads a level to %s, which is an image or another level",
-	                 drafts[last].path);
+	return !!bsearch(&path, batch->context, batch->count, sizeof(char *), by_path);
 }
 
-static bool write_levels(const struct batch *batch, struct batch_job *job, struct error *err)
+static bool prepare(const struct batch *batch, struct batch_job *job, UNUSED struct error *err)
 {
-	const cJSON *result = json_get(job->reply, "result");
-	const struct array *chain = job_file_captured(&job->file, OP_RESULT, result, err);
-	struct draft drafts[MAX_LEVELS];
-	size_t count = 0;
-	bool ok = chain;
+	const struct options *options = batch->options;
 
-	for (cJSON *level = cJSON_GetArrayItem(levels_of(result), 0);
-	     ok && level && count < MAX_LEVELS; level = level->next, count++)
-		ok = write_level(batch, job, chain, level, &drafts[count], err) &&
-		     check_place(batch, drafts, count, err);
-	for (size_t i = 0; ok && i < count; i++)
-		ok = draft_publish(&drafts[i], err);
-	for (size_t i = 0; ok && i < count; i++)
-		ok = draft_sync_folder(&drafts[i], i ? &drafts[i - 1] : NULL, err);
-	for (size_t i = 0; i < count; i++)
-		draft_close(&drafts[i]);
-	return ok;
+	job->job = gpud_job_mipmap(&(struct gpud_mipmap){options->operands[job->index], options->values[OPTION_OUTPUT], !!options->values[OPTION_RAW], is_an_image, (void *)batch});
+	job->options.flags = GPUD_JOB_TRIAL;
+	return true;
 }
 
 static void show_row(const cJSON *summary)
@@ -109,8 +48,9 @@ static void show_row(const cJSON *summary)
 static void summarise(struct batch_job *job, const char *path)
 {
 	cJSON *result = json_get(job->reply, "result");
-	const cJSON *shape =
-	        json_get(cJSON_GetArrayItem(json_get(job->file.json, "buffers"), 0), "shape");
+	const cJSON *shape = json_get(result, "shape");
+	const cJSON *levels = json_get(cJSON_GetArrayItem(json_get(result, "steps"), 0), "levels");
+	const cJSON *phases = json_get(result, "phases_us");
 	cJSON *summary = cJSON_CreateObject();
 
 	cJSON_AddStringToObject(summary, "image", path);
@@ -119,12 +59,12 @@ static void summarise(struct batch_job *job, const char *path)
 	cJSON_AddNumberToObject(summary, "height",
 	                        cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 0)));
 	cJSON_AddItemToObject(summary, "device", cJSON_Duplicate(json_get(result, "device"), true));
-	cJSON_AddItemToObject(summary, "levels", cJSON_Duplicate(levels_of(result), true));
+	cJSON_AddItemToObject(summary, "levels", cJSON_Duplicate(levels, true));
 	cJSON *times = cJSON_AddObjectToObject(summary, "times_us");
 	cJSON_AddNumberToObject(times, "read", round((double)job->reading_ns / NS_PER_US));
 	cJSON_AddNumberToObject(times, "process",
-	                        json_get_number(json_get(result, "phases_us"), "run"));
-	cJSON_AddNumberToObject(times, "write", round((double)job->writing_ns / NS_PER_US));
+	                        json_get_number(phases, "run"));
+	cJSON_AddNumberToObject(times, "write", json_get_number(phases, "write"));
 	json_set(job->reply, "result", summary);
 }
 
@@ -149,7 +89,7 @@ static int by_name(const void *a, const void *b)
 static bool check_not_a_level(const struct options *options, char *const *paths, const char *path,
                               struct error *err)
 {
-	char *image = resolve_path(path);
+	char *image = path_resolve(path);
 	int prefix = 0;
 
 	sscanf(basename(image), "mip_%*[0-9]x%*[0-9]_%n", &prefix);
@@ -157,7 +97,7 @@ static bool check_not_a_level(const struct options *options, char *const *paths,
 	const char *rest = basename(image) + prefix;
 	char *const *other = bsearch(&rest, paths, options->n_operands, sizeof(char *), by_name);
 	char *level = string_format("%s/%s", options->values[OPTION_OUTPUT], basename(image));
-	char *place = resolve_path(level);
+	char *place = path_resolve(level);
 	bool ok = !prefix || !other || strcmp(place, image) != 0 ||
 	          error_set(err, ERR_INVALID,
 	                    "a level of %s would overwrite the image %s; give -o another folder",
@@ -208,10 +148,10 @@ int command_mipmap(const struct options *options)
 
 	char **images = allocate(options->n_operands * sizeof(char *));
 	for (size_t i = 0; i < options->n_operands; i++)
-		images[i] = resolve_path(options->operands[i]);
+		images[i] = path_resolve(options->operands[i]);
 	qsort(images, options->n_operands, sizeof(char *), by_path);
 
-	int status = batch_run(&(struct batch){options, options->n_operands, prepare, write_levels,
+	int status = batch_run(&(struct batch){options, options->n_operands, prepare,
 	                                       report, .context = images});
 	for (size_t i = 0; i < options->n_operands; i++)
 		free(images[i]);

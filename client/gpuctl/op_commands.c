@@ -1,16 +1,18 @@
 /* `reduce` and `matmul`: one built-in op on files. */
-#include "client/gpuctl/op_commands.h"
-
 #include <stdlib.h>
 
 #include "base/suggest.h"
+#include "client/gpuctl/batch.h"
 #include "client/gpuctl/commands.h"
 #include "client/gpuctl/result.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
 #include "protocol/op.h"
 
-struct gpud_job *create_op_job(const char *op, cJSON *step, char *const *paths, size_t n_paths,
+#define OP_RESULT "result"
+
+/* Takes over `step`, which has the op's own keys. With no `output`, the result is in the reply. */
+static struct gpud_job *create_op_job(const char *op, cJSON *step, char *const *paths, size_t n_paths,
                                const char *output)
 {
 	static const char *const names[] = {"a", "b"};

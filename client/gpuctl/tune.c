@@ -278,7 +278,7 @@ static int run_sweep(const struct options *options, struct sweep *sweep, cJSON *
 		                      cJSON_DetachItemFromArray(combinations, 0));
 	}
 	int status =
-	        batch_run(&(struct batch){options, count, prepare, NULL, record, .context = sweep});
+	        batch_run(&(struct batch){options, count, prepare, record, .context = sweep});
 
 	show_ranking(options, trials, count);
 	if (sweep->cut_status || isfinite(trials->median))

@@ -130,7 +130,7 @@ static bool fit_to_buffer(const struct job_file *file, const struct reader *in, 
 {
 	bool ok = true;
 
-	if (file->needs_srgb && tags_have_own_curve(&data->extras.tags))
+	if ((file->mipmap && !file->mipmap->is_raw) && tags_have_own_curve(&data->extras.tags))
 		ok = recode_image(data, in->err);
 	else if (format_is_image(data->format))
 		ok = convert_image(in, buffer, stated, &data->array);
@@ -190,7 +190,7 @@ static bool read_request(const struct job_file *file, const struct reader *in, c
 
 	*request = (struct file_request){.has_dtype = stated->has_dtype,
 	                                 .dtype = stated->dtype,
-	                                 .needs_image = file->needs_image};
+	                                 .needs_image = file->mipmap};
 	return job_file_key(in, buffer, &request->key) &&
 	       job_file_member(in, buffer, "raw", &raw) && read_bool(in, raw, &request->is_raw);
 }

@@ -30,9 +30,7 @@ struct job_file {
 	const char *folder; /* that its paths are relative to */
 	struct data_file *files;
 	struct arena arena;
-	/* For `mipmap`: its input must be an image, and may be needed with sRGB's curve. */
-	bool needs_image;
-	bool needs_srgb;
+	const struct gpud_mipmap *mipmap; /* NULL for any other job; see levels.h */
 };
 
 /* The file has no tree yet. "-" is standard input. Call job_file_free() even if it fails. */

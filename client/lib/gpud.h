@@ -193,6 +193,18 @@ struct gpud_job *gpud_job_create(const char *json, const struct gpud_arg *args, 
 /* The path "-" is standard input. */
 struct gpud_job *gpud_job_read(const char *path);
 
+/* A job that writes an image's mip levels into a folder, as `gpuctl mipmap` does. */
+struct gpud_mipmap {
+	const char *image;
+	const char *folder;
+	int is_raw; /* its values are not sRGB */
+	/* If this is set, it says which files no level may replace, given their paths without links. */
+	int (*is_spared)(void *context, const char *path);
+	void *context;
+};
+
+struct gpud_job *gpud_job_mipmap(const struct gpud_mipmap *mipmap);
+
 /* Until it is started, a job can be changed. */
 
 /* Fills in the first combination of its params, as changed by these settings, "NAME=VALUE". */

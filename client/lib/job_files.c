@@ -4,7 +4,8 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "client/lib/json_text.h"
+#include "client/formats/text.h"
+#include "client/jobfile/levels.h"
 #include "client/lib/memfd.h"
 #include "protocol/stamp.h"
 
@@ -34,12 +35,12 @@ static bool copy_if_small(struct job_file *file, struct data_file *data, struct 
 bool job_files_open(struct gpud_job *job, struct error *err)
 {
 	struct message_parts parts = job_parts(job);
-	locale_t callers = json_enter_locale();
+	locale_t callers = c_locale_enter();
 
 	message_spell_out(&parts, job->file.json);
 
 	bool ok = job_file_resolve(&job->file, err);
-	json_leave_locale(callers);
+	c_locale_leave(callers);
 	for (struct data_file *data = job->file.files;
 	     ok && data && job->options.flags & GPUD_JOB_COPY_SMALL_FILES; data = data->next)
 		ok = copy_if_small(&job->file, data, err) ||
@@ -118,9 +119,9 @@ bool job_files_finish(struct gpud_job *job, struct error *err)
 	if (!job->file.files)
 		return true;
 
-	locale_t callers = json_enter_locale();
-	bool ok = job_file_finish(&job->file, json_get(reply_edit(job->reply), "result"), err);
-	json_leave_locale(callers);
+	locale_t callers = c_locale_enter();
+	bool ok = (job->file.mipmap ? levels_write : job_file_finish)(&job->file, json_get(reply_edit(job->reply), "result"), err);
+	c_locale_leave(callers);
 	return ok;
 }
 

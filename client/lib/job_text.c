@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "client/jobfile/levels.h"
 #include "client/jobfile/params.h"
+#include "client/formats/text.h"
 #include "client/lib/json_text.h"
 
 /* What a tree takes for each byte of its text, at a guess. */
@@ -63,13 +65,21 @@ static void fail_unparsed(struct gpud_job *job, const struct error *err)
 struct gpud_job *gpud_job_read(const char *path)
 {
 	struct gpud_job *job = job_create();
-	locale_t callers = json_enter_locale();
 	struct error err;
 
 	job->path = arena_string(&job->file.arena, path ?: "");
 	if (!job_file_read(&job->file, job->path, &err))
 		fail_unparsed(job, &err);
-	json_leave_locale(callers);
+	return job;
+}
+
+struct gpud_job *gpud_job_mipmap(const struct gpud_mipmap *mipmap)
+{
+	struct gpud_job *job = job_create();
+	struct error err;
+
+	if (!levels_describe(&job->file, mipmap, &err))
+		job_note_failure(job, &err);
 	return job;
 }
 
@@ -96,11 +106,11 @@ void gpud_job_set_params(struct gpud_job *job, const char *const *settings, size
 	if (!json)
 		return;
 
-	locale_t callers = json_enter_locale();
+	locale_t callers = c_locale_enter();
 	cJSON *first = params_take(json, settings, n_settings, 1, &err);
 	if (!first || !params_apply(json, first->child, &err))
 		fail_unparsed(job, &err);
-	json_leave_locale(callers);
+	c_locale_leave(callers);
 	cJSON_Delete(first);
 	job->text.size = 0;
 }

@@ -2,22 +2,14 @@
 
 #include <stdlib.h>
 
-locale_t json_enter_locale(void)
-{
-	return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-}
-
-void json_leave_locale(locale_t callers)
-{
-	freelocale(uselocale(callers));
-}
+#include "client/formats/text.h"
 
 cJSON *json_from_line(char *line, size_t length, struct error *err)
 {
-	locale_t callers = json_enter_locale();
+	locale_t callers = c_locale_enter();
 	cJSON *value = json_parse(line, length, NULL, err);
 
-	json_leave_locale(callers);
+	c_locale_leave(callers);
 	return value;
 }
 
@@ -32,10 +24,10 @@ cJSON *json_from_text(const char *text, struct error *err)
 
 char *json_to_text(const cJSON *value)
 {
-	locale_t callers = json_enter_locale();
+	locale_t callers = c_locale_enter();
 	struct bytes text = {0};
 
 	json_print(&text, value);
-	json_leave_locale(callers);
+	c_locale_leave(callers);
 	return text.data;
 }

@@ -1,13 +1,7 @@
 /* Between JSON text and trees, whatever locale the calling program has set. */
 #pragma once
 
-#include <locale.h>
-
 #include "base/json.h"
-
-/* For this thread alone. Elsewhere strtod() and printf() may take a comma for the point. */
-locale_t json_enter_locale(void);
-void json_leave_locale(locale_t callers);
 
 cJSON *json_from_text(const char *text, struct error *err);
 /* The same without a copy: the line is overwritten. */

@@ -1,24 +1,53 @@
-# gpuctl and the tests link this archive, and so run without the shared library.
+# The Python extension and the tests link this archive.
 noinst_LIBRARIES += client/lib/libcore.a
 client_lib_libcore_a_SOURCES = \
-	client/lib/arrays.c client/lib/arrays.h \
+	client/lib/arguments.c client/lib/arguments.h \
+	client/lib/cache.c client/lib/cache.h \
 	client/lib/client.c client/lib/client.h \
+	client/lib/code.c client/lib/code.h \
 	client/lib/connection.c client/lib/connection.h \
+	client/lib/copy.c client/lib/copy.h \
+	client/lib/cuda_arrays.h \
+	client/lib/description.c client/lib/description.h \
+	client/lib/dispatch.c client/lib/dispatch.h \
+	client/lib/engine.h \
+	client/lib/failures.c client/lib/failures.h \
 	client/lib/inputs.c client/lib/inputs.h \
+	client/lib/job.c client/lib/job.h \
+	client/lib/job_files.c client/lib/job_files.h \
+	client/lib/job_text.c client/lib/job_text.h \
 	client/lib/json_text.c client/lib/json_text.h \
 	client/lib/kernels.c client/lib/kernels.h \
 	client/lib/launch.c client/lib/launch.h \
+	client/lib/layout.c client/lib/layout.h \
+	client/lib/mapping.c \
 	client/lib/memfd.c client/lib/memfd.h \
+	client/lib/message.c client/lib/message.h \
+	client/lib/order.c client/lib/order.h \
+	client/lib/probe.c client/lib/probe.h \
 	client/lib/reply.c client/lib/reply.h \
+	client/lib/requests.c \
+	client/lib/routes.c \
 	client/lib/run.c \
-	client/lib/staging.c client/lib/staging.h
+	client/lib/staging.c client/lib/staging.h \
+	client/lib/sweep.c \
+	client/lib/threads.c client/lib/threads.h \
+	client/lib/transfers.c client/lib/transfers.h \
+	client/lib/uses.c client/lib/uses.h \
+	client/lib/view.c client/lib/view.h
+
+if HAVE_CUDA
+client_lib_libcore_a_SOURCES += client/lib/cuda_arrays.c client/lib/cuda_strided.h
+else
+client_lib_libcore_a_SOURCES += client/lib/cuda_absent.c
+endif
 
 include_HEADERS = client/lib/gpud.h
 pkgconfig_DATA = gpud.pc
 
 # Raise the number when a program built against the old gpud.h would break.
 soname = libgpud.so.0
-libgpud_inputs = $(client_lib_libcore_a_OBJECTS) protocol/libprotocol.a base/libbase.a
+libgpud_inputs = $(client_lib_libcore_a_OBJECTS) client/libclient.a protocol/libprotocol.a base/libbase.a
 # They cannot be linked without the flags that are set there.
 $(client_lib_libcore_a_OBJECTS) $(protocol_libprotocol_a_OBJECTS) $(base_libbase_a_OBJECTS): \
 	Makefile.am
@@ -30,7 +59,8 @@ noinst_DATA = libgpud.so
 CLEANFILES += $(libgpud_DATA) libgpud.so libgpud.o
 
 $(soname): $(libgpud_inputs)
-	$(AM_V_CCLD)$(LINK) -shared -Wl,-soname,$@ -Wl,--gc-sections $^ $(PROTOCOL_LIBS) -lm
+	$(AM_V_CCLD)$(LINK) -shared -Wl,-soname,$@ -Wl,--gc-sections -Wl,-z,nodelete $^ \
+		$(PROTOCOL_LIBS) $(IMAGE_LIBS) -lm
 
 libgpud.so: $(soname)
 	$(AM_V_GEN)ln -sf $< $@

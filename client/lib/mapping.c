@@ -1,7 +1,7 @@
 /* Kept buffers in the caller's own address space. */
 #include <stdlib.h>
 
-#include "client/lib/cuda.h"
+#include "client/lib/cuda_arrays.h"
 #include "client/lib/json_text.h"
 #include "client/lib/connection.h"
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/lib/connection.h"
-#include "client/lib/cuda.h"
+#include "client/lib/cuda_arrays.h"
 
 #define HOST (-1) /* in place of a CUDA device */
 

@@ -1,6 +1,7 @@
 /* A job whose every combination of params is a job of its own, guarded and without outputs. */
 #include "client/jobfile/params.h"
 #include "client/lib/job_text.h"
+#include "client/formats/text.h"
 #include "client/lib/json_text.h"
 
 static void drop_outputs(cJSON *job)
@@ -31,9 +32,9 @@ struct gpud_reply *gpud_job_sweep(struct gpud_job *job, const char *const *setti
 	if (!json)
 		return reply_copy(job->reply);
 
-	locale_t callers = json_enter_locale();
+	locale_t callers = c_locale_enter();
 	cJSON *combinations = params_take(json, settings, n_settings, SIZE_MAX, &err);
-	json_leave_locale(callers);
+	c_locale_leave(callers);
 	drop_outputs(json);
 	if (!json_get(json, "guard"))
 		cJSON_AddTrueToObject(json, "guard");
@@ -49,7 +50,7 @@ struct gpud_job *gpud_job_vary(const struct gpud_job *job, const char *combinati
 	struct gpud_job *trial = job_create();
 	struct error err;
 	cJSON *values = json_from_text(combination ?: "", &err);
-	locale_t callers = json_enter_locale();
+	locale_t callers = c_locale_enter();
 
 	trial->file.json = cJSON_Duplicate(job->file.json, true) ?: cJSON_CreateObject();
 	trial->file.folder = arena_string(&trial->file.arena, job->file.folder);
@@ -58,7 +59,7 @@ struct gpud_job *gpud_job_vary(const struct gpud_job *job, const char *combinati
 		trial->reply = reply_copy(job->reply);
 	else if (!values || !params_apply(trial->file.json, values, &err))
 		job_note_failure(trial, &err);
-	json_leave_locale(callers);
+	c_locale_leave(callers);
 	cJSON_Delete(values);
 	return trial;
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/path.h"
+
 enum { MAX_USES_A_BUFFER = 5 };
 
 static bool is_in_place(const struct use *use)
@@ -42,7 +44,7 @@ static void add_file(struct uses *uses, const cJSON *value, unsigned access, str
 	    !job_file_path(file, &(struct reader){NULL, &file->arena, &ignored}, value, &path))
 		return;
 
-	char *resolved = resolve_path(path);
+	char *resolved = path_resolve(path);
 	add(uses, (struct use){USE_FILE, access, .name = arena_string(&file->arena, resolved)});
 	free(resolved);
 }
