@@ -1,4 +1,4 @@
-/* Takes the place of cuda.c in a build without CUDA's headers. */
+/* Takes the place of cuda_arrays.c in a build without CUDA's headers. */
 #include "client/lib/cuda_arrays.h"
 
 static bool refuse(struct error *err)
