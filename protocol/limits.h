@@ -9,6 +9,10 @@ struct limits {
 #undef LIMIT
 };
 
+/* A buffer that is `in_place` in a device region starts at a multiple of the alignment. The gap
+ * lies before and after it, for guard zones. Two neighbours may share one gap. */
+enum { DEVICE_REGION_ALIGNMENT = 256, DEVICE_REGION_GAP = 64 * 1024 };
+
 extern const struct limits default_limits;
 
 #define JSON_LIMITS(limits) (&(struct json_limits){(limits)->request_values, (limits)->nesting})

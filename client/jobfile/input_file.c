@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/path.h"
 #include "client/formats/image.h"
 #include "client/jobfile/job_file.h"
 #include "protocol/stamp.h"
@@ -170,7 +171,7 @@ static bool check_none_dropped(const struct job_file *file, const struct data_fi
                                struct error *err)
 {
 	const struct archive_keys *keys = &data->extras.keys;
-	char *place = keys->count ? resolve_path(data->path) : NULL;
+	char *place = keys->count ? path_resolve(data->path) : NULL;
 	size_t i = place && is_written(file, place, NULL) ? 0 : keys->count;
 
 	while (i < keys->count && is_written(file, place, keys->names[i]))

@@ -47,6 +47,14 @@ static bool check_apart(const struct transfers *transfers, const struct transfer
 	return true;
 }
 
+static bool check_distinct(const struct view *view, struct error *err)
+{
+	for (size_t i = 0; view && view->size && i < view->array.rank; i++)
+		if (!view->array.strides[i])
+			return error_set(err, ERR_INVALID, "the array is broadcast, so its elements overlap");
+	return true;
+}
+
 static bool measure(const struct transfers *transfers, struct transfer *transfer,
                     struct layout_finder finder, struct error *err)
 {
@@ -60,7 +68,7 @@ static bool measure(const struct transfers *transfers, struct transfer *transfer
 		return error_locate(err, "buffers.%s", buffer->string);
 	if (!adopt(transfer, INPUT, err))
 		return error_locate(err, "buffers.%s", buffer->string);
-	if (!adopt(transfer, OUTPUT, err) || !check_apart(transfers, transfer, err))
+	if (!adopt(transfer, OUTPUT, err) || !check_distinct(transfer->legs[OUTPUT].view, err) || !check_apart(transfers, transfer, err))
 		return error_locate(err, "buffers.%s.output", buffer->string);
 	layout_infer(&finder, buffer, layout);
 	transfer->is_measured = layout->has_dtype && layout->has_shape &&

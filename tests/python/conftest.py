@@ -12,6 +12,7 @@ def gpu(daemon):
     before = open_files()
     with gpud.connect(daemon.path) as client:
         yield client
+        client.trim()
         if open_files() != before or held(client) != (0, 0):
             gc.collect()  # a caught exception holds its test's variables in a cycle
         wait_until(lambda: not client.jobs() and held(client) == (0, 0))

@@ -171,6 +171,7 @@ static bool encode_contents(struct encoder *encoder, PyObject *name, PyObject *k
 
 	if (!is_json(value) && !array_describe(encoder, name, value, is_output, &array, &result))
 		return false;
+	encoder->reply_has_more |= is_output && !array && !PyBool_Check(value);
 	if (is_output && value != Py_False && PyDict_SetItem(encoder->outputs, name, result))
 		return false;
 	return array ? put_argument(encoder, gpud_array(array))
@@ -197,6 +198,7 @@ static bool encode_members(struct encoder *encoder, PyObject *object, enum place
 			PyUnicode_InternInPlace(&key);
 		if (!(key && put(encoder, separator) && encode_string(encoder, key) && put(encoder, ":")))
 			return false;
+		encoder->reply_has_more |= name && key == WORD(keep);
 		if (name && key == WORD(keep) && !PyDict_Contains(encoder->outputs, name) &&
 		    PyDict_SetItem(encoder->outputs, name, Py_None))
 			return false;
@@ -240,6 +242,7 @@ static bool encode_buffer(struct encoder *encoder, PyObject *name, PyObject *buf
 		encoder->is_slow = true;
 		spelt = PyObject_CallMethod(encoder->session, "spell", "OOO", name, buffer, encoder->kept);
 	}
+	encoder->reply_has_more |= spelt && !PyDict_Check(spelt);
 	return spelt && (PyDict_Check(spelt) ? encode_members(encoder, spelt, BUFFER, name)
 	                                     : encode(encoder, spelt, PLAIN));
 }
@@ -304,6 +307,8 @@ bool encode_plain(struct encoder *encoder, PyObject *value)
 
 bool encode_job(struct encoder *encoder, PyObject *job)
 {
+	/* A param can stand for anything. */
+	encoder->reply_has_more = PyDict_GetItem(job, WORD(params));
 	return encode(encoder, job, JOB);
 }
 

@@ -18,6 +18,7 @@ struct encoder {
 	PyObject *held;    /* a list of what has to live until the job is done */
 	PyObject *outputs; /* by buffer: the object that gets it, or None if that is not known yet */
 	PyObject *kept;    /* by buffer: each new Kept */
+	bool reply_has_more; /* a file or a kept buffer, which is not among `outputs` */
 	bool is_slow;      /* a buffer needed the session's help */
 };
 

@@ -4,6 +4,9 @@
 
 #include <Python.h>
 #include <gpud.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/base.h"
 

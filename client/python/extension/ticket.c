@@ -108,12 +108,13 @@ static bool finish_queued(PyObject *session)
 
 static bool make_job(struct ticket *ticket, PyObject *session, PyObject *job, enum sending how)
 {
-	struct encoder encoder = {.session = session, ticket->held, ticket->outputs, ticket->kept, false};
+	struct encoder encoder = {.session = session, .held = ticket->held, .outputs = ticket->outputs, .kept = ticket->kept};
 
 	if (encode_job(&encoder, job))
 		ticket->job = gpud_job_create(encoder.text.data, (struct gpud_arg *)encoder.args.data,
 		                              encoder.args.size / sizeof(struct gpud_arg));
 	ticket->is_queued = how == SEND_OR_QUEUE && !encoder.is_slow;
+	ticket->is_plain = !encoder.reply_has_more;
 	encoder_free(&encoder);
 	return ticket->job;
 }
@@ -243,6 +244,11 @@ static PyObject *get_has_failed(PyObject *self, UNUSED void *unused)
 	return PyBool_FromLong(reply_of(self) && gpud_reply_error(reply_of(self)));
 }
 
+static PyObject *get_has_text(PyObject *self, UNUSED void *unused)
+{
+	return PyBool_FromLong(reply_of(self) && gpud_reply_has_text(reply_of(self)));
+}
+
 static PyObject *get_was_refused(PyObject *self, UNUSED void *unused)
 {
 	return PyBool_FromLong(reply_of(self) && !gpud_job_request(((struct ticket *)self)->job));
@@ -259,6 +265,7 @@ static PyGetSetDef properties[] = {
         {"reply", .get = get_reply},
         {"is_done", .get = get_is_done},
         {"has_failed", .get = get_has_failed},
+        {"has_text", .get = get_has_text},
         {"was_refused", .get = get_was_refused},
         {0},
 };
@@ -267,6 +274,7 @@ static PyMemberDef members[] = {
         {"connection", T_OBJECT, offsetof(struct ticket, connection), READONLY, NULL},
         {"outputs", T_OBJECT, offsetof(struct ticket, outputs), READONLY, NULL},
         {"kept", T_OBJECT, offsetof(struct ticket, kept), READONLY, NULL},
+        {"is_plain", T_BOOL, offsetof(struct ticket, is_plain), READONLY, NULL},
         {"origin", T_OBJECT, offsetof(struct ticket, origin), READONLY, NULL},
         {0},
 };

@@ -10,6 +10,7 @@ struct ticket {
 	PyObject *held, *outputs, *kept; /* see struct encoder */
 	PyObject *origin;                /* of a queued call, or NULL */
 	bool has_bfloat16;               /* among its new arrays */
+	bool is_plain;     /* `outputs` will be all that comes back */
 	bool is_queued;
 };
 

@@ -1,10 +1,11 @@
-"""Runs CUDA and Vulkan kernels on NumPy arrays, through the gpud daemon.
+"""Runs CUDA and Vulkan kernels on NumPy arrays and on tensors, through the gpud daemon.
 
 with gpud.private() as gpu:
     add = gpu.kernel("add.cu")
     c = add(gpud.out_like(a), a, b, grid=1, block=5)
 """
 
+from . import _gpud, hooks
 from .arguments import Buffer, inout, into, out, out_like
 from .client import Client, connect, private
 from .errors import (
@@ -26,11 +27,15 @@ from .errors import (
     UnsupportedError,
 )
 from .future import Future
-from .jobfile.loading import load
 from .kept import Kept
 from .kernel import Kernel
+from .loading import load
 from .result import Result
 from .shared import empty
+
+_gpud.bind(hooks)
+
+__version__ = _gpud.version()
 
 __all__ = [
     "Buffer",

@@ -2,121 +2,188 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+import threading
+import weakref
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from . import daemon
-from .connection import Connection
+from . import _gpud
+from ._programs import daemon_program
+from .arrays import is_tensor
 from .errors import NoDaemonError
 from .future import Future
-from .jobfile.kernels import resolve_kernel
-from .jobfile.loading import Job, StrPath, load
 from .kept import Kept
 from .kernel import Kernel
+from .loading import Job, Params, StrPath, with_keys
 from .mapper import Mapper
-from .pipeline import Pipeline
 from .result import Result
-from .ticket import Ticket
+from .session import Session
 
 
 def connect(socket: StrPath | None = None) -> "Client":
     """Connects to the daemon at `socket`, or else at $GPUD_SOCKET or the system's socket."""
-    path = socket or os.environ.get("GPUD_SOCKET") or daemon.DEFAULT_SOCKET
-    return Client(functools.partial(daemon.dial, os.fspath(path)))
+    return Client(functools.partial(_gpud.Connection, os.fsencode(socket or "")))
 
 
-def private(*flags: StrPath, program: StrPath = "gpud") -> "Client":
+def private(*flags: StrPath, program: StrPath | None = None) -> "Client":
     """Starts a daemon with these flags, which serves this client alone and ends with it."""
-    return Client(functools.partial(daemon.start, os.fspath(program), [*map(str, flags)]))
+    return Client(functools.partial(_start, os.fspath(program or daemon_program()), flags))
 
 
-class Client(Mapper[Ticket]):
+def _start(program: str, flags: Iterable[object]) -> _gpud.Connection:
+    words = tuple(os.fsencode(str(flag)) for flag in flags)
+    connection = _gpud.Connection(os.fsencode(program), words)
+    if connection.failure:
+        raise NoDaemonError(f"{connection.failure}; install gpud, or name it as `program`")
+    try:
+        connection.call("status")
+        if connection.failure:
+            raise NoDaemonError(f"{program} ended at once; see its standard error")
+    except BaseException:
+        connection.hang_up()
+        raise
+    return connection
+
+
+class Client:
     """Threads may share one. A forked child that uses it gets a connection of its own."""
 
-    _window = 64
+    _window = 64  # how many jobs of a map may be under way
+    _shares_memory = True
 
-    def __init__(self, open_connection: Callable[[], Connection]) -> None:
+    def __init__(self, open_connection: Callable[[], _gpud.Connection]) -> None:
         self._open_connection = open_connection
-        self._pipelines = {os.getpid(): Pipeline(open_connection())}
         self._is_closed = False
+        self._opening = threading.Lock()
+        self._session: Session | None = None  # the extension reads this, and calls _open()
+        self._open()
+        _clients.add(self)
 
     def kernel(self, file: StrPath | None = None, **keys: Any) -> Kernel:
         """Takes a job's keys for a kernel, such as `source`, `entry` and `defines`."""
-        return Kernel(self._run_loaded, _with_file(file, keys))
+        return Kernel(self, _with_file(file, keys))
 
-    def run(self, job: Job, params: Mapping[str, Any] | None = None, **keys: Any) -> Result:
+    def run(self, job: Job, params: Params = None, **keys: Any) -> Result:
         """Runs a job, or a job file. `keys` replace the job's own, such as `device`."""
-        return self._run_loaded(load(job, params) | keys)
+        session = self._session or self._open()
+        return session.conclude(session.run(*with_keys(job, params, keys)))
 
-    def submit(self, job: Job, params: Mapping[str, Any] | None = None, **keys: Any) -> Future:
+    def submit(self, job: Job, params: Params = None, **keys: Any) -> Future:
         """As run(), without waiting. Raises at once if the job cannot be sent."""
-        return Future(self._start(load(job, params) | keys))
+        return self._open().submit(*with_keys(job, params, keys))
 
-    def keep(self, array: ArrayLike, *, readonly: bool = False, **keys: Any) -> Kept:
+    def map(
+        self,
+        jobs: Iterable[Job],
+        *,
+        progress: bool | None = None,
+        return_exceptions: bool = False,
+        **keys: Any,
+    ) -> list[Any]:
+        """Runs many jobs, and returns their results in order.
+
+        The first error cancels the rest or, with `return_exceptions`, stands for its job's result.
+        """
+        return list(Mapper(self._open(), self._window, return_exceptions).run(jobs, progress, keys))
+
+    def imap(
+        self,
+        jobs: Iterable[Job],
+        *,
+        progress: bool | None = None,
+        return_exceptions: bool = False,
+        **keys: Any,
+    ) -> Generator[Any, None, None]:
+        """As map(), but takes jobs and yields results as it goes."""
+        mapper = Mapper(self._open(), self._window, return_exceptions)
+        with closing(mapper.run(jobs, progress, keys)) as outcomes:
+            for outcome in outcomes:
+                mapper.acknowledge()
+                yield outcome
+
+    def keep(self, array: Any, *, readonly: bool = False, **keys: Any) -> Kept:
         """Copies an array to a device. `keys` are a job's, such as `device` and `api`."""
-        buffer = {"data": np.asanyarray(array), "keep": True, "readonly": readonly}
-        return self._run_loaded({"buffers": {"array": buffer}} | keys).kept["array"]
+        data = array if is_tensor(array) and not isinstance(array, Kept) else np.asanyarray(array)
+        buffer = {"data": data, "keep": True, "readonly": readonly}
+        return self.run({"buffers": {"array": buffer}} | keys).kept["array"]
+
+    def wait(self) -> None:
+        """Waits for all queued calls and submitted jobs. Raises the failure of a queued call."""
+        self._open().wait()
+
+    def trim(self) -> None:
+        """Gives back the memory that is pooled for arrays, as ten idle seconds would."""
+        self._open().connection.trim()
 
     def inspect(self, file: StrPath | None = None, **keys: Any) -> dict[str, Any]:
         """Compiles a kernel without running it, and returns its signature and resources."""
-        return dict(self._call("inspect", resolve_kernel(_with_file(file, keys), "")))
+        code = _gpud.Code(_gpud.to_json(_with_file(file, keys)))
+        return dict(self._open().call("inspect", code.json().encode()))
 
     def devices(self) -> list[dict[str, Any]]:
-        return list(self._call("devices"))
+        return list(self._open().call("devices"))
 
     def jobs(self) -> list[dict[str, Any]]:
-        return list(self._call("jobs"))
+        return list(self._open().call("jobs"))
 
     def status(self) -> dict[str, Any]:
-        return dict(self._call("status"))
+        return dict(self._open().call("status"))
 
     def close(self) -> None:
-        """Cancels the jobs under way, frees the kept buffers, and ends a private daemon."""
-        self._is_closed = True
-        if pipeline := self._pipelines.get(os.getpid()):
-            pipeline.close()
+        """Waits for this thread's queued calls, cancels all other jobs, and hangs up."""
+        self._close(self._session.finish_queued if self._session else None)
 
     def __enter__(self) -> "Client":
         return self
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:
         """Unless there is an exception, first waits for the jobs and raises any unseen error."""
-        try:
-            if exception_type is None and (pipeline := self._pipelines.get(os.getpid())):
-                pipeline.drain()
-        finally:
-            self.close()
+        self._close(self._session.drain if self._session and not exception_type else None)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a client and its kernels cannot be pickled; connect in each process")
 
-    def _pipeline(self) -> Pipeline:
-        if self._is_closed:
-            raise NoDaemonError("the client has been closed")
-        process = os.getpid()
-        if process not in self._pipelines:
-            self._pipelines.setdefault(process, Pipeline(self._open_connection()))
-        return self._pipelines[process]
+    def _open(self) -> Session:
+        if session := self._session:
+            return session
+        with self._opening:
+            if self._is_closed:
+                raise NoDaemonError("the client has been closed")
+            if not self._session:
+                session = Session(self._open_connection(), self._shares_memory)
+                if session.connection.failure:
+                    session.call("status")  # raises it
+                self._session = session
+            return self._session
 
-    def _start(self, job: dict[str, Any]) -> Ticket:
-        return self._pipeline().submit(job)
+    def _close(self, wait: Callable[[], None] | None) -> None:
+        try:
+            if wait:
+                wait()
+        finally:
+            self._is_closed = True
+            session, self._session = self._session, None
+            if session:
+                session.close()
 
-    def _finish(self, started: Ticket) -> Result:
-        return Future(started).result()
-
-    def _abandon(self, started: Sequence[Ticket]) -> None:
-        if pipeline := self._pipelines.get(os.getpid()):
-            pipeline.abandon(started)
-
-    def _run_loaded(self, job: dict[str, Any]) -> Result:
-        return self._pipeline().run(job)
-
-    def _call(self, method: str, params: object = None) -> Any:
-        return self._pipeline().connection.call(method, params)
+    def _leave_parent(self) -> None:
+        self._opening = threading.Lock()
+        session, self._session = self._session, None
+        if session:
+            session.close()
 
 
 def _with_file(file: StrPath | None, keys: dict[str, Any]) -> dict[str, Any]:
     return keys if file is None else {"file": file, **keys}
+
+
+def _leave_parents() -> None:
+    for client in _clients:
+        client._leave_parent()
+
+
+_clients: weakref.WeakSet[Client] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_leave_parents)

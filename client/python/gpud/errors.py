@@ -1,5 +1,6 @@
 """An exception for each kind of error in base/errors.def."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -119,20 +120,19 @@ class NoDaemonError(InternalError):
 _BY_KIND = {error.kind: error for error in Error.__subclasses__()}
 
 
-def from_reply(error: dict[str, Any]) -> Error:
-    return _BY_KIND.get(error["data"]["kind"], InternalError)(error["message"], error["data"])
+def failure(reply: str, broken_by: str | None = None) -> Error:
+    """The error in a reply. `broken_by` is why its connection is of no more use, if it is."""
+    error = json.loads(reply)["error"]
+    data = error.get("data", {})
+    kind = _BY_KIND.get(data.get("kind"), InternalError)
+    has_no_daemon = kind is InternalError and error["message"] == broken_by
+    return (NoDaemonError if has_no_daemon else kind)(error["message"], data)
 
 
 @contextmanager
-def blaming(path: str, file: str | None = None) -> Iterator[None]:
-    """Names the part of the job, and the file, in an error that arises within."""
-    prefix = "".join(f"{part}: " for part in (path, file) if part)
-    where = {"path": path} if path else {}
+def blaming(path: str) -> Iterator[None]:
+    """Names the part of the job in an error that arises within."""
     try:
         yield
     except Error as error:
-        raise type(error)(prefix + error.message, error.data | where) from None
-    except OSError as error:
-        if error.errno is None:  # from the program's own signal handler
-            raise
-        raise InvalidError(f"{prefix}{error.strerror}", {"kind": "invalid"} | where) from None
+        raise type(error)(f"{path}: {error.message}", error.data | {"path": path}) from None

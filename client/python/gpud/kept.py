@@ -1,66 +1,157 @@
-"""Buffers that stay on the device between jobs."""
+"""Buffers that stay on the device between jobs, and views of them."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from .errors import InvalidError
-from .layout import Array, Shape
-from .result import Result
-from .session import Session, fresh_name
+from . import _gpud
+from .arrays import CPU, CUDA, is_tensor, view_of
+from .errors import InvalidError, UnsupportedError
+from .indexing import Part, select, whole
+from .layout import DTYPES, NUMBERS, Array, Shape, dtype_name
+from .result import widened
+
+if TYPE_CHECKING:
+    from .session import Session
+
+
+class Handle:
+    """A name in the daemon. One that a job has chosen stays until it is released."""
+
+    def __init__(self, session: Session, name: str, is_chosen: bool) -> None:
+        self.session = session
+        self.name = name
+        self.is_chosen = is_chosen
+        self.is_released = False
+        self.mapping: _gpud.Mapping | None = None
+        # The session that may simply name it in a job. The extension reads this.
+        self.user: Session | None = session
+        params = _gpud.to_json({"name": name})
+        self._release = weakref.finalize(self, session.connection.notify, "release", params)
+        self._release.atexit = False
+        if is_chosen:
+            self._release.detach()
+
+    def release(self) -> None:
+        if not self.is_released:
+            self.is_released, self.user, self.mapping = True, None, None
+            self._release.detach()
+            self.session.connection.notify("release", _gpud.to_json({"name": self.name}))
+
+    def check(self, session: Session) -> None:
+        if self.is_released:
+            raise InvalidError("this kept buffer has been released")
+        if session is not self.session:
+            raise InvalidError("this buffer is kept by another client, or by another process")
+
+    def map(self) -> _gpud.Mapping:
+        """From here on, each job on the buffer waits for the process's own work on the device."""
+        self.check(self.session)
+        self.session.wait()
+        if not self.mapping:
+            self.mapping, self.user = _gpud.Mapping(self.session.connection, self.name), None
+        return self.mapping
 
 
 class Kept:
-    """A buffer on the device. Jobs use it in place, and what they write to it lasts.
+    """A buffer on the device, or a view of one. Jobs use it in place, and what they write lasts.
 
-    One that a job named stays until it is released; any other also goes with this object.
+    One that a job named stays until it is released; any other also goes with its last view.
     """
 
-    dtype: str
-    shape: Shape
+    __slots__ = ("__weakref__", "_buffer", "_handle", "_is_view", "_part", "dtype", "shape")
 
-    def __init__(
-        self, session: Session, run: Callable[[dict[str, Any]], Result], name: str | None = None
-    ) -> None:
-        self.name = fresh_name("kept buffer") if name is None else name
-        self._session = session
-        session.has_kept = True
-        self._run = run
-        self._is_released = False
-        self._release = weakref.finalize(
-            self, session.connection.notify, "release", {"name": self.name}
-        )
-        if name is not None:
-            self._release.detach()
+    def __init__(self, handle: Handle, dtype: str, part: Part, is_view: bool = False) -> None:
+        self.dtype = dtype
+        self.shape: Shape = part.shape
+        self._handle = handle
+        self._part = part
+        self._is_view = is_view
+        # What stands for it in a job, unless it has gaps. The extension reads this.
+        self._buffer: dict[str, Any] | None = {"from": handle.name}
+        if is_view and not part.is_contiguous:
+            self._buffer = None
+        elif is_view:
+            offset = part.offset * DTYPES[dtype].itemsize
+            self._buffer.update(dtype=dtype, shape=part.shape, byte_offset=offset)
+        elif not handle.is_chosen:  # else a later job may have kept something else there
+            self._buffer.update(dtype=dtype, shape=part.shape)
 
-    def get(self, out: Array | None = None) -> Array:
+    @property
+    def name(self) -> str:
+        return self._handle.name
+
+    def get(self, out: Any = None) -> Any:
         """Copies the contents to a new array, or into `out`."""
-        buffer = {"from": self, "output": True if out is None else out}
-        array: Array = self._run({"buffers": {"kept": buffer}})["kept"]
-        return array
+        if self._buffer is not None:
+            return widened(self._fetch(True if out is None else out))
+        span = self._span()
+        array = self._within(span, span._fetch(True))
+        if out is None:
+            return widened(array.copy())
+        return self._run({"data": array, "output": out}).outputs["kept"]
 
     def release(self) -> None:
-        """Frees the buffer, once the jobs already submitted are done with it."""
-        if not self._is_released:
-            self._is_released = True
-            self._release.detach()
-            self._session.connection.notify("release", {"name": self.name})
+        """Frees the whole buffer, once the jobs already submitted are done with it."""
+        self._handle.release()
 
-    def name_in(self, session: Session) -> str:
-        if self._is_released:
-            raise InvalidError("this kept buffer has been released")
-        if session is not self._session:
-            raise InvalidError("this buffer is kept by another client, or by another process")
-        return self.name
+    def spell(self, session: Session) -> dict[str, Any]:
+        """Its keys in one of that session's jobs."""
+        self._handle.check(session)
+        if self._buffer is None:
+            raise InvalidError("only a contiguous view of a kept buffer can be used in a job")
+        if mapping := self._handle.mapping:
+            mapping.synchronize()
+        return self._buffer
+
+    def __getitem__(self, index: Any) -> Kept:
+        return Kept(self._handle, self.dtype, select(self._part, index), True)
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        view = self[index]
+        source = view._source_of(values)
+        if view._buffer is None:
+            span = view._span()
+            contents = span._fetch(True)
+            view._within(span, contents)[...] = view._run(source | {"output": True}).outputs["kept"]
+            view, source = span, {"data": contents}
+        offset = view.spell(self._handle.session)["byte_offset"]
+        self._run(source | {"output": {"kept": self.name, "byte_offset": offset}})
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a buffer with no dimensions has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a kept buffer is on the device, so it has to be copied")
-        return self.get() if dtype is None else self.get().astype(dtype, copy=False)
+        array: Array = self.get()
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CUDA, self._map().device
+
+    def __dlpack__(
+        self, *, dl_device: tuple[int, int] | None = None, copy: bool | None = None, **_: object
+    ) -> Any:
+        """The buffer itself. All jobs have finished by then, so any stream may use it."""
+        if dl_device and dl_device[0] == CPU and copy is not False:
+            return self.get().__dlpack__()
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a kept buffer can be shared only where it is; get() makes a copy")
+        offset, shape, strides = self._part
+        if min(strides, default=0) < 0:
+            raise BufferError("a reversed view cannot be shared")
+        size = DTYPES[self.dtype].itemsize
+        return self._map().export(offset * size, NUMBERS[self.dtype], shape, strides)
 
     def __enter__(self) -> Kept:
         return self
@@ -72,4 +163,50 @@ class Kept:
         raise TypeError("a kept buffer cannot leave its client; get() its contents")
 
     def __repr__(self) -> str:
-        return f"<gpud.Kept {self.name!r}: {self.dtype}{list(self.shape)}>"
+        what = "view of " if self._is_view else ""
+        return f"<gpud.Kept {what}{self.name!r}: {self.dtype}{list(self.shape)}>"
+
+    def _map(self) -> _gpud.Mapping:
+        try:
+            return self._handle.map()
+        except UnsupportedError as error:
+            raise BufferError(f"{error.message}; get() makes a copy") from None
+
+    def _run(self, buffer: dict[str, Any]) -> _gpud.Ticket:
+        return self._handle.session.run({"buffers": {"kept": buffer}})
+
+    def _fetch(self, output: Any) -> Any:
+        return self._run({**self.spell(self._handle.session), "output": output}).outputs["kept"]
+
+    def _span(self) -> Kept:
+        span = self._part.span()
+        return Kept(self._handle, self.dtype, whole((len(span),))._replace(offset=span.start), True)
+
+    def _within(self, span: Kept, contents: Array) -> Array:
+        """This view of a span's contents."""
+        size = contents.itemsize
+        offset = (self._part.offset - span._part.offset) * size
+        strides = [stride * size for stride in self._part.strides]
+        return np.ndarray(self.shape, contents.dtype, contents, offset, strides)
+
+    def _source_of(self, values: Any) -> dict[str, Any]:
+        """A buffer with this view's layout. The daemon converts numbers, exactly or not at all."""
+        layout = {"dtype": self.dtype, "shape": self.shape}
+        if isinstance(values, Kept) and values._buffer is not None:
+            if (values.dtype, values.shape) == (self.dtype, self.shape):
+                return values.spell(self._handle.session) | layout
+        elif not isinstance(values, Kept) and is_tensor(values):
+            if view_of(values, False).shape != self.shape:
+                raise InvalidError(f"expected a tensor of the shape {list(self.shape)}")
+            return layout | {"data": values}
+        if np.isscalar(values):
+            return layout | {"fill": values}
+        is_array = hasattr(values, "__array__")
+        try:
+            array = np.broadcast_to(np.asarray(values, None if is_array else object), self.shape)
+        except ValueError:
+            shapes = f"{list(np.shape(values))} to a view of {list(self.shape)}"
+            raise InvalidError(f"cannot assign values of the shape {shapes}") from None
+        if is_array and dtype_name(array.dtype) != self.dtype:
+            raise InvalidError(f"the values are {array.dtype}, but the buffer holds {self.dtype}")
+        return layout | {"data": array if is_array else array.ravel().tolist()}

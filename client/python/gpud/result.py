@@ -1,9 +1,8 @@
 """What a job gives back."""
 
-from __future__ import annotations
-
+import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,26 +13,56 @@ if TYPE_CHECKING:
     from .kept import Kept
 
 
-@dataclass(eq=False, slots=True)
+def widened(output: Any) -> Any:
+    is_bfloat16 = type(output) is np.ndarray and output.dtype == BFLOAT16
+    return widen_bfloat16(output) if is_bfloat16 else output
+
+
 class Result(Mapping[str, Any]):
     """Maps the name of each buffer with an `output` to its array, or to its file's path."""
 
-    outputs: dict[str, Any]  # with bfloat16 as it came, in two bytes
-    kept: dict[str, Kept]
-    job: int
-    device: dict[str, str]
-    steps: list[dict[str, Any]]
-    printed: str
-    log: str
-    phases_us: dict[str, int]
+    def __init__(self, outputs: dict[str, Any], kept: dict[str, "Kept"], reply: str) -> None:
+        self.outputs = outputs  # with bfloat16 as it came, in two bytes
+        self.kept = kept
+        self._reply = reply
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """The reply's result. Most callers never look at it, so it is parsed late."""
+        return dict(json.loads(self._reply)["result"])
+
+    @property
+    def job(self) -> int:
+        return int(self.details["job"])
+
+    @property
+    def device(self) -> dict[str, str]:
+        return dict(self.details["device"])
+
+    @property
+    def steps(self) -> list[dict[str, Any]]:
+        return list(self.details["steps"])
+
+    @property
+    def printed(self) -> str:
+        return str(self.details["printed"])
+
+    @property
+    def log(self) -> str:
+        return str(self.details["log"])
+
+    @property
+    def phases_us(self) -> dict[str, int]:
+        return dict(self.details["phases_us"])
 
     def __getitem__(self, name: str) -> Any:
-        value = self.outputs[name]
-        is_bfloat16 = isinstance(value, np.ndarray) and value.dtype == BFLOAT16
-        return widen_bfloat16(value) if is_bfloat16 else value
+        return widened(self.outputs[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.outputs)
 
     def __len__(self) -> int:
         return len(self.outputs)
+
+    def __repr__(self) -> str:
+        return f"Result(outputs={self.outputs!r}, kept={self.kept!r}, job={self.job})"

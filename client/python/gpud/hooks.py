@@ -1,0 +1,42 @@
+"""What the extension needs of the package."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+from numpy import empty, generic, ndarray
+
+from .arguments import Buffer
+from .arrays import is_array
+from .errors import InvalidError, NoDaemonError, failure
+from .kept import Kept
+from .layout import DTYPES, dtype_name
+from .loading import Spelled
+
+__all__ = [
+    *("Buffer", "InvalidError", "Kept", "NoDaemonError", "dtypes", "empty", "failure", "generic"),
+    *("is_array", "ndarray", "plain", "typed"),
+]
+
+dtypes = tuple(DTYPES.values())
+
+
+def plain(value: object) -> object:
+    """What stands for a value in JSON. Bytes are the digits of a number."""
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.char not in "gGS":
+        return value.tolist()
+    if isinstance(value, Spelled):
+        return value.text.encode()
+    if isinstance(value, np.dtype | type):
+        return dtype_name(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, range):
+        return list(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise InvalidError(f"a job cannot hold a value of the type {type(value).__name__}")
+
+
+def typed(value: np.generic) -> dict[str, np.generic]:
+    return {dtype_name(value.dtype): value}

@@ -1,1 +1,0 @@
-"""The keys that only job files have, resolved as gpuctl does in client/jobfile/."""
