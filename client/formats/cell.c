@@ -1,6 +1,7 @@
 #include "client/formats/cell.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -16,6 +17,13 @@ struct decimal {
 	int exponent;
 	bool is_cut; /* a digit other than 0 did not fit */
 };
+
+/* Those that are exact, and the last that is so as a double. */
+enum { MAX_DOUBLE_POWER = 22 };
+static const long double powers[] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,
+                                     1e7L,  1e8L,  1e9L,  1e10L, 1e11L, 1e12L, 1e13L,
+                                     1e14L, 1e15L, 1e16L, 1e17L, 1e18L, 1e19L, 1e20L,
+                                     1e21L, 1e22L, 1e23L, 1e24L, 1e25L, 1e26L, 1e27L};
 
 static bool is_digit(char character)
 {
@@ -79,19 +87,38 @@ static bool take_exponent(const char *at, const char *end, struct decimal *decim
 	return at == end;
 }
 
+/* Both operands are exact, so the result is rounded just once. If that is to a long double, it
+ * misleads only by landing halfway between two doubles. */
+static bool to_double_quickly(struct decimal decimal, double *real)
+{
+	_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any uint64_t");
+	size_t power = (size_t)abs(decimal.exponent);
+
+	if (decimal.is_cut || power >= ARRAY_LENGTH(powers))
+		return false;
+	if (decimal.digits < FIRST_INEXACT_INTEGER && power <= MAX_DOUBLE_POWER) {
+		double scale = (double)powers[power];
+
+		*real = decimal.exponent < 0 ? (double)decimal.digits / scale
+		                             : (double)decimal.digits * scale;
+		return true;
+	}
+
+	long double wide = decimal.exponent < 0 ? decimal.digits / powers[power]
+	                                        : decimal.digits * powers[power];
+	*real = (double)wide;
+	long double mirrored = 2 * wide - *real;
+	return wide == *real || mirrored != (double)mirrored;
+}
+
 static double to_double(struct decimal decimal, const char *start, const char *end)
 {
-	static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-	                                1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-	                                1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-	size_t power = (size_t)abs(decimal.exponent);
 	char text[MAX_CELL_BYTES + 1];
 	char *to = text;
+	double real;
 
-	/* Both operands are exact, so the one rounding gives what strtod() would. */
-	if (decimal.digits < FIRST_INEXACT_INTEGER && power < ARRAY_LENGTH(powers))
-		return decimal.exponent < 0 ? (double)decimal.digits / powers[power]
-		                            : (double)decimal.digits * powers[power];
+	if (to_double_quickly(decimal, &real))
+		return real;
 	for (const char *at = start; at < end; at++)
 		*to++ = (char)(*at == ',' ? '.' : *at == 'd' || *at == 'D' ? 'e' : *at);
 	*to = '\0';
@@ -156,6 +183,43 @@ bool cell_parse(struct span text, struct cell *cell)
 	return true;
 }
 
+bool cell_print_short(struct bytes *out, double value, bool is_single)
+{
+	enum { MAX_DECIMALS = 15 };
+	double magnitude = fabs(value);
+	char text[32];
+	char *at = text + sizeof(text);
+
+	for (int decimals = 1; decimals <= MAX_DECIMALS; decimals++) {
+		double scale = (double)powers[decimals];
+
+		if (!(magnitude * scale < 1e15))
+			return false;
+
+		/* Both operands are exact, so this is the double that any reader gets. */
+		uint64_t digits = (uint64_t)llrint(magnitude * scale);
+		double read = (double)digits / scale;
+		if ((is_single ? (float)read : read) != magnitude)
+			continue;
+		for (; digits || decimals >= 0; digits /= 10) {
+			*--at = (char)('0' + digits % 10);
+			if (!--decimals)
+				*--at = '.';
+		}
+		if (signbit(value))
+			*--at = '-';
+		bytes_append(out, at, (size_t)(text + sizeof(text) - at));
+		return true;
+	}
+	return false;
+}
+
+/* As East Asian keyboards type them. */
+static bool is_wide_digit(const char *at, size_t size)
+{
+	return size >= 3 && memcmp(at, "０", 3) >= 0 && memcmp(at, "９", 3) <= 0;
+}
+
 bool cell_is_word(struct span text)
 {
 	static const char *const missing[] = {"na", "n/a", "null", "none", "-", "--", "?", "."};
@@ -168,7 +232,7 @@ bool cell_is_word(struct span text)
 			return false;
 	for (size_t i = 0; i < text.size; i++) {
 		has_letter |= !has_digit && isalpha((unsigned char)start[i]);
-		has_digit |= is_digit(start[i]);
+		has_digit |= is_digit(start[i]) || is_wide_digit(start + i, text.size - i);
 	}
 	return *start != '#' && (has_letter || !has_digit);
 }

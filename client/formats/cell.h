@@ -14,5 +14,8 @@ struct cell {
 
 /* Whether all of the text is one number. Call it in the C locale. */
 bool cell_parse(struct span text, struct cell *cell);
+/* Appends the fewest decimals that read back to the same double or, if `is_single`, float, and
+ * does so many times faster than printf(). Fails if that takes an exponent or over 15 digits. */
+bool cell_print_short(struct bytes *out, double value, bool is_single);
 /* Whether text that is no number could be a column's name, and is not a spoilt or missing value. */
 bool cell_is_word(struct span text);

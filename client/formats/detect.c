@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "client/formats/npy.h"
+#include "client/formats/rows.h"
 #include "client/formats/table.h"
 #include "client/formats/text.h"
 
@@ -160,7 +161,19 @@ static bool is_prose(const struct bytes *sample)
 	       strchr(sample->data, '\n');
 }
 
-/* Of a file whose name says nothing. Bytes such as "1234" are as likely to be raw. */
+/* Of text. Bytes such as "1234" are as likely to be raw. */
+static bool has_numbers(const struct bytes *sample)
+{
+	size_t size = sample->size;
+
+	/* A long line may have been cut in the middle of a number. */
+	while (size >= SAMPLE_BYTES / 4 && !strchr(SEPARATORS "\r\n", sample->data[size - 1]))
+		size--;
+	return strpbrk(sample->data, SEPARATORS "\r\n") &&
+	       table_has_row((struct span){sample->data, size});
+}
+
+/* Of a file whose name says nothing. */
 static bool detect_text(const char *path, struct bytes *sample, bool wants_bytes,
                         enum format *format, struct error *err)
 {
@@ -170,13 +183,12 @@ static bool detect_text(const char *path, struct bytes *sample, bool wants_bytes
 	if (!is_text(sample))
 		return true;
 
-	bool has_numbers = strpbrk(sample->data, "\r\n\t ,;") && table_has_row(bytes_span(sample));
-
-	if (has_numbers && has_extension(path, " bin raw "))
+	bool is_table = has_numbers(sample);
+	if (is_table && has_extension(path, " bin raw "))
 		return error_set(err, ERR_INVALID,
 		                 "it holds numbers in text, but is named as raw data; rename it to "
 		                 ".txt, or " RAW_HINT);
-	if (has_numbers || (!wants_bytes && is_prose(sample)))
+	if (is_table || (!wants_bytes && is_prose(sample)))
 		*format = FORMAT_TABLE;
 	return true;
 }
@@ -204,7 +216,10 @@ static bool detect(const char *path, struct bytes *sample, uint64_t file_size, b
 	const struct kind *named = kind_of_path(path);
 	bool is_named_zip = named && named->format == FORMAT_NPZ && !strncmp(sample->data, "PK", 2);
 	const struct kind *found = is_named_zip ? named : kind_of_content(sample, file_size);
-	const struct kind *kind = found ? found : named;
+	/* A table's first column may well be called PAR1. */
+	bool is_named_table =
+	        named && named->format == FORMAT_TABLE && is_text(sample) && has_numbers(sample);
+	const struct kind *kind = found && !is_named_table ? found : named;
 
 	*format = kind && kind->format != FORMAT_FOREIGN ? kind->format : FORMAT_RAW;
 	if (!kind)

@@ -1,5 +1,5 @@
-/* A zip of .npy files. minizip keeps the directory. It says where a member's data lies, so what is
- * stored can stay in the file, and libdeflate can check and inflate several times faster. */
+/* A zip of .npy files. minizip lists and writes the members. Their data is read here, so that what
+ * is stored can stay in the file, and libdeflate can check and inflate it. */
 #include <fcntl.h>
 #include <libdeflate.h>
 #include <minizip/unzip.h>
@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "client/formats/archive.h"
 #include "client/formats/npy.h"
 
@@ -69,10 +70,51 @@ static bool list_keys(unzFile zip, struct arena *arena, struct archive_keys *key
 	return ok || damaged(err, "its list of arrays cannot be read");
 }
 
+/* The number that `size` little-endian bytes of the file spell, or 0 past its end. */
+static uint64_t number_at(int fd, uint64_t offset, size_t size)
+{
+	uint64_t number = 0;
+
+	return file_read_at(fd, &number, size, offset) ? number : 0;
+}
+
+/* From 4 GiB on, a member's sizes and place are in an extra field of its record. minizip 1.1 skips
+ * that on 64-bit machines, so they are read here. Gives the offset of the member's own header. */
+static uint64_t read_extent(int fd, uint64_t record, unz_file_info64 *info)
+{
+	enum {
+		SIZE_AT = 24,
+		COMPRESSED_SIZE_AT = 20,
+		HEADER_AT = 42,
+		NAME_AT = 46,
+		ZIP64_FIELD = 1
+	};
+	uint64_t values[] = {number_at(fd, record + SIZE_AT, 4),
+	                     number_at(fd, record + COMPRESSED_SIZE_AT, 4),
+	                     number_at(fd, record + HEADER_AT, 4)};
+	uint64_t at = record + NAME_AT + info->size_filename;
+	uint64_t end = at + info->size_file_extra;
+
+	while (at < end && number_at(fd, at, 2) != ZIP64_FIELD)
+		at += 4 + number_at(fd, at + 2, 2);
+	at += 4;
+	for (size_t i = 0; i < ARRAY_LENGTH(values); i++) {
+		if (values[i] == UINT32_MAX && at < end) {
+			values[i] = number_at(fd, at, 8);
+			at += 8;
+		}
+	}
+	info->uncompressed_size = values[0];
+	info->compressed_size = values[1];
+	return values[2];
+}
+
 /* Narrows the file's bytes to those of a member. */
 static bool locate(unzFile zip, const unz64_file_pos *place, unz_file_info64 *info,
                    struct array *bytes, struct error *err)
 {
+	enum { MAGIC = 0x04034b50, NAME_SIZE_AT = 26, EXTRA_SIZE_AT = 28, NAME_AT = 30 };
+
 	if (unzGoToFilePos64(zip, place) ||
 	    unzGetCurrentFileInfo64(zip, info, NULL, 0, NULL, 0, NULL, 0))
 		return damaged(err, "its list of arrays cannot be read");
@@ -84,10 +126,13 @@ static bool locate(unzFile zip, const unz64_file_pos *place, unz_file_info64 *in
 		        "it is compressed by zip's method %lu; save it with numpy.savez or "
 		        "numpy.savez_compressed",
 		        info->compression_method);
-	if (unzOpenCurrentFile2(zip, NULL, NULL, true))
-		return damaged(err, "the array's entry disagrees with its list");
 
-	uint64_t offset = unzGetCurrentFileZStreamPos64(zip);
+	uint64_t header = read_extent(bytes->fd, place->pos_in_zip_directory, info);
+	if (number_at(bytes->fd, header, 4) != MAGIC)
+		return damaged(err, "the array is not where its list says");
+
+	uint64_t offset = header + NAME_AT + number_at(bytes->fd, header + NAME_SIZE_AT, 2) +
+	                  number_at(bytes->fd, header + EXTRA_SIZE_AT, 2);
 	if (offset > bytes->size || info->compressed_size > bytes->size - offset ||
 	    info->uncompressed_size / MAX_DEFLATE_RATIO > info->compressed_size)
 		return damaged(err, "the array has less data than it should");

@@ -48,6 +48,9 @@ bool rows_next_line(struct lines_left *left, struct span *line)
 		*line = (struct span){
 		        start,
 		        (size_t)((hash && starts_comment(hash, start) ? hash : end) - start)};
+		/* This is how one column's missing value is written, and so is no empty row. */
+		if (line->size == 2 && !strncmp(start, "\"\"", 2))
+			return true;
 		/* Excel takes a first line such as "sep=;" as a note to itself. */
 		if (strspn(start, SEPARATORS "\"") < line->size && strncmp(start, "sep=", 4) != 0)
 			return true;

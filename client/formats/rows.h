@@ -5,7 +5,7 @@
 
 #define SEPARATORS ";\t|, " /* in the order in which they are tried */
 
-/* The part of a text that is left, which a NUL must follow. */
+/* The part of a text that is left, after which a NUL must come sooner or later. */
 struct lines_left {
 	const char *at;
 	const char *end;

@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "client/formats/array.h"
 
-/* Whether some line holds only numbers. A NUL must follow the text. */
+/* Whether some line holds only numbers. The text is a string, or the start of one. */
 bool table_has_row(struct span text);
 
 /* Takes UTF-8, which a NUL must follow. As with numpy.loadtxt, one row or one column gives one

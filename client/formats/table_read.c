@@ -9,6 +9,10 @@
 #include "client/formats/table.h"
 #include "client/formats/text.h"
 
+#define NOT_A_NUMBER                                                                              \
+	"is not a number; write only numbers, without units or separators of thousands, and nan " \
+	"for a missing one"
+
 enum { MAX_SHOWN_BYTES = 40 };
 
 struct layout {
@@ -28,6 +32,7 @@ struct table {
 	struct bytes elements;
 	uint64_t n_rows;
 	struct row_survey names; /* of the last line above the rows */
+	size_t names_line;
 	struct error *err;
 
 	/* What the cells tell of the way in which they were written. */
@@ -94,6 +99,13 @@ static bool refuse(const struct table *table, struct sighting seen, const char *
 	return false;
 }
 
+static bool refuse_empty(const struct table *table, size_t line, size_t index)
+{
+	return error_set(table->err, ERR_INVALID,
+	                 "line %zu: column %zu is empty; write nan for a missing number", line,
+	                 index + 1);
+}
+
 /* Whether a line that is split this way could be a row with something wrong in it. */
 static bool may_be_row(const struct layout *layout, struct span line, char separator)
 {
@@ -103,10 +115,22 @@ static bool may_be_row(const struct layout *layout, struct span line, char separ
 
 	if (!row.n_numbers)
 		return is_own && !row.n_words && row.n_filled == n_columns;
-	if (separator == ' ')
-		return is_own && (!row.starts_with_word || row.n_filled == n_columns ||
-		                  row.n_words < row.n_numbers);
-	return !row.starts_with_word || row.n_filled >= n_columns;
+	if (separator != ' ')
+		return !row.starts_with_word || row.n_filled >= n_columns;
+	/* A title has more words than numbers. Over several columns, "Run 3" is one too. */
+	return is_own && (!row.starts_with_word || row.n_filled == n_columns ||
+	                  row.n_words + (n_columns > 1) <= row.n_numbers);
+}
+
+static bool refuse_heading(const struct table *table, struct sighting line)
+{
+	struct sighting seen = line;
+	struct cell cell;
+
+	while (rows_next_cell(&line.text, table->layout.separator, &seen.text))
+		if (seen.text.size && !cell_parse(seen.text, &cell))
+			break;
+	return refuse(table, seen, NOT_A_NUMBER ". If the line is a heading, start it with \"# \"");
 }
 
 static bool read_heading(struct table *table, struct sighting line)
@@ -116,9 +140,8 @@ static bool read_heading(struct table *table, struct sighting line)
 	for (const char *separator = SEPARATORS; *separator; separator++)
 		if ((*separator == layout->separator || rows_may_split(line.text, *separator)) &&
 		    may_be_row(layout, line.text, *separator))
-			return refuse(table, line,
-			              "is not a row of numbers, nor clearly a heading; if it is a "
-			              "heading, start it with \"# \"");
+			return refuse_heading(table, line);
+	table->names_line = line.line;
 	table->names = rows_survey(line.text, layout->separator);
 	return true;
 }
@@ -130,6 +153,8 @@ static bool check_names(const struct table *table)
 
 	if (names->n_cells != row->n_cells)
 		return true;
+	if (!names->n_filled)
+		return refuse_empty(table, table->names_line, 0);
 	if (names->n_filled > row->n_filled)
 		return error_set(table->err, ERR_INVALID,
 		                 "line %zu: a column that has a name is empty; write nan for a "
@@ -169,16 +194,9 @@ static bool read_cell(struct table *table, struct sighting seen, size_t column)
 	struct cell cell;
 
 	if (!cell_parse(seen.text, &cell))
-		return refuse(table, seen,
-		              "is not a number; a table holds only numbers, without units or "
-		              "separators of thousands, and nan for a missing one");
+		return refuse(table, seen, NOT_A_NUMBER);
 	if (cell.is_too_large)
 		return refuse(table, seen, "is too large for any type");
-	if (cell.mark == ',' && table->layout.separator == ' ' && table->layout.row.n_filled == 1 &&
-	    !memchr((const char *)seen.text.data - 1, '"', 1))
-		return refuse(table, seen,
-		              "could be one number or two; write decimal points, or the same "
-		              "number of columns in every row");
 	if (!number_store(&cell.number, table->dtype, bytes_reserve(&table->elements, width),
 	                  table->err))
 		return error_prefix(table->err, "line %zu: ", seen.line);
@@ -194,14 +212,19 @@ static bool read_row(struct table *table, struct sighting line)
 	struct span rest = line.text;
 	size_t n_filled = 0;
 
+	if (layout->separator == ' ' && layout->row.n_filled == 1 &&
+	    memchr(rest.data, ',', rest.size) && !memchr(rest.data, '"', rest.size))
+		return refuse(
+		        table, line,
+		        "could be one number or two; write decimal points, or the same number of "
+		        "columns in every row");
 	for (size_t i = 0; rows_next_cell(&rest, layout->separator, &cell.text); i++) {
-		size_t column = i - layout->row.first_filled;
+		bool is_margin = i - layout->row.first_filled >= layout->row.n_filled;
 
-		if (!cell.text.size && column < layout->row.n_filled)
-			return error_set(
-			        table->err, ERR_INVALID,
-			        "line %zu: column %zu is empty; write nan for a missing number",
-			        line.line, i + 1);
+		if (!cell.text.size && !is_margin)
+			return refuse_empty(table, line.line, i);
+		if (cell.text.size && is_margin && i < layout->row.n_cells)
+			return refuse_empty(table, layout->line, i);
 		if (cell.text.size && !read_cell(table, cell, n_filled++))
 			return false;
 	}

@@ -1,6 +1,9 @@
+#include <float.h>
+#include <math.h>
+
+#include "client/formats/cell.h"
 #include "client/formats/table.h"
 #include "client/formats/text.h"
-#include "protocol/number.h"
 
 #define CHUNK_BYTES (64 * KIB)
 
@@ -11,6 +14,17 @@ static void print_cell(struct bytes *out, enum dtype dtype, const char *element)
 	if (dtype == DTYPE_BOOL) {
 		bytes_append(out, *element ? "1" : "0", 1);
 		return;
+	}
+	if (dtype_class(dtype) == DTYPE_CLASS_FLOAT) {
+		double value = number_load(dtype, element);
+
+		if (cell_print_short(out, value, dtype != DTYPE_FLOAT64))
+			return;
+		/* At such a size, that failure means that nearly all the digits are needed. */
+		if (fabs(value) > 1e-4 && fabs(value) < 1e14) {
+			bytes_printf(out, "%.*g", DBL_DECIMAL_DIG, value);
+			return;
+		}
 	}
 	number_print(out, dtype, element);
 	/* Only JSON needs quotes around NaN and long integers. */

@@ -183,6 +183,14 @@ def test_npz_by_key(copy, tmp_path, save):
     assert np.load(copy("in.npz")).tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_in_the_form_for_over_4_gib(copy, tmp_path, monkeypatch, save):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 200)
+    save(tmp_path / "in.npz", **ARRAYS)
+    for key, array in ARRAYS.items():
+        assert_same(np.load(copy("in.npz", key=key)), array)
+
+
 def test_safetensors_by_key(copy, tmp_path):
     (tmp_path / "in.safetensors").write_bytes(safetensors_bytes(PAIR, b"\x80\x3f\x00\xc0\x07"))
     assert np.load(copy("in.safetensors", key="a")).tolist() == [7]
@@ -333,6 +341,9 @@ def test_tables_as_people_save_them(copy, tmp_path, case):
     [
         (b"1,2,3", "uint8", [1, 2, 3]),
         (b"\xb0C\n1\n2\n", "int8", [1, 2]),
+        (b'Title\n""\nv\n1\n', "int8", [1]),
+        (b"9007199254740993 4503599627370497.5", "float64", [2**53, 2**52 + 2]),
+        (b"PAR1,PAR2\n1,2\n", "int8", [1, 2]),
         (b"7", "float16", [7]),
         (b"True,FALSE,1", "bool", [True, False, True]),
         (b"18446744073709551615 1.000000000000000000e+03 2.0", "uint64", [2**64 - 1, 1000, 2]),
@@ -356,7 +367,12 @@ def test_a_table_gives_its_numbers(copy, tmp_path, text, dtype, expected):
         ("1,2,3\r\n4,,6\r\n", "float32", "line 2: column 2 is empty"),
         ("1\t\t3\n\t5\t6\n", "float32", "line 1: column 2 is empty"),
         ("a,b\n1,\n2,\n", "float32", "has a name is empty"),
-        ("1,x,3\n4,5,6\n", "float32", 'line 1: "1,x,3" is not a row'),
+        ("1,x,3\n4,5,6\n", "float32", 'line 1: "x" is not a number'),
+        (",2\n3,4\n", "float32", "line 1: column 1 is empty"),
+        ('v\n""\n1\n', "float32", "line 2: column 1 is empty"),
+        ('1\n""\n2\n', "float32", "line 2: column 1 is empty"),
+        ("v\nabout 1.5\n2\n", "float32", 'line 2: "about"'),
+        ("v\n\uff11\n2\n", "float32", "line 2"),
         ("NA,NA\n4,5\n", "float32", "line 1"),
         ("1.2.3\n4\n", "float32", "line 1"),
         ("a,1\nb,2\n3\n", "float32", "line 1"),
@@ -407,6 +423,12 @@ def test_a_written_table_keeps_every_value(copy, tmp_path, dtype, name, separato
     for read in by_numpy, np.load(copy(name, dtype=array.dtype.name)):
         assert np.array_equal(read, array, equal_nan=True)
         assert np.signbit(read[2, 0]) == np.signbit(array[2, 0])
+
+
+def test_a_table_with_long_rows_is_still_known(copy, tmp_path):
+    for indent in range(5):
+        (tmp_path / "in.dat").write_text(" " * indent + "-1e0 " * 20_000)
+        assert np.load(copy("in.dat", dtype="int8")).tolist() == [-1] * 20_000
 
 
 def test_a_table_has_two_dimensions(copy, tmp_path):

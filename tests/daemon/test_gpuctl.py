@@ -63,7 +63,7 @@ def test_bad_usage(arguments, words):
 
 
 def test_errors_in_a_file_say_where(tmp_path):
-    (tmp_path / "job.json").write_text('{\n  "steps": [],\n}\n')
+    (tmp_path / "job.json").write_text('{\n  "steps": []]\n}\n')
     assert "job.json: invalid: line 2, column 14" in gpuctl("submit", tmp_path / "job.json").stderr
     save(tmp_path / "job.json", {"kernels": {"k": {"file": "gone.cu"}}})
     assert (
