@@ -1,5 +1,5 @@
 # Only `./bootstrap fuzz` links these, since that takes clang. Every test build compiles them.
-fuzz_programs = fuzz-bind fuzz-job fuzz-link fuzz-npy fuzz-session fuzz-seeds
+fuzz_programs = fuzz-bind fuzz-data fuzz-job fuzz-link fuzz-npy fuzz-session fuzz-seeds
 EXTRA_PROGRAMS = $(fuzz_programs)
 CLEANFILES += $(fuzz_programs)
 EXTRA_DIST += tests/fuzz/run tests/fuzz/tokens.dict
@@ -11,6 +11,10 @@ fuzz_planning = tests/cases.c tests/cases.h tests/fuzz/planning.c tests/fuzz/pla
 fuzz_bind_SOURCES = tests/fuzz/bind_fuzz.c tests/fuzz/fuzz.h $(fuzz_mutate) $(fuzz_planning)
 fuzz_bind_LDADD = daemon/libdaemon.a $(ipc_libs) $(DAEMON_LIBS)
 fuzz_bind_LDFLAGS = $(fuzz_ldflags)
+
+fuzz_data_SOURCES = tests/fuzz/data_fuzz.c tests/fuzz/fuzz.h
+fuzz_data_LDADD = $(client_libs)
+fuzz_data_LDFLAGS = $(fuzz_ldflags)
 
 fuzz_job_SOURCES = tests/fuzz/job_fuzz.c tests/fuzz/fuzz.h $(fuzz_mutate) $(fuzz_planning)
 fuzz_job_LDADD = daemon/libdaemon.a $(ipc_libs) $(DAEMON_LIBS)
@@ -37,4 +41,4 @@ fuzz_seeds_LDADD = daemon/libdaemon.a $(client_libs) $(compiler_libs) $(DAEMON_L
 fuzz-programs: $(fuzz_programs)
 
 check-programs: $(fuzz_bind_OBJECTS) $(fuzz_job_OBJECTS) $(fuzz_link_OBJECTS) \
-	$(fuzz_npy_OBJECTS) $(fuzz_session_OBJECTS) $(fuzz_seeds_OBJECTS)
+	$(fuzz_data_OBJECTS) $(fuzz_npy_OBJECTS) $(fuzz_session_OBJECTS) $(fuzz_seeds_OBJECTS)

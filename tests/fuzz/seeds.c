@@ -2,6 +2,8 @@
  * Turns job files and replay files into first inputs, in a subfolder for each target. */
 #include <err.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "client/formats/npy.h"
@@ -165,6 +167,26 @@ static void sow_npy_header(struct sower *sower, const struct buffer_spec *buffer
 	sow(sower, "npy", &header);
 }
 
+static void sow_data_files(struct sower *sower)
+{
+	struct array array = {DTYPE_INT16, 2, {2, 2}, 8, .fd = -1, .data = "12345678"};
+	struct named_array arrays[] = {{"a", &array}, {"b", &array}};
+	struct bytes file = {0};
+	struct error error;
+
+	for (int is_npz = 0; is_npz < 2; is_npz++) {
+		int fd = memfd_create("seed", MFD_CLOEXEC);
+
+		if (!(is_npz ? npz_write : safetensors_write)(arrays, 2, fd, &error) ||
+		    lseek(fd, 0, SEEK_SET) || !file_read_all(fd, "a seed", MIB, &file, &error))
+			errx(EXIT_FAILURE, "%s", error.message);
+		close(fd);
+		sow(sower, "data", &file);
+	}
+	bytes_append_string(&file, "# note\r\nx;\"y\"\n1,5;-2e3\nnan;1234567890123456789e-20\n");
+	sow(sower, "data", &file);
+}
+
 static bool append_program(struct sower *sower, struct bytes *scene, struct kernel_spec *kernel)
 {
 	uint32_t target = model_devices[language_api(kernel->language)].target;
@@ -291,6 +313,7 @@ int main(int argc, char **argv)
 		err(EXIT_FAILURE, "%s", sower.scratch);
 	sow_devices(&sower);
 	sow_sessions(&sower);
+	sow_data_files(&sower);
 	for (int i = 2; i < argc; i++)
 		sow_file(&sower, argv[i]);
 	file_remove_tree(sower.scratch);
