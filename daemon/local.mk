@@ -50,6 +50,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/prepare/random.c \
 	daemon/prepare/reduce.c \
 	daemon/prepare/values.c daemon/prepare/values.h \
+	daemon/prepare/views.c daemon/prepare/views.h \
 	daemon/rpc/call.c daemon/rpc/call.h \
 	daemon/rpc/connection.c daemon/rpc/connection.h \
 	daemon/rpc/descriptors.c daemon/rpc/descriptors.h \
@@ -78,7 +79,8 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/spec/step.c \
 	daemon/spec/uses.c daemon/spec/uses.h \
 	daemon/spec/values.c daemon/spec/values.h \
-	daemon/spec/vars.c
+	daemon/spec/vars.c \
+	daemon/spec/views.c
 
 bin_PROGRAMS += gpud
 gpud_SOURCES = \

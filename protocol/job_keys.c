@@ -9,7 +9,7 @@ const char *const buffer_keys[N_FILE_BUFFER_KEYS] = {
         "dtype",       "shape",  "like",   "output",   "keep", "readonly",
         "byte_offset", "stamp",  "file",   "channels", "data", "base64",
         "fill",        "random", "region", "from",     "key",  "raw"};
-const char *const output_keys[N_OUTPUT_KEYS] = {"base64", "region", "byte_offset", "grow"};
+const char *const output_keys[N_OUTPUT_KEYS] = {"base64", "region", "kept", "byte_offset", "grow"};
 
 static bool is_plain_output(const struct reader *in, const cJSON *output)
 {
@@ -18,7 +18,8 @@ static bool is_plain_output(const struct reader *in, const cJSON *output)
 	if (!output || cJSON_IsBool(output) || cJSON_IsString(output))
 		return true;
 	return read_fields(in, output, output_keys, N_OUTPUT_KEYS, fields) &&
-	       (!fields[KEY_TO_REGION] || cJSON_IsString(fields[KEY_TO_REGION]));
+	       (!fields[KEY_TO_REGION] || cJSON_IsString(fields[KEY_TO_REGION])) &&
+	       (!fields[KEY_TO_KEPT] || cJSON_IsString(fields[KEY_TO_KEPT]));
 }
 
 bool job_has_plain_outputs(const cJSON *json)

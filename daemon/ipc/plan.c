@@ -7,7 +7,8 @@ uint64_t plan_buffer_bytes(const struct plan *plan)
 	uint64_t total = 0;
 
 	for (size_t i = 0; i < plan->n_buffers; i++)
-		total += plan->buffers[i].is_alias ? 0 : plan->buffers[i].size;
+		if (!plan->buffers[i].is_alias && !plan->buffers[i].is_in_place)
+			total += plan->buffers[i].size;
 	return total;
 }
 

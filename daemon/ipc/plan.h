@@ -19,9 +19,13 @@ enum buffer_source {
 	SOURCE_KEPT,
 	SOURCE_NONE, /* a built-in kernel writes all of it before anything reads it */
 	SOURCE_VAR,  /* each run brings the data */
+	SOURCE_VIEW, /* a part of another buffer, which is a kept one */
 };
 
-enum buffer_output { OUTPUT_NONE, OUTPUT_DATA, OUTPUT_BASE64, OUTPUT_REGION };
+enum buffer_output { OUTPUT_NONE, OUTPUT_DATA, OUTPUT_BASE64, OUTPUT_REGION, OUTPUT_KEPT };
+
+/* Buffers up to this size travel to the device and back together. */
+#define MAX_SMALL_BYTES (32 * KIB)
 
 static inline bool output_is_inline(enum buffer_output output)
 {
@@ -50,13 +54,17 @@ struct plan_buffer {
 	uint64_t size;
 	uint32_t dtype;
 	uint32_t source; /* enum buffer_source */
-	/* Into a region, or else into the plan's data: the contents, or the element to fill with.
-	 */
+	/* Into a region or a view's whole. Or else into the plan's data: the contents, or the
+	 * element to fill with. */
 	uint64_t from_offset;
 	uint32_t output; /* enum buffer_output */
 	uint32_t may_grow;
 	uint64_t to_offset;
-	bool is_kept; /* from now on, under a new id */
+	uint32_t whole;   /* the buffer that a view is a part of */
+	uint32_t target;  /* the buffer that OUTPUT_KEPT writes into */
+	bool is_in_place; /* it has no memory of its own */
+	bool is_bound;    /* a command takes it */
+	bool is_kept;     /* from now on, under a new id */
 	/* It is the same kept buffer as an earlier one, whose flags count for both. */
 	bool is_alias;
 	bool is_exposed; /* a user's kernel gets a pointer to it */
@@ -64,6 +72,11 @@ struct plan_buffer {
 	bool is_readonly;
 	bool is_shared; /* it is a kept buffer that is read-only for good */
 };
+
+static inline bool output_leaves_device(const struct plan_buffer *buffer)
+{
+	return buffer->output != OUTPUT_NONE && buffer->output != OUTPUT_KEPT;
+}
 
 struct plan_kernel {
 	uint64_t program; /* its id in MESSAGE_PROGRAM */

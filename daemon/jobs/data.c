@@ -69,7 +69,7 @@ static bool adopt_kept(const struct run *run, struct buffer_spec *buffer, struct
 	buffer->is_shared = name->is_readonly;
 	buffer->is_readonly |= name->is_readonly;
 	return buffer_adopt_layout(buffer, kept->dtype, shape, err) ||
-	       error_locate(err, "buffers.%s.from", buffer->name);
+	       buffer_locate_kept(buffer, err);
 }
 
 static void set_prepared(struct run *run, struct prepared *prepared)
@@ -119,7 +119,7 @@ static bool find_prepared(struct run *run, struct bytes *key, struct error *err)
 	run->kept_device = NULL;
 	for (size_t i = 0; i < spec->n_buffers; i++)
 		if (spec->buffers[i].source == SOURCE_KEPT && !find_kept(run, i, key, err))
-			return error_locate(err, "buffers.%s.from", spec->buffers[i].name);
+			return buffer_locate_kept(&spec->buffers[i], err);
 	values_append_sizes(key, spec, run->values.list);
 
 	struct prepared *built =
@@ -331,7 +331,7 @@ bool data_check(const struct run *run, struct error *err)
 
 		if (buffer->source == SOURCE_KEPT &&
 		    !check_kept(run, run_find(run, NAME_KEPT, &buffer->from), err))
-			return error_locate(err, "buffers.%s.from", buffer->name);
+			return buffer_locate_kept(buffer, err);
 		if (buffer->source == SOURCE_REGION &&
 		    !check_unmarked(run, run_find(run, NAME_REGION, &buffer->from),
 		                    range_of(&buffer->from, buffer->size), err))

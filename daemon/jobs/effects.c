@@ -11,8 +11,8 @@ static bool may_write(const struct run *run, size_t index)
 
 	if (buffer->source != SOURCE_KEPT || buffer->is_readonly)
 		return false;
-	if (!run->prepared || !run->prepared->id)
-		return run->spec->n_steps &&
+	if (!run->prepared || !run->prepared->id || buffer->origin == IMPLIED_BY_OUTPUT)
+		return (run->spec->n_steps || buffer->origin == IMPLIED_BY_OUTPUT) &&
 		       !(run->call->locks.count &&
 		         run_find(run, NAME_KEPT, &buffer->from)->is_readonly);
 
@@ -153,13 +153,20 @@ bool effects_commit(struct run *run, struct runner *runner, struct error *err)
 	return true;
 }
 
+/* Outputs are written after the last step, so a step that fails leaves them alone. */
+static bool may_have_changed(const struct run *run, size_t index)
+{
+	return may_write(run, index) &&
+	       (run->spec->buffers[index].origin != IMPLIED_BY_OUTPUT || run->step == NOWHERE);
+}
+
 void effects_lose(struct run *run)
 {
 	const struct lock_set *set = &run->call->locks;
 
 	data_unreserve(run);
 	for (size_t i = 0; run->has_launched && i < run->spec->n_buffers; i++)
-		if (may_write(run, i))
+		if (may_have_changed(run, i))
 			kept_lose(run_find(run, NAME_KEPT, &run->spec->buffers[i].from));
 	for (size_t i = 0; set->count && i < run->parsed->uses.count; i++) {
 		const struct name_use *use = &run->parsed->uses.list[i];
@@ -226,6 +233,15 @@ static void print_lost(const struct run *run, struct name_list list)
 	end_list(&list);
 }
 
+static bool is_written_before(const struct run *run, size_t index)
+{
+	for (size_t i = 0; i < index; i++)
+		if (buffers_share_kept(&run->spec->buffers[i], &run->spec->buffers[index]) &&
+		    may_write(run, i))
+			return true;
+	return false;
+}
+
 static void print_unwritten(const struct run *run, struct name_list list)
 {
 	for (size_t i = 0; i < run->spec->n_buffers; i++) {
@@ -234,7 +250,8 @@ static void print_unwritten(const struct run *run, struct name_list list)
 
 		if (keep)
 			list_name(&list, keep);
-		if (may_write(run, i) && (!keep || strcmp(keep, buffer->from.name) != 0))
+		if (may_write(run, i) && (!keep || strcmp(keep, buffer->from.name) != 0) &&
+		    !is_written_before(run, i))
 			list_name(&list, buffer->from.name);
 	}
 	end_list(&list);

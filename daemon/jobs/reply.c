@@ -61,8 +61,9 @@ static void print_buffer(struct bytes *out, const struct buffer_spec *buffer, co
 		bytes_append_string(out, ",\"base64\":\"");
 		base64_encode(out, (struct span){data, buffer->size});
 		bytes_append_string(out, "\"");
-	} else if (buffer->output == OUTPUT_REGION) {
-		print_string(out, ",\"region\":", buffer->to.name);
+	} else if (buffer->output == OUTPUT_REGION || buffer->output == OUTPUT_KEPT) {
+		print_string(out, buffer->output == OUTPUT_KEPT ? ",\"kept\":" : ",\"region\":",
+		             buffer->to.name);
 		print_number(out, ",\"byte_offset\":", buffer->to.offset);
 	}
 	if (buffer->keep.name)

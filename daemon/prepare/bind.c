@@ -5,6 +5,7 @@
 #include "daemon/prepare/arguments.h"
 #include "daemon/prepare/dimensions.h"
 #include "daemon/prepare/fit.h"
+#include "daemon/prepare/views.h"
 
 enum { DATA_ALIGNMENT = 8 };
 
@@ -31,7 +32,9 @@ bool bind_check_buffers(const struct job_spec *job, const struct device_info *de
 	for (size_t i = 0; i < job->n_buffers; i++) {
 		const struct buffer_spec *buffer = &job->buffers[i];
 
-		total += buffer->size;
+		/* A view and its whole have their memory already. */
+		total += buffer->origin == STATED && buffer->source != SOURCE_VIEW ? buffer->size
+		                                                                   : 0;
 		if (buffer->size > device->max_buffer_bytes)
 			error_format(err, ERR_LIMIT,
 			             "\"%s\" has %" PRIu64 " bytes; this device takes %" PRIu64
@@ -71,13 +74,15 @@ static bool bind_buffer(struct binder *binder, const struct buffer_spec *spec,
 	        .output = spec->output,
 	        .may_grow = spec->may_grow,
 	        .to_offset = spec->to.offset,
+	        .whole = spec->whole,
+	        .target = spec->target,
 	        .is_kept = buffer_is_newly_kept(spec),
 	        .is_readonly = spec->is_readonly,
 	        .is_shared = spec->is_shared,
 	};
 	if (spec->source == SOURCE_INLINE)
 		buffer->from_offset = add_data(binder, spec->data, spec->size);
-	if (spec->source == SOURCE_REGION)
+	if (spec->source == SOURCE_REGION || spec->source == SOURCE_VIEW)
 		buffer->from_offset = spec->from.offset;
 	if (spec->source != SOURCE_FILL)
 		return true;
@@ -304,6 +309,7 @@ static void note_uses(const struct binder *binder, const struct plan *plan,
 
 			if (binding->buffer == NO_BUFFER)
 				continue;
+			buffers[binding->buffer].is_bound = true;
 			buffers[binding->buffer].is_written |= binding->is_written;
 			buffers[binding->buffer].is_exposed |= exposes(binder, command, binding);
 		}
@@ -390,7 +396,10 @@ static bool encode(struct binder *binder, struct bytes *out)
 	        .differs_kernel = job->differs_kernel,
 	        .guard = job->guard,
 	};
+	views_merge(job, (struct plan_binding *)binder->bindings.data, plan.n_bindings);
 	note_uses(binder, &plan, buffers);
+	if (!views_bind(job, buffers, binder->err))
+		return false;
 	merge_aliases(job, buffers);
 	plan_encode(out, &plan);
 	return true;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "daemon/runner/readonly.h"
+#include "daemon/runner/views.h"
 
 static struct mapped_region *source_region(const struct job *job, size_t index)
 {
@@ -69,7 +70,7 @@ bool buffers_stream_outputs(const struct job *job)
 		const struct plan_buffer *buffer = &job->plan->buffers[i];
 		struct mapped_region *region = output_region(job, i);
 
-		if (buffer->output != OUTPUT_NONE && may_have_block(job, i) &&
+		if (output_leaves_device(buffer) && may_have_block(job, i) &&
 		    !(region && region_is_pinned(region, buffer->to_offset, buffer->size)))
 			return true;
 	}
@@ -124,7 +125,7 @@ static bool explain_shortage(const struct job *job, size_t index, struct error *
 
 static bool has_own_block(const struct plan_buffer *buffer)
 {
-	return buffer->source != SOURCE_KEPT || buffer->is_kept;
+	return (buffer->source != SOURCE_KEPT && !buffer->is_in_place) || buffer->is_kept;
 }
 
 static enum block_use use_of(const struct plan *plan, size_t index)
@@ -178,7 +179,9 @@ bool buffers_place(struct job *job, bool is_patient, struct error *err)
 
 	for (size_t i = 0; ok && i < job->plan->n_buffers; i++)
 		ok = pack_takes(job->plan, &job->plan->buffers[i]) ||
-		     place(job, i, is_patient, err);
+		     job->plan->buffers[i].is_in_place || place(job, i, is_patient, err);
+	if (ok)
+		views_place(job);
 	job->is_placed = ok;
 	if (!ok && !is_patient) {
 		buffers_release(job);
@@ -260,6 +263,8 @@ static bool load_large(struct job *job, size_t index, struct error *err)
 	switch (buffer->source) {
 	case SOURCE_KEPT:
 		return load_kept(job, index, err);
+	case SOURCE_VIEW:
+		return true;
 	case SOURCE_FILL:
 		return transfer_fill(&executor->transfer, words, source_of(job, index).memory,
 		                     dtype_size(buffer->dtype), err);
@@ -356,7 +361,7 @@ bool buffers_store(struct job *job, struct error *err)
 	if (!check_regions(job, false, err))
 		return false;
 	for (size_t i = 0; i < job->plan->n_buffers; i++)
-		if (job->plan->buffers[i].output != OUTPUT_NONE && !store(job, i, err))
+		if (output_leaves_device(&job->plan->buffers[i]) && !store(job, i, err))
 			return blame(job, i);
 	return true;
 }

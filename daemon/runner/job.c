@@ -68,7 +68,8 @@ static void study_buffers(struct loaded_plan *loaded, const struct context *cont
 		                    (!buffer->is_readonly || context->backend->protect ||
 		                     !(buffer->is_exposed || buffer->is_written));
 		loaded->is_self_contained &=
-		        is_packed || (buffer->is_shared && buffer->output == OUTPUT_NONE);
+		        buffer->source != SOURCE_VIEW &&
+		        (is_packed || (buffer->is_shared && buffer->output == OUTPUT_NONE));
 		loaded->exposes_pack |= is_packed && buffer->is_exposed;
 		loaded->keeps |= buffer->is_kept;
 		mix(&loaded->kind, buffer->size);

@@ -39,7 +39,7 @@ struct loaded_plan {
 /* Where one of a job's buffers lies. */
 struct placed_buffer {
 	struct slice slice;
-	struct block *block; /* NULL for one in the pack, and for a second name */
+	struct block *block; /* NULL for one in the pack, a second name, or a view in place */
 	bool is_uploaded;    /* ahead of the job */
 	/* What a user's kernel gets if it might write to a read-only buffer; see readonly.h. */
 	struct slice protected;

@@ -17,6 +17,7 @@ gpud_runner_SOURCES = \
 	daemon/runner/regions.c daemon/runner/regions.h \
 	daemon/runner/timing.c daemon/runner/timing.h \
 	daemon/runner/transfer.c daemon/runner/transfer.h \
+	daemon/runner/views.c daemon/runner/views.h \
 	daemon/runner/vulkan/backend.c \
 	daemon/runner/vulkan/batch.c \
 	daemon/runner/vulkan/commands.c \

@@ -1,6 +1,5 @@
 #include "daemon/runner/pack.h"
 
-#define MAX_SMALL_BYTES (32 * KIB)
 /* A block of 256 threads that overruns a tiny buffer of floats stays in its zone. */
 #define MIN_ZONE_BYTES KIB
 /* Up to this, reading over the bus beats asking the device for a copy. */
@@ -112,7 +111,8 @@ bool packs_set_apart(struct packs *packs, struct error *err)
 bool pack_takes(const struct plan *plan, const struct plan_buffer *buffer)
 {
 	return buffer->size <= MAX_SMALL_BYTES && buffer->source != SOURCE_KEPT &&
-	       !buffer->is_kept && !buffer->is_readonly && plan->guard != GUARD_ALL;
+	       !buffer->is_in_place && !buffer->is_kept && !buffer->is_readonly &&
+	       plan->guard != GUARD_ALL;
 }
 
 /* Every byte of a zone crosses the bus twice, so tiny buffers get less than a whole one. */
@@ -173,7 +173,7 @@ struct slice pack_add(struct pack *pack, struct guard *guard, size_t index)
 
 	struct slice slice = {pack->device, pack->start + before, buffer->size};
 	char *contents = pack_mirror(pack, slice.offset);
-	if (buffer->output != OUTPUT_NONE)
+	if (output_leaves_device(buffer))
 		want_back(pack, slice.offset, slice.offset + slice.size);
 	if (plan_guards(guard->plan, index)) {
 		memset(contents, 0, buffer->size);

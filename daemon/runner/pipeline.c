@@ -15,6 +15,7 @@
 #include "daemon/ipc/child.h"
 #include "daemon/runner/buffers.h"
 #include "daemon/runner/commands.h"
+#include "daemon/runner/views.h"
 
 /* How much work is put on the device at once: well within a lease, so other users need not wait.
  * A CPU takes far longer for the smallest job. */
@@ -168,7 +169,8 @@ static bool enqueue(struct pipeline *pipeline, struct job *job, bool is_first, s
 	return has_kernels &&
 	       (!needs_other_packs(job) || packs_set_apart(&pipeline->executor.packs, err)) &&
 	       (job->is_placed || buffers_place(job, true, err)) && buffers_load(job, err) &&
-	       (!job->pack || pack_upload(job->pack, 1, err)) && commands_run(job, err) &&
+	       (!job->pack || pack_upload(job->pack, 1, err)) && views_load(job, err) &&
+	       commands_run(job, err) && views_store(job, err) &&
 	       fetch_results(pipeline, job, err) && signal_computed(pipeline, job, err);
 }
 

@@ -45,7 +45,8 @@ static bool save(struct stopwatch *watch, struct slice live, bool is_variable)
 	const struct snapshot *known = snapshots_of(watch, &count);
 
 	for (size_t i = 0; i < count; i++)
-		if (known[i].live.memory == live.memory && known[i].live.offset == live.offset)
+		if (known[i].live.memory == live.memory && known[i].live.offset == live.offset &&
+		    known[i].live.size == live.size)
 			return true;
 	if (!live.size)
 		return true;

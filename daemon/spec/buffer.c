@@ -168,8 +168,12 @@ static bool parse_region(const struct parser *parser, struct buffer_draft *draft
 
 static bool parse_from(const struct parser *parser, struct buffer_draft *draft, const cJSON *json)
 {
-	draft->buffer->source = SOURCE_KEPT;
-	return read_data_name(&parser->in, json, &draft->buffer->from.name);
+	const cJSON *offset = draft->fields[KEY_BYTE_OFFSET];
+	struct named_data *from = &draft->buffer->from;
+
+	draft->buffer->source = offset ? SOURCE_VIEW : SOURCE_KEPT;
+	return read_data_name(&parser->in, json, &from->name) &&
+	       parse_size(parser, offset, 0, MAX_OFFSET, &from->offset);
 }
 
 static bool parse_contents(const struct parser *parser, struct buffer_draft *draft)
@@ -182,10 +186,12 @@ static bool parse_contents(const struct parser *parser, struct buffer_draft *dra
 	};
 	const cJSON *source;
 
-	for (size_t key = KEY_BYTE_OFFSET; key <= KEY_STAMP; key++)
-		if (draft->fields[key] && !draft->fields[KEY_REGION])
-			return reader_fail(in, draft->fields[key], "`%s` goes with `region`",
-			                   buffer_keys[key]);
+	if (draft->fields[KEY_BYTE_OFFSET] && !draft->fields[KEY_REGION] &&
+	    !draft->fields[KEY_FROM])
+		return reader_fail(in, draft->fields[KEY_BYTE_OFFSET],
+		                   "`byte_offset` goes with `region` or `from`");
+	if (draft->fields[KEY_STAMP] && !draft->fields[KEY_REGION])
+		return reader_fail(in, draft->fields[KEY_STAMP], "`stamp` goes with `region`");
 	if (draft->fields[KEY_CHANNELS])
 		return reader_fail(in, draft->fields[KEY_CHANNELS],
 		                   "`channels` goes with an image's `file`");
@@ -212,18 +218,24 @@ static bool parse_output(const struct parser *parser, const cJSON *json, struct 
 		return reader_fail(in, json,
 		                   "a path works only in job files; on the socket, use a region");
 	if (!cJSON_IsObject(json))
-		return reader_fail(
-		        in, json,
-		        "expected true, a path, {\"base64\": true} or {\"region\": name}");
+		return reader_fail(in, json,
+		                   "expected true, a path, {\"base64\": true}, {\"region\": name} "
+		                   "or {\"kept\": name}");
 	if (!read_fields(in, json, output_keys, N_OUTPUT_KEYS, fields) ||
-	    !read_one_of(in, fields, 2, &form) || !read_bool(in, fields[KEY_TO_BASE64], &in_base64))
+	    !read_one_of(in, fields, KEY_TO_BYTE_OFFSET, &form) ||
+	    !read_bool(in, fields[KEY_TO_BASE64], &in_base64))
 		return false;
-	if (!fields[KEY_TO_REGION] && (fields[KEY_TO_BYTE_OFFSET] || fields[KEY_TO_GROW]))
-		return reader_fail(in, json, "`byte_offset` and `grow` go with `region`");
+
+	const cJSON *name = fields[KEY_TO_REGION] ?: fields[KEY_TO_KEPT];
+	if (!name && fields[KEY_TO_BYTE_OFFSET])
+		return reader_fail(in, json, "`byte_offset` goes with `region` or `kept`");
+	if (!fields[KEY_TO_REGION] && fields[KEY_TO_GROW])
+		return reader_fail(in, json, "`grow` goes with `region`");
 	buffer->output = fields[KEY_TO_REGION] ? OUTPUT_REGION
+	                 : fields[KEY_TO_KEPT] ? OUTPUT_KEPT
 	                 : in_base64           ? OUTPUT_BASE64
 	                                       : OUTPUT_DATA;
-	return read_data_name(in, fields[KEY_TO_REGION], &buffer->to.name) &&
+	return read_data_name(in, name, &buffer->to.name) &&
 	       parse_size(parser, fields[KEY_TO_BYTE_OFFSET], 0, MAX_OFFSET, &buffer->to.offset) &&
 	       read_bool(in, fields[KEY_TO_GROW], &buffer->may_grow);
 }
@@ -259,7 +271,8 @@ bool parse_buffers(struct parser *parser, const cJSON *json)
 
 	struct buffer_draft *drafts =
 	        ARENA_NEW(in->arena, struct buffer_draft, parser->buffers.count);
-	job->buffers = ARENA_NEW(in->arena, struct buffer_spec, parser->buffers.count);
+	job->buffers = ARENA_NEW(in->arena, struct buffer_spec,
+	                         parser->buffers.count + views_count_implied(json));
 	cJSON_ArrayForEach (member, json) {
 		struct buffer_spec *buffer = &job->buffers[job->n_buffers];
 
@@ -269,5 +282,6 @@ bool parse_buffers(struct parser *parser, const cJSON *json)
 	for (size_t i = 0; i < job->n_buffers; i++)
 		if (!parse_buffer(parser, drafts, i))
 			return false;
+	views_add_implied(job);
 	return true;
 }

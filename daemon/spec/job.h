@@ -20,7 +20,7 @@ struct random_spec {
 /* A region, or a kept buffer. */
 struct named_data {
 	const char *name; /* NULL if there is none */
-	uint64_t offset;  /* in bytes, into a region */
+	uint64_t offset;  /* in bytes */
 };
 
 /* What `{"var": name}` stands for. Each run of a prepared job gives it a value. */
@@ -60,19 +60,38 @@ struct buffer_spec {
 		struct number fill;
 		const void *data;
 		struct random_spec random;
-		struct named_data from; /* SOURCE_REGION or SOURCE_KEPT */
+		struct named_data from; /* SOURCE_REGION, SOURCE_KEPT or SOURCE_VIEW */
 	};
 	struct var_reference var; /* for SOURCE_VAR, or in the place of `fill` */
 	struct stamp stamp;       /* of the file behind a region that it reads */
 	bool is_stamp_given;      /* by the job, which may say that there is none */
 
 	enum buffer_output output;
-	struct named_data to; /* OUTPUT_REGION */
+	struct named_data to; /* OUTPUT_REGION or OUTPUT_KEPT */
 	bool may_grow;        /* that region */
 	struct named_data keep;
 	bool is_readonly;
 	bool is_shared; /* it comes from a kept buffer that is read-only */
+
+	/* A view, and an output into a kept buffer, each imply a buffer that is all of the kept
+	 * one. The parser adds that, so it is found, ordered and lost like any other with `from`.
+	 */
+	enum { STATED, IMPLIED_BY_VIEW, IMPLIED_BY_OUTPUT } origin;
+	size_t whole;  /* for SOURCE_VIEW */
+	size_t target; /* for OUTPUT_KEPT */
 };
+
+static inline bool buffer_lies_in_kept(const struct buffer_spec *buffer)
+{
+	return buffer->source == SOURCE_KEPT || buffer->source == SOURCE_VIEW;
+}
+
+/* Whether both are the same kept buffer, or parts of it. */
+bool buffers_share_kept(const struct buffer_spec *a, const struct buffer_spec *b);
+/* For two that are settled: whether they have bytes of a kept buffer in common. */
+bool buffers_overlap(const struct buffer_spec *a, const struct buffer_spec *b);
+/* Sets the error's path to the key by which the buffer names a kept one. Returns false. */
+bool buffer_locate_kept(const struct buffer_spec *buffer, struct error *err);
 
 /* Whether the buffer stays on the device in memory that was not kept before. Other runners cannot
  * be given the memory of a writable buffer, so one that becomes read-only moves. */

@@ -111,6 +111,25 @@ bool buffer_is_writable(const struct buffer_spec *buffer, struct error *err)
 	                 buffer->name);
 }
 
+static bool refuse_overlap(struct error *err)
+{
+	return error_set(err, ERR_INVALID, "an op cannot write its result over an argument");
+}
+
+/* A view's extent may be known only from the op's result. */
+static bool spares_arguments(const struct job_spec *job, const struct op_spec *op,
+                             struct error *err)
+{
+	struct buffer_spec *out = &job->buffers[op->out];
+
+	if (!settle_buffer(out, err))
+		return false;
+	for (size_t i = 0; i < op_arity(op->op); i++)
+		if (buffers_overlap(&job->buffers[op->args[i]], out))
+			return refuse_overlap(err);
+	return true;
+}
+
 static bool settle_op(struct job_spec *job, struct step_spec *step, struct arena *arena,
                       struct error *err)
 {
@@ -134,9 +153,10 @@ static bool settle_op(struct job_spec *job, struct step_spec *step, struct arena
 	if (step->op.op == OP_COMPARE)
 		return true;
 	if (overlaps)
-		error_format(err, ERR_INVALID, "an op cannot write its result over an argument");
+		refuse_overlap(err);
 	else if (buffer_is_writable(out, err) &&
-	         buffer_adopt_layout(out, result.dtype, result.shape, err))
+	         buffer_adopt_layout(out, result.dtype, result.shape, err) &&
+	         (!buffer_lies_in_kept(out) || spares_arguments(job, &step->op, err)))
 		return true;
 	job_locate_step(job, step->number, ".out", err);
 	return false;
@@ -168,7 +188,7 @@ static bool check_destinations(const struct buffer_spec *first, const struct buf
 		             first->name);
 		return error_locate(err, "buffers.%s", second->name);
 	}
-	if (same_name(&first->to, &second->to) &&
+	if (first->output == second->output && same_name(&first->to, &second->to) &&
 	    MAX(first->to.offset, second->to.offset) <
 	            MIN(first->to.offset + first->size, second->to.offset + second->size)) {
 		error_format(err, ERR_INVALID, "this overlaps the output of \"%s\"", first->name);
@@ -179,6 +199,9 @@ static bool check_destinations(const struct buffer_spec *first, const struct buf
 
 bool job_settle(struct job_spec *job, struct arena *arena, struct error *err)
 {
+	for (size_t i = 0; i < job->n_buffers; i++)
+		if (job->buffers[i].source == SOURCE_VIEW)
+			view_follow_whole(job, &job->buffers[i]);
 	if (!settle_steps(job, &job->steps, arena, err))
 		return false;
 	for (size_t i = 0; i < job->n_buffers; i++) {
@@ -200,5 +223,8 @@ bool job_settle(struct job_spec *job, struct arena *arena, struct error *err)
 			if (!check_destinations(&job->buffers[j], buffer, err))
 				return false;
 	}
+	for (size_t i = 0; i < job->n_buffers; i++)
+		if (!views_check(job, &job->buffers[i], err))
+			return false;
 	return true;
 }

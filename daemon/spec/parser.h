@@ -57,6 +57,14 @@ bool buffer_adopt_data(struct buffer_spec *buffer, struct shape shape, uint64_t 
 /* Takes from the buffer that it is `like` whatever that knows and it lacks. */
 void buffer_follow_like(struct buffer_spec *buffer);
 
+/* At most how many buffers views_add_implied() appends for these, of which the job needs room. */
+size_t views_count_implied(const cJSON *buffers);
+void views_add_implied(struct job_spec *job);
+/* Once the kept buffer is known: a view is read-only if that is, and by default has its dtype. */
+void view_follow_whole(const struct job_spec *job, struct buffer_spec *view);
+/* Once all are settled: whether the parts of kept buffers that this one names are sound. */
+bool views_check(const struct job_spec *job, const struct buffer_spec *buffer, struct error *err);
+
 /* Stores nested arrays of numbers, or a single one, and gives the shape that they form. */
 bool parse_elements(const struct reader *in, const cJSON *json, enum dtype dtype,
                     struct shape *shape, struct span *elements);

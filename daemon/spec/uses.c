@@ -1,6 +1,6 @@
 #include "daemon/spec/uses.h"
 
-enum { USES_A_BUFFER = 4 };
+enum { USES_A_BUFFER = 5 };
 
 static void add(struct name_uses *uses, size_t room, struct arena *arena, struct name_use use)
 {
@@ -21,10 +21,11 @@ struct name_uses job_find_uses(const cJSON *json, size_t max_buffers, struct are
 
 	for (size_t i = 0; i < count; i++, buffer = buffer->next) {
 		const char *keep = json_get_string(buffer, "keep");
+		const cJSON *output = json_get(buffer, "output");
 		const struct name_use found[USES_A_BUFFER] = {
 		        {NAME_REGION, json_get_string(buffer, "region"), USE_READ, false},
-		        {NAME_REGION, json_get_string(json_get(buffer, "output"), "region"),
-		         USE_WRITE, false},
+		        {NAME_REGION, json_get_string(output, "region"), USE_WRITE, false},
+		        {NAME_KEPT, json_get_string(output, "kept"), USE_WRITE, false},
 		        {NAME_KEPT, json_get_string(buffer, "from"), keep ? USE_REPLACE : USE_WRITE,
 		         false},
 		        {NAME_KEPT, keep, USE_REPLACE, true},
