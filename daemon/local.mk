@@ -68,6 +68,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/spec/argument.c \
 	daemon/spec/array.c \
 	daemon/spec/buffer.c \
+	daemon/spec/in_place.c \
 	daemon/spec/instantiate.c \
 	daemon/spec/job.c daemon/spec/job.h \
 	daemon/spec/kernel.c \

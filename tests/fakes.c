@@ -105,6 +105,7 @@ static void take_message(struct child *child, struct message message)
 		break;
 	case MESSAGE_REGION:
 	case MESSAGE_PINNED_REGION:
+	case MESSAGE_DEVICE_REGION:
 	case MESSAGE_SHARED:
 		if (close(link_take_descriptor(child->peer)))
 			abort();

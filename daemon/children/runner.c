@@ -332,18 +332,19 @@ bool runner_has_descriptor(const struct runner *runner, uint64_t id)
 	return find(runner->descriptors, id);
 }
 
-bool runner_provide_descriptor(struct runner *runner, enum message_type type, uint64_t id, int fd,
+bool runner_provide_descriptor(struct runner *runner, struct descriptor descriptor,
                                struct error *err)
 {
-	if (runner_has_descriptor(runner, id))
+	if (runner_has_descriptor(runner, descriptor.id))
 		return true;
-	if (!link_send_descriptor(child_link(runner->child), fd) && errno != EPIPE &&
+	if (!link_send_descriptor(child_link(runner->child), descriptor.fd) && errno != EPIPE &&
 	    errno != ECONNRESET)
 		return error_set(err, ERR_BUSY,
 		                 "cannot pass a descriptor to the device's process: %m");
-	add(&runner->descriptors, id,
-	    type == MESSAGE_SHARED ? MESSAGE_FORGET_KEPT : MESSAGE_FORGET_REGION);
-	post(runner, type, id, (struct span){0});
+	add(&runner->descriptors, descriptor.id,
+	    descriptor.type == MESSAGE_SHARED ? MESSAGE_FORGET_KEPT : MESSAGE_FORGET_REGION);
+	post(runner, descriptor.type, descriptor.id,
+	     (struct span){&descriptor.size, sizeof(descriptor.size)});
 	return true;
 }
 

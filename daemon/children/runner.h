@@ -104,11 +104,18 @@ void runner_forget_kept(struct runner *runner, uint64_t id);
 /* The same, for one that has a hold. */
 void runner_release(struct runner_hold *hold, uint64_t id);
 
-/* Call these for all that the run which is offered next will use. `type` says what the descriptor
- * is: MESSAGE_REGION, MESSAGE_PINNED_REGION or MESSAGE_SHARED. */
+/* What a runner must be sent before it can use a region or a read-only kept buffer. */
+struct descriptor {
+	enum message_type type; /* MESSAGE_SHARED, or that of a kind of region */
+	uint64_t id;
+	int fd;
+	uint64_t size; /* of a device region */
+};
+
+/* Call these for all that the run which is offered next will use. */
 void runner_provide_program(struct runner *runner, const struct cached_program *program);
 bool runner_has_descriptor(const struct runner *runner, uint64_t id);
-bool runner_provide_descriptor(struct runner *runner, enum message_type type, uint64_t id, int fd,
+bool runner_provide_descriptor(struct runner *runner, struct descriptor descriptor,
                                struct error *err);
 /* For any runner, whether or not it has the descriptor. */
 void runner_forget_descriptor(struct runner *runner, uint64_t id);

@@ -22,6 +22,8 @@ enum message_type {
 	MESSAGE_REGION,
 	MESSAGE_PINNED_REGION,
 	MESSAGE_SHARED,
+	/* The same for a device region, followed by its size. */
+	MESSAGE_DEVICE_REGION,
 	/* To a runner: the id of a program, a region or a kept buffer that no later run uses. */
 	MESSAGE_FORGET_PROGRAM,
 	MESSAGE_FORGET_REGION,

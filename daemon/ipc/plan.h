@@ -62,9 +62,10 @@ struct plan_buffer {
 	uint64_t to_offset;
 	uint32_t whole;   /* the buffer that a view is a part of */
 	uint32_t target;  /* the buffer that OUTPUT_KEPT writes into */
-	bool is_in_place; /* it has no memory of its own */
-	bool is_bound;    /* a command takes it */
-	bool is_kept;     /* from now on, under a new id */
+	bool is_in_place; /* it lies in its whole, or else in its first device region */
+	bool is_from_device, is_to_device; /* those regions are device regions */
+	bool is_bound;                     /* a command takes it */
+	bool is_kept;                      /* from now on, under a new id */
 	/* It is the same kept buffer as an earlier one, whose flags count for both. */
 	bool is_alias;
 	bool is_exposed; /* a user's kernel gets a pointer to it */

@@ -3,7 +3,8 @@
  *   offered -> started -> committed      or, in a batch with other runs,
  *   offered -> started -> batched -> committed
  *
- * The runner makes those moves, and commits before it writes any output. Until then the daemon can
+ * The runner makes those moves, and commits before it writes any output. A run that works in
+ * a device region goes from offered straight to committed. Until then the daemon can
  * take the ticket back. Each move is one atomic operation, so only one side wins. A run that had
  * not started can thus be cancelled for free, and one that had not committed can be sent again. */
 #pragma once

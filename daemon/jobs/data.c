@@ -72,6 +72,73 @@ static bool adopt_kept(const struct run *run, struct buffer_spec *buffer, struct
 	       buffer_locate_kept(buffer, err);
 }
 
+static bool is_device_region(const struct name *name)
+{
+	return name && name->region && name->region->device_bytes;
+}
+
+static bool reads_device_region(const struct run *run, const struct buffer_spec *buffer)
+{
+	return buffer->source == SOURCE_REGION &&
+	       is_device_region(run_find(run, NAME_REGION, &buffer->from));
+}
+
+static bool writes_device_region(const struct run *run, const struct buffer_spec *buffer)
+{
+	return buffer->output == OUTPUT_REGION &&
+	       is_device_region(run_find(run, NAME_REGION, &buffer->to));
+}
+
+const struct name *data_find_device_region(const struct run *run)
+{
+	for (size_t i = 0; i < run->call->locks.count; i++)
+		if (is_device_region(run->call->locks.locks[i].name))
+			return run->call->locks.locks[i].name;
+	return NULL;
+}
+
+/* Adds to the `key` which of the job's regions they are, since the plan depends on that. */
+static bool find_device_regions(struct run *run, struct bytes *key, struct error *err)
+{
+	const struct job_spec *spec = &run->parsed->job;
+	const struct name *name = data_find_device_region(run);
+
+	wire_put_number(key, name != NULL);
+	if (!name)
+		return true;
+	if (run->api == API_VULKAN)
+		return error_set(err, ERR_UNSUPPORTED,
+		                 "the region \"%s\" is CUDA's memory, but this job runs on Vulkan",
+		                 name->text);
+	run->api = API_CUDA;
+	for (size_t i = 0; i < spec->n_buffers; i++)
+		wire_put_number(key, 2 * reads_device_region(run, &spec->buffers[i]) +
+		                             writes_device_region(run, &spec->buffers[i]));
+	return true;
+}
+
+bool data_lies_on(const struct run *run, const struct device *device, struct error *err)
+{
+	const struct devices *devices = &core_of(run->call)->discovery.devices;
+
+	for (size_t i = 0; i < run->call->locks.count; i++) {
+		const struct name *name = run->call->locks.locks[i].name;
+
+		if (!is_device_region(name))
+			continue;
+
+		const struct device *own =
+		        devices_place(devices, name->region->device, &(enum api){API_CUDA}, err);
+		if (!own)
+			return error_prefix(err, "the region \"%s\": ", name->text);
+		if (own != device)
+			return error_set(err, ERR_INVALID,
+			                 "the region \"%s\" lies on %s, but this job runs on %s",
+			                 name->text, own->uuid, device->uuid);
+	}
+	return true;
+}
+
 static void set_prepared(struct run *run, struct prepared *prepared)
 {
 	prepared_release(run->prepared);
@@ -91,10 +158,14 @@ static bool settle(struct run *run, struct error *err)
 
 	if (!job_adopt_data(spec, run->values.list, &prepared->arena, err))
 		return false;
-	for (size_t i = 0; i < spec->n_buffers; i++)
-		if (spec->buffers[i].source == SOURCE_KEPT &&
-		    !adopt_kept(run, &spec->buffers[i], err))
+	for (struct buffer_spec *buffer = spec->buffers; buffer < spec->buffers + spec->n_buffers;
+	     buffer++) {
+		if (buffer->source == SOURCE_KEPT && !adopt_kept(run, buffer, err))
 			return false;
+		if (reads_device_region(run, buffer))
+			buffer->from.is_on_device = true;
+		buffer->to.is_on_device = writes_device_region(run, buffer);
+	}
 	prepared->is_settled = job_settle(spec, &prepared->arena, err);
 	return prepared->is_settled;
 }
@@ -120,6 +191,8 @@ static bool find_prepared(struct run *run, struct bytes *key, struct error *err)
 	for (size_t i = 0; i < spec->n_buffers; i++)
 		if (spec->buffers[i].source == SOURCE_KEPT && !find_kept(run, i, key, err))
 			return buffer_locate_kept(&spec->buffers[i], err);
+	if (!find_device_regions(run, key, err))
+		return false;
 	values_append_sizes(key, spec, run->values.list);
 
 	struct prepared *built =
@@ -161,11 +234,34 @@ static bool resolve_region(struct run *run, const struct named_data *data, uint6
 
 	if (!check_region(run, name, range_of(data, size), writes, err))
 		return false;
+	if (is_device_region(name) && data->offset + size > name->region->device_bytes)
+		return error_set(err, ERR_INVALID,
+		                 "the region \"%s\" has %" PRIu64
+		                 " bytes, and the buffer needs %" PRIu64 " from byte %" PRIu64
+		                 " on",
+		                 name->text, name->region->device_bytes, size, data->offset);
 	*id = name->region->id;
-	run->region_bytes += size;
+	run->region_bytes += is_device_region(name) ? 0 : size;
 	run->booking.writes_regions |= writes;
 	locks_note_range(&run->call->locks, name, range_of(data, size), writes);
 	return true;
+}
+
+/* With its gaps, which the runner writes too. */
+static bool resolve_home(struct run *run, const struct buffer_spec *buffer, struct error *err)
+{
+	const struct named_data *home = buffer_home(buffer);
+	const struct name *name = run_find(run, NAME_REGION, home);
+	struct range range = {home->offset - DEVICE_REGION_GAP,
+	                      home->offset + buffer->size + DEVICE_REGION_GAP};
+
+	run->booking.writes_regions = true;
+	locks_note_range(&run->call->locks, name, range, true);
+	return range.end <= name->region->device_bytes ||
+	       error_set(err, ERR_INVALID,
+	                 "the region \"%s\" has %" PRIu64 " bytes, and the buffer needs %" PRIu64
+	                 " with the gap after it",
+	                 name->text, name->region->device_bytes, range.end);
 }
 
 static bool resolve_buffer(struct run *run, size_t index, struct error *err)
@@ -181,6 +277,8 @@ static bool resolve_buffer(struct run *run, size_t index, struct error *err)
 	if (buffer->output == OUTPUT_REGION &&
 	    !resolve_region(run, &buffer->to, buffer->size, true, &own->to, err))
 		return error_locate(err, "buffers.%s.output", buffer->name);
+	if (buffer_home(buffer) && !resolve_home(run, buffer, err))
+		return error_locate(err, "buffers.%s.in_place", buffer->name);
 	return true;
 }
 
@@ -340,21 +438,18 @@ bool data_check(const struct run *run, struct error *err)
 	return true;
 }
 
-/* What a runner must be sent before it can use a name. */
-struct descriptor {
-	enum message_type type;
-	uint64_t id; /* 0 if there is nothing */
-	int fd;
-};
-
+/* Its id is 0 if the name needs none. */
 static struct descriptor descriptor_of(const struct name *name)
 {
+	if (is_device_region(name))
+		return (struct descriptor){MESSAGE_DEVICE_REGION, name->region->id,
+		                           name->region->fd, name->region->device_bytes};
 	if (name && name->region)
 		return (struct descriptor){name->region->can_pin ? MESSAGE_PINNED_REGION
 		                                                 : MESSAGE_REGION,
-		                           name->region->id, name->region->fd};
+		                           name->region->id, .fd = name->region->fd};
 	if (name && name->is_readonly)
-		return (struct descriptor){MESSAGE_SHARED, name->kept->id, name->kept->fd};
+		return (struct descriptor){MESSAGE_SHARED, name->kept->id, .fd = name->kept->fd};
 	return (struct descriptor){0};
 }
 
@@ -374,8 +469,7 @@ bool data_provide(const struct run *run, struct runner *runner, struct error *er
 	for (size_t i = 0; i < run->call->locks.count; i++) {
 		struct descriptor descriptor = descriptor_of(run->call->locks.locks[i].name);
 
-		if (descriptor.id && !runner_provide_descriptor(runner, descriptor.type,
-		                                                descriptor.id, descriptor.fd, err))
+		if (descriptor.id && !runner_provide_descriptor(runner, descriptor, err))
 			return false;
 	}
 	return true;

@@ -8,6 +8,10 @@
 bool data_awaits_file(const struct run *run);
 /* Once the run is admitted: finds what it names, and gives it a prepared job that is settled. */
 bool data_resolve(struct run *run, struct error *err);
+/* The name of its first device region, or NULL. */
+const struct name *data_find_device_region(const struct run *run);
+/* Whether all its device regions lie on this device. */
+bool data_lies_on(const struct run *run, const struct device *device, struct error *err);
 /* Whether it may be queued on this device while those ahead of it are unfinished. */
 bool data_may_follow(const struct run *run, const struct device *device);
 /* Counts its outputs and what it will keep against its user's limits: all of it, or nothing. */

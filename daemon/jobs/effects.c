@@ -4,6 +4,18 @@
 #include "daemon/names/kept.h"
 #include "daemon/names/regions.h"
 
+static bool has_plan(const struct run *run)
+{
+	return run->prepared && run->prepared->id;
+}
+
+static bool steps_may_write(const struct run *run, size_t index)
+{
+	const struct plan_buffer *planned = &run->prepared->plan.buffers[index];
+
+	return planned->is_written || (run->may_have_written_const && planned->is_exposed);
+}
+
 /* Until there is a plan, any step may write any buffer. */
 static bool may_write(const struct run *run, size_t index)
 {
@@ -11,19 +23,25 @@ static bool may_write(const struct run *run, size_t index)
 
 	if (buffer->source != SOURCE_KEPT || buffer->is_readonly)
 		return false;
-	if (!run->prepared || !run->prepared->id || buffer->origin == IMPLIED_BY_OUTPUT)
+	if (!has_plan(run) || buffer->origin == IMPLIED_BY_OUTPUT)
 		return (run->spec->n_steps || buffer->origin == IMPLIED_BY_OUTPUT) &&
 		       !(run->call->locks.count &&
 		         run_find(run, NAME_KEPT, &buffer->from)->is_readonly);
+	return steps_may_write(run, index);
+}
 
-	const struct plan_buffer *planned = &run->prepared->plan.buffers[index];
-	return planned->is_written || (run->may_have_written_const && planned->is_exposed);
+static bool may_write_input(const struct run *run, size_t index)
+{
+	const struct buffer_spec *buffer = &run->spec->buffers[index];
+
+	return buffer->source == SOURCE_REGION && buffer->wants_in_place && !buffer->is_readonly &&
+	       !buffer->keep.name &&
+	       (has_plan(run) ? steps_may_write(run, index) : run->spec->n_steps);
 }
 
 /* A job that fails early may not know the size yet. */
-static struct range output_range(const struct buffer_spec *buffer)
+static struct range range_from(uint64_t start, const struct buffer_spec *buffer)
 {
-	uint64_t start = buffer->to.offset;
 	uint64_t size;
 	bool is_known = buffer->has_dtype && buffer->has_shape &&
 	                shape_size(buffer->shape, buffer->dtype, &size);
@@ -41,7 +59,10 @@ static void visit_writes(const struct run *run,
 
 		if (buffer->output == OUTPUT_REGION)
 			visit(run->call, run_find(run, NAME_REGION, &buffer->to),
-			      output_range(buffer));
+			      range_from(buffer->to.offset, buffer));
+		if (may_write_input(run, i))
+			visit(run->call, run_find(run, NAME_REGION, &buffer->from),
+			      range_from(buffer->from.offset, buffer));
 		if (buffer->keep.name)
 			visit(run->call, run_find(run, NAME_KEPT, &buffer->keep), ALL_BYTES);
 		if (may_write(run, i))

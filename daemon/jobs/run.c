@@ -28,6 +28,7 @@
 #include "daemon/jobs/reply.h"
 #include "daemon/jobs/stamps.h"
 #include "daemon/loop/log.h"
+#include "daemon/names/regions.h"
 
 /* Above this, printing takes long enough to hold up other clients. */
 #define HEAVY_OUTPUT_BYTES (8 * KIB)
@@ -318,6 +319,15 @@ static void wait_for_turn(struct run *run)
 	run->needs_grant = true;
 }
 
+/* As the job names it, or else as its device regions do. Or NULL. */
+static const char *wanted_device(const struct run *run)
+{
+	const struct name *name = data_find_device_region(run);
+
+	return run->spec->device || !name || run->kept_device ? run->spec->device
+	                                                      : name->region->device;
+}
+
 static struct device *choose_device(struct run *run, struct error *err)
 {
 	struct discovery *discovery = &core_of(run->call)->discovery;
@@ -326,7 +336,7 @@ static struct device *choose_device(struct run *run, struct error *err)
 		return run->kept_device;
 
 	struct device *device =
-	        devices_place(&discovery->devices, run->spec->device, &run->api, err);
+	        devices_place(&discovery->devices, wanted_device(run), &run->api, err);
 	if (device && (!run->kept_device || device == run->kept_device))
 		return device;
 	discovery_retry(discovery);
@@ -346,11 +356,13 @@ static void place(struct run *run)
 
 	data_unreserve(run);
 	if (data_resolve(run, &err) && data_reserve(run, &err)) {
-		if (!discovery_can_place(discovery, run->spec->device, run->spec->api)) {
+		if (!discovery_can_place(discovery, wanted_device(run), run->spec->api)) {
 			task_park(&discovery->waiting, &run->place_again);
 			return;
 		}
 		device = choose_device(run, &err);
+		if (device && !data_lies_on(run, device, &err))
+			device = NULL;
 	}
 	if (!has_its_turn(run) && !(device && data_may_follow(run, device))) {
 		wait_for_turn(run);

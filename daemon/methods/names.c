@@ -3,6 +3,8 @@
 #include "daemon/names/kept.h"
 #include "daemon/names/regions.h"
 
+#define MAX_DEVICE_BYTES ((uint64_t)1 << 48)
+
 struct name_params {
 	struct name_use use;
 	void (*on_turn)(struct call *call, struct name *name);
@@ -67,9 +69,36 @@ void descriptor_examine(struct call *call)
 		params->is_sound = region_examine(call->passed.fd, &params->region, err);
 }
 
+static bool parse_device_memory(const struct reader *in, const cJSON *device, const cJSON *bytes,
+                                struct region *region)
+{
+	const char *name = "";
+
+	if (!device != !bytes)
+		return reader_fail(in, device ?: bytes, "`device` and `bytes` go together");
+	if (!read_string(in, device, &name) ||
+	    !read_integer(in, bytes, 1, MAX_DEVICE_BYTES, &region->device_bytes))
+		return false;
+	if (device && (!*name || strlen(name) > MAX_DEVICE_NAME_BYTES))
+		return reader_fail(in, device, "expected a device's UUID");
+	memcpy(region->device, name, strlen(name));
+	return true;
+}
+
 void *attach_parse(UNUSED struct call *call, const struct reader *in)
 {
-	return parse_name(in, "region", NAME_REGION);
+	enum { REGION, DEVICE, BYTES, N_KEYS };
+	static const char *const keys[N_KEYS] = {"region", "device", "bytes"};
+	struct name_params *params = ARENA_NEW(in->arena, struct name_params, 1);
+	const cJSON *fields[N_KEYS];
+
+	params->use = (struct name_use){NAME_REGION, .mode = USE_REPLACE};
+	return read_fields(in, in->root, keys, N_KEYS, fields) &&
+	                       read_name_param(in, "region", &params->use.name) &&
+	                       parse_device_memory(in, fields[DEVICE], fields[BYTES],
+	                                           &params->region)
+	               ? params
+	               : NULL;
 }
 
 static void attach(struct call *call, struct name *name)

@@ -6,7 +6,20 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-bool region_examine(int fd, struct region *region, struct error *err)
+/* Only a runner's driver can tell more of it. */
+static bool examine_device_memory(int fd, struct region *region, struct error *err)
+{
+	struct stat file;
+
+	region->fd = fd;
+	region->can_read = region->can_write = true;
+	return (!fstat(fd, &file) && S_ISCHR(file.st_mode)) ||
+	       error_set(
+	               err, ERR_INVALID,
+	               "with `device`, the descriptor must be from cuMemExportToShareableHandle()");
+}
+
+static bool examine_file(int fd, struct region *region, struct error *err)
 {
 	int flags = fcntl(fd, F_GETFL);
 	int seals = MAX(fcntl(fd, F_GET_SEALS), 0);
@@ -30,6 +43,11 @@ bool region_examine(int fd, struct region *region, struct error *err)
 	if (file.st_nlink)
 		region->stamp = stamp_of_file(fd);
 	return true;
+}
+
+bool region_examine(int fd, struct region *region, struct error *err)
+{
+	return (region->device_bytes ? examine_device_memory : examine_file)(fd, region, err);
 }
 
 /* Only files in memory have seals. */

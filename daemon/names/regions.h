@@ -3,6 +3,8 @@
 
 #include "daemon/names/table.h"
 
+enum { MAX_DEVICE_NAME_BYTES = 47 };
+
 struct region {
 	uint64_t id;
 	int fd;
@@ -18,9 +20,14 @@ struct region {
 	struct stamp stamp;
 	uint64_t attached_at;
 	uint64_t written_at; /* by a job */
+
+	/* A device region is memory that the client has on a CUDA device. */
+	char device[MAX_DEVICE_NAME_BYTES + 1]; /* as `attach` named it; else empty */
+	uint64_t device_bytes;
 };
 
-/* Fills in a zeroed region. It may run on any thread, and should if region_may_block(). */
+/* Fills in a region that is zeroed but for its device. It may run on any thread, and should if
+ * region_may_block(). */
 bool region_examine(int fd, struct region *region, struct error *err);
 bool region_may_block(int fd);
 

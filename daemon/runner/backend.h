@@ -103,6 +103,9 @@ struct backend {
 	int (*share)(struct context *context, struct memory *memory, struct error *err);
 	/* Such memory is never written. The caller keeps the descriptor. */
 	struct memory *(*adopt)(struct context *context, int fd, uint64_t size, struct error *err);
+	/* The same for a client's memory, which may be written. If the descriptor or the size is
+	 * wrong, the error is ERR_INVALID. NULL if the API has no means. */
+	struct memory *(*borrow)(struct context *context, int fd, uint64_t size, struct error *err);
 	/* The program outlives the module. */
 	struct module *(*load)(struct context *context, const struct program *program,
 	                       struct error *err);

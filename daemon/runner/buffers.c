@@ -19,6 +19,23 @@ static struct mapped_region *output_region(const struct job *job, size_t index)
 	               : NULL;
 }
 
+/* Whether the steps leave the output where it belongs. */
+static bool is_stored_already(const struct job *job, size_t index)
+{
+	const struct plan_buffer *buffer = &job->plan->buffers[index];
+
+	if (!buffer->is_in_place || !buffer->is_to_device || buffer->source == SOURCE_VIEW)
+		return false;
+	return !buffer->is_from_device || (source_region(job, index) == output_region(job, index) &&
+	                                   buffer->from_offset == buffer->to_offset);
+}
+
+/* Not one in place: an earlier job may still be at work there. */
+static bool may_prefetch(const struct plan *plan, const struct plan_buffer *buffer)
+{
+	return buffer->source == SOURCE_REGION && !buffer->is_in_place && !pack_takes(plan, buffer);
+}
+
 static bool pin(const struct job *job, size_t index, struct mapped_region *region, uint64_t offset)
 {
 	const struct plan_buffer *buffer = &job->plan->buffers[index];
@@ -43,8 +60,7 @@ bool buffers_pin(const struct job *job)
 bool buffers_have_uploads(const struct job *job)
 {
 	for (size_t i = 0; i < job->plan->n_buffers; i++)
-		if (job->plan->buffers[i].source == SOURCE_REGION &&
-		    !pack_takes(job->plan, &job->plan->buffers[i]))
+		if (may_prefetch(job->plan, &job->plan->buffers[i]))
 			return true;
 	return false;
 }
@@ -59,7 +75,8 @@ static bool may_have_block(const struct job *job, size_t index)
 bool buffers_have_downloads(const struct job *job)
 {
 	for (size_t i = 0; i < job->plan->n_buffers; i++)
-		if (job->plan->buffers[i].output == OUTPUT_REGION && may_have_block(job, i))
+		if (job->plan->buffers[i].output == OUTPUT_REGION && may_have_block(job, i) &&
+		    !is_stored_already(job, i))
 			return true;
 	return false;
 }
@@ -102,7 +119,7 @@ bool buffers_allow_repeat(const struct job *job)
 		    (buffer->output == OUTPUT_REGION && overwrites_input(job, i)))
 			return false;
 	}
-	return true;
+	return !job->loaded->works_in_region;
 }
 
 static bool blame(struct job *job, size_t index)
@@ -154,6 +171,22 @@ static bool place(struct job *job, size_t index, bool is_patient, struct error *
 	return true;
 }
 
+/* The client may have written the gaps since the last job, so their margins are filled anew. */
+static void place_in_region(struct job *job, size_t index)
+{
+	const struct plan_buffer *buffer = &job->plan->buffers[index];
+	struct block *block = ARENA_NEW(&job->arena, struct block, 1);
+
+	block->slice = buffer->is_from_device ? (struct slice){source_region(job, index)->device,
+	                                                       buffer->from_offset, buffer->size}
+	                                      : (struct slice){output_region(job, index)->device,
+	                                                       buffer->to_offset, buffer->size};
+	block->is_borrowed = true;
+	job->buffers[index].slice = block->slice;
+	job->buffers[index].block = block;
+	job->buffers[index].is_uploaded = buffer->is_from_device;
+}
+
 /* Before anything runs, and again before anything is written. */
 static bool check_regions(struct job *job, bool inputs_too, struct error *err)
 {
@@ -163,7 +196,8 @@ static bool check_regions(struct job *job, bool inputs_too, struct error *err)
 		if (inputs_too && buffer->source == SOURCE_REGION &&
 		    !region_holds(source_region(job, i), buffer->from_offset, buffer->size, err))
 			return blame(job, i);
-		if (buffer->output != OUTPUT_REGION || buffer->may_grow ||
+		if (buffer->output != OUTPUT_REGION ||
+		    (buffer->may_grow && !buffer->is_to_device) ||
 		    region_holds(output_region(job, i), buffer->to_offset, buffer->size, err))
 			continue;
 		if (!inputs_too)
@@ -177,9 +211,14 @@ bool buffers_place(struct job *job, bool is_patient, struct error *err)
 {
 	bool ok = check_regions(job, true, err);
 
-	for (size_t i = 0; ok && i < job->plan->n_buffers; i++)
-		ok = pack_takes(job->plan, &job->plan->buffers[i]) ||
-		     job->plan->buffers[i].is_in_place || place(job, i, is_patient, err);
+	for (size_t i = 0; ok && i < job->plan->n_buffers; i++) {
+		const struct plan_buffer *buffer = &job->plan->buffers[i];
+
+		if (!buffer->is_in_place)
+			ok = pack_takes(job->plan, buffer) || place(job, i, is_patient, err);
+		else if (buffer->source != SOURCE_VIEW)
+			place_in_region(job, i);
+	}
 	if (ok)
 		views_place(job);
 	job->is_placed = ok;
@@ -196,7 +235,7 @@ bool buffers_prefetch(struct job *job, struct error *err)
 		struct placed_buffer *placed = &job->buffers[i];
 		struct mapped_region *region = source_region(job, i);
 
-		if (region && placed->block &&
+		if (may_prefetch(job->plan, &job->plan->buffers[i]) &&
 		    !region_copy(region, QUEUE_UPLOAD, TO_DEVICE, placed->slice,
 		                 job->plan->buffers[i].from_offset, &placed->is_uploaded, err))
 			return false;
@@ -361,7 +400,8 @@ bool buffers_store(struct job *job, struct error *err)
 	if (!check_regions(job, false, err))
 		return false;
 	for (size_t i = 0; i < job->plan->n_buffers; i++)
-		if (output_leaves_device(&job->plan->buffers[i]) && !store(job, i, err))
+		if (output_leaves_device(&job->plan->buffers[i]) && !is_stored_already(job, i) &&
+		    !store(job, i, err))
 			return blame(job, i);
 	return true;
 }

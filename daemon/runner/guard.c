@@ -1,9 +1,14 @@
 #include "daemon/runner/guard.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "daemon/ipc/outcome.h"
 #include "daemon/runner/transfer.h"
+#include "protocol/limits.h"
+
+static_assert(2 * MARGIN_BYTES + sizeof(uint32_t) <= DEVICE_REGION_GAP,
+              "two neighbours share a gap");
 
 enum { N_VARIANTS = 30, WORD_BYTES = sizeof(uint32_t) };
 
@@ -67,8 +72,10 @@ static bool fill_margins(struct context *context, struct block *block, uint32_t 
 {
 	struct slice slice = block->slice;
 	uint64_t end = slice.offset + roundup(slice.size, WORD_BYTES);
-	struct slice margins[N_SIDES] = {{slice.memory, 0, slice.offset},
-	                                 {slice.memory, end, slice.memory->size - end}};
+	uint64_t before = block->is_borrowed ? MARGIN_BYTES : slice.offset;
+	uint64_t after = block->is_borrowed ? MARGIN_BYTES : slice.memory->size - end;
+	struct slice margins[N_SIDES] = {{slice.memory, slice.offset - before, before},
+	                                 {slice.memory, end, after}};
 
 	block->margins = (struct margins){0};
 	for (enum side side = 0; side < N_SIDES; side++)
@@ -98,7 +105,7 @@ bool guard_block(struct guard *guard, struct block *block, size_t buffer, struct
 	uint32_t word = is_guarded ? choose_poison(guard, buffer, margins->word) : 0;
 	uint32_t checked = is_guarded ? fetched_bytes(guard) : 0;
 	bool needs_filling =
-	        !margins->are_filled ||
+	        (!margins->are_filled && (is_seen || !block->is_borrowed)) ||
 	        (is_seen && (margins->word != word || margins->intact_bytes < checked));
 
 	if (needs_filling && !fill_margins(guard->context, block, word, err))

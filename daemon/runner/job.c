@@ -71,9 +71,12 @@ static void study_buffers(struct loaded_plan *loaded, const struct context *cont
 		        buffer->source != SOURCE_VIEW &&
 		        (is_packed || (buffer->is_shared && buffer->output == OUTPUT_NONE));
 		loaded->exposes_pack |= is_packed && buffer->is_exposed;
+		loaded->works_in_region |= buffer->is_in_place && buffer->source != SOURCE_VIEW;
 		loaded->keeps |= buffer->is_kept;
 		mix(&loaded->kind, buffer->size);
 	}
+	/* Behind a job that crashes, it could not be sent again. */
+	loaded->is_brief &= !loaded->works_in_region;
 }
 
 struct loaded_plan *plan_load(const struct executor *executor, struct bytes encoded,

@@ -32,6 +32,7 @@ struct loaded_plan {
 	/* It needs no memory but a small pack's and read-only buffers. */
 	bool is_self_contained;
 	bool keeps;
+	bool works_in_region; /* on a device region's own bytes, so it must never run twice */
 	bool exposes_pack;
 	uint64_t kind; /* a hash of its kernels and sizes, by which its time is foreseen */
 };

@@ -151,8 +151,9 @@ static void handle(struct session *session, struct message message)
 		break;
 	case MESSAGE_REGION:
 	case MESSAGE_PINNED_REGION:
+	case MESSAGE_DEVICE_REGION:
 		regions_add(&executor->regions, id, link_take_descriptor(session->link),
-		            message.type == MESSAGE_PINNED_REGION);
+		            message.type == MESSAGE_PINNED_REGION, wire_get_number(&in));
 		break;
 	case MESSAGE_SHARED:
 		keep_add_shared(&executor->keep, id, link_take_descriptor(session->link));

@@ -111,8 +111,8 @@ bool packs_set_apart(struct packs *packs, struct error *err)
 bool pack_takes(const struct plan *plan, const struct plan_buffer *buffer)
 {
 	return buffer->size <= MAX_SMALL_BYTES && buffer->source != SOURCE_KEPT &&
-	       !buffer->is_in_place && !buffer->is_kept && !buffer->is_readonly &&
-	       plan->guard != GUARD_ALL;
+	       !buffer->is_in_place && !buffer->is_from_device && !buffer->is_to_device &&
+	       !buffer->is_kept && !buffer->is_readonly && plan->guard != GUARD_ALL;
 }
 
 /* Every byte of a zone crosses the bus twice, so tiny buffers get less than a whole one. */

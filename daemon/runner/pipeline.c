@@ -184,7 +184,10 @@ static bool start_single(struct pipeline *pipeline, struct job *job)
 	if (job->loaded->pack_bytes &&
 	    !(job->pack = packs_take(&pipeline->executor.packs, job->loaded->pack_bytes)))
 		return false;
-	if (!job->is_started && !move_ticket(job, TICKET_OFFERED, TICKET_STARTED)) {
+	/* Work in a region writes its output from the first launch on. */
+	if (!job->is_started &&
+	    !move_ticket(job, TICKET_OFFERED,
+	                 job->loaded->works_in_region ? TICKET_COMMITTED : TICKET_STARTED)) {
 		release(job);
 		return true;
 	}
@@ -502,7 +505,8 @@ static bool end_first(struct pipeline *pipeline)
 	if (!job || job->state == JOB_COMPUTING)
 		return false;
 	if (job->state == JOB_COMPUTED && !job->has_failed) {
-		if (!move_ticket(job, TICKET_STARTED, TICKET_COMMITTED) &&
+		if (!job->loaded->works_in_region &&
+		    !move_ticket(job, TICKET_STARTED, TICKET_COMMITTED) &&
 		    !move_ticket(job, TICKET_BATCHED, TICKET_COMMITTED)) {
 			pipeline->is_spent = true;
 			return false;

@@ -31,6 +31,7 @@ struct block {
 	bool has_margins;
 	bool is_apart; /* and counts against MAX_APART */
 	bool is_shared;
+	bool is_borrowed; /* not the pool's, but a place in a device region */
 	struct block *prev, *next;
 };
 

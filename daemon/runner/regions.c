@@ -14,15 +14,20 @@ struct piece {
 	UT_hash_handle hh;
 };
 
-void regions_add(struct regions *regions, uint64_t id, int fd, bool can_pin)
+void regions_add(struct regions *regions, uint64_t id, int fd, bool can_pin, uint64_t device_bytes)
 {
 	struct mapped_region *region = allocate(sizeof(*region));
 	struct stat file = {0};
 
 	if (can_pin)
 		fstat(fd, &file);
-	*region = (struct mapped_region){regions, id,          fd,
-	                                 can_pin, file.st_ino, .known_size = file.st_size};
+	*region = (struct mapped_region){regions,
+	                                 id,
+	                                 fd,
+	                                 can_pin,
+	                                 file.st_ino,
+	                                 .known_size = file.st_size,
+	                                 .device_bytes = device_bytes};
 	HASH_ADD(hh, regions->table, id, sizeof(id), region);
 }
 
@@ -50,9 +55,12 @@ static void unpin(struct mapped_region *region, struct piece *piece)
 void regions_forget(struct regions *regions, uint64_t id)
 {
 	struct mapped_region *region = regions_find(regions, id);
+	struct context *context = regions->transfer->context;
 
 	while (region->pieces)
 		unpin(region, region->pieces);
+	if (region->device)
+		context->backend->free(context, region->device);
 	HASH_DEL(regions->table, region);
 	close(region->fd);
 	free(region);
@@ -72,10 +80,23 @@ static uint64_t region_size(struct mapped_region *region, uint64_t end)
 	return file.st_size;
 }
 
+static bool map_device(struct mapped_region *region, struct error *err)
+{
+	struct context *context = region->regions->transfer->context;
+
+	if (!region->device)
+		region->device =
+		        context->backend->borrow(context, region->fd, region->device_bytes, err);
+	return region->device;
+}
+
+/* The daemon knows a device region's size, and has checked it. */
 bool region_holds(struct mapped_region *region, uint64_t offset, uint64_t size, struct error *err)
 {
-	uint64_t actual = region_size(region, offset + size);
+	if (region->device_bytes)
+		return map_device(region, err);
 
+	uint64_t actual = region_size(region, offset + size);
 	return offset + size <= actual ||
 	       error_set(err, ERR_INVALID,
 	                 "the file is too short: it has %" PRIu64
@@ -150,12 +171,25 @@ bool region_is_pinned(struct mapped_region *region, uint64_t offset, uint64_t si
 {
 	uint64_t end = offset + size;
 
+	if (region->device_bytes)
+		return true;
 	if (!region->can_pin || end > region_size(region, end))
 		return false;
 	for (uint64_t at = offset; at < end; at = roundup(at + 1, PINNED_PIECE_BYTES))
 		if (!pin_up_to(region, at / PINNED_PIECE_BYTES, end))
 			return false;
 	return true;
+}
+
+/* As many of these bytes as lie in one piece of memory. */
+static struct slice find_part(const struct mapped_region *region, uint64_t offset, uint64_t size)
+{
+	uint64_t at = offset % PINNED_PIECE_BYTES;
+
+	if (region->device)
+		return (struct slice){region->device, offset, size};
+	return (struct slice){find_piece(region, offset / PINNED_PIECE_BYTES)->memory, at,
+	                      MIN(size, PINNED_PIECE_BYTES - at)};
 }
 
 bool region_copy(struct mapped_region *region, enum device_queue queue, enum direction direction,
@@ -166,9 +200,7 @@ bool region_copy(struct mapped_region *region, enum device_queue queue, enum dir
 	if (!region_is_pinned(region, offset, device.size))
 		return true;
 	for (uint64_t done = 0; done < device.size;) {
-		uint64_t at = (offset + done) % PINNED_PIECE_BYTES;
-		struct slice pinned = {find_piece(region, (offset + done) / PINNED_PIECE_BYTES)->memory,
-		                       at, MIN(device.size - done, PINNED_PIECE_BYTES - at)};
+		struct slice pinned = find_part(region, offset + done, device.size - done);
 		struct slice part = slice_part(device, done, pinned.size);
 		struct slice to = direction == TO_DEVICE ? part : pinned;
 		struct slice from = direction == TO_DEVICE ? pinned : part;
@@ -177,7 +209,7 @@ bool region_copy(struct mapped_region *region, enum device_queue queue, enum dir
 		              ? context->backend->copy(context, to, from, err)
 		              : context->backend->transfer(context, queue, to, from, err)))
 			return false;
-		*region->regions->transfer->bytes_moved += pinned.size;
+		*region->regions->transfer->bytes_moved += region->device ? 0 : pinned.size;
 		done += pinned.size;
 	}
 	*is_enqueued = true;

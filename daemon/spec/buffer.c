@@ -254,6 +254,7 @@ static bool parse_buffer(const struct parser *parser, struct buffer_draft *draft
 	          parse_contents(parser, draft) &&
 	          read_data_name(in, draft->fields[KEY_KEEP], &draft->buffer->keep.name) &&
 	          read_bool(in, draft->fields[KEY_READONLY], &draft->buffer->is_readonly) &&
+	          read_bool(in, draft->fields[KEY_IN_PLACE], &draft->buffer->wants_in_place) &&
 	          parse_output(parser, draft->fields[KEY_OUTPUT], draft->buffer);
 	draft->state = DRAFT_DONE;
 	return ok;

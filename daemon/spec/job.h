@@ -19,8 +19,9 @@ struct random_spec {
 
 /* A region, or a kept buffer. */
 struct named_data {
-	const char *name; /* NULL if there is none */
-	uint64_t offset;  /* in bytes */
+	const char *name;  /* NULL if there is none */
+	uint64_t offset;   /* in bytes */
+	bool is_on_device; /* it is a device region, which is known once the job has its turn */
 };
 
 /* What `{"var": name}` stands for. Each run of a prepared job gives it a value. */
@@ -71,6 +72,7 @@ struct buffer_spec {
 	bool may_grow;        /* that region */
 	struct named_data keep;
 	bool is_readonly;
+	bool wants_in_place;
 	bool is_shared; /* it comes from a kept buffer that is read-only */
 
 	/* A view, and an output into a kept buffer, each imply a buffer that is all of the kept
@@ -84,6 +86,17 @@ struct buffer_spec {
 static inline bool buffer_lies_in_kept(const struct buffer_spec *buffer)
 {
 	return buffer->source == SOURCE_KEPT || buffer->source == SOURCE_VIEW;
+}
+
+/* The place in a device region where steps work on the buffer, or NULL. One that is kept, or is
+ * to be, lives elsewhere. */
+static inline const struct named_data *buffer_home(const struct buffer_spec *buffer)
+{
+	if (!buffer->wants_in_place || buffer->keep.name || buffer_lies_in_kept(buffer))
+		return NULL;
+	if (buffer->source == SOURCE_REGION && buffer->from.is_on_device)
+		return &buffer->from;
+	return buffer->to.is_on_device ? &buffer->to : NULL;
 }
 
 /* Whether both are the same kept buffer, or parts of it. */

@@ -224,7 +224,8 @@ bool job_settle(struct job_spec *job, struct arena *arena, struct error *err)
 				return false;
 	}
 	for (size_t i = 0; i < job->n_buffers; i++)
-		if (!views_check(job, &job->buffers[i], err))
+		if (!views_check(job, &job->buffers[i], err) ||
+		    !in_place_check(job, &job->buffers[i], err))
 			return false;
 	return true;
 }

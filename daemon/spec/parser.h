@@ -65,6 +65,10 @@ void view_follow_whole(const struct job_spec *job, struct buffer_spec *view);
 /* Once all are settled: whether the parts of kept buffers that this one names are sound. */
 bool views_check(const struct job_spec *job, const struct buffer_spec *buffer, struct error *err);
 
+/* Likewise, for the place in a device region where the buffer is to be worked on. */
+bool in_place_check(const struct job_spec *job, const struct buffer_spec *buffer,
+                    struct error *err);
+
 /* Stores nested arrays of numbers, or a single one, and gives the shape that they form. */
 bool parse_elements(const struct reader *in, const cJSON *json, enum dtype dtype,
                     struct shape *shape, struct span *elements);

@@ -22,8 +22,10 @@ struct name_uses job_find_uses(const cJSON *json, size_t max_buffers, struct are
 	for (size_t i = 0; i < count; i++, buffer = buffer->next) {
 		const char *keep = json_get_string(buffer, "keep");
 		const cJSON *output = json_get(buffer, "output");
+		bool is_in_place = cJSON_IsTrue(json_get(buffer, "in_place"));
 		const struct name_use found[USES_A_BUFFER] = {
-		        {NAME_REGION, json_get_string(buffer, "region"), USE_READ, false},
+		        {NAME_REGION, json_get_string(buffer, "region"),
+		         is_in_place ? USE_WRITE : USE_READ, false},
 		        {NAME_REGION, json_get_string(output, "region"), USE_WRITE, false},
 		        {NAME_KEPT, json_get_string(output, "kept"), USE_WRITE, false},
 		        {NAME_KEPT, json_get_string(buffer, "from"), keep ? USE_REPLACE : USE_WRITE,

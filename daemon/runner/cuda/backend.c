@@ -9,6 +9,7 @@ const struct backend cuda_backend = {
         .protect = cuda_protect,
         .share = cuda_share,
         .adopt = cuda_adopt,
+        .borrow = cuda_borrow,
         .load = cuda_load,
         .unload = cuda_unload,
         .variable = cuda_variable,

@@ -75,6 +75,7 @@ void cuda_free(struct context *context, struct memory *base);
 struct memory *cuda_protect(struct context *context, struct memory *base);
 int cuda_share(struct context *context, struct memory *base, struct error *err);
 struct memory *cuda_adopt(struct context *context, int fd, uint64_t size, struct error *err);
+struct memory *cuda_borrow(struct context *context, int fd, uint64_t size, struct error *err);
 
 struct module *cuda_load(struct context *context, const struct program *program, struct error *err);
 void cuda_unload(struct context *context, struct module *base);

@@ -43,6 +43,7 @@
 	X(cuMemFree)                                   \
 	X(cuMemFreeHost)                               \
 	X(cuMemGetAllocationGranularity)               \
+	X(cuMemGetAllocationPropertiesFromHandle)      \
 	X(cuMemHostAlloc)                              \
 	X(cuMemHostGetDevicePointer)                   \
 	X(cuMemHostRegister)                           \

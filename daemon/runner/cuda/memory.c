@@ -1,4 +1,5 @@
 /* Memory of every kind. It all belongs to the primary context, which is never renewed. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "daemon/runner/cuda/context.h"
@@ -194,17 +195,58 @@ int cuda_share(UNUSED struct context *context, struct memory *base, struct error
 	return cuda_ok(result, "share a read-only buffer", err) ? fd : -1;
 }
 
+static CUresult import_handle(int fd, CUmemGenericAllocationHandle *handle)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes a descriptor as a pointer */
+	void *shareable = (void *)(intptr_t)fd;
+
+	return driver.cuMemImportFromShareableHandle(handle, shareable,
+	                                             CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+}
+
 struct memory *cuda_adopt(struct context *context, int fd, uint64_t size, struct error *err)
 {
 	CUmemGenericAllocationHandle handle;
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes a descriptor as a pointer */
-	void *shareable = (void *)(intptr_t)fd;
-	CUresult result = driver.cuMemImportFromShareableHandle(
-	        &handle, shareable, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
 
-	return cuda_ok(result, "map a read-only buffer", err)
+	return cuda_ok(import_handle(fd, &handle), "map a read-only buffer", err)
 	               ? map_readonly(cuda_context(context), handle, size, ADOPTED_GAP_BYTES, err)
 	               : NULL;
+}
+
+static bool map_borrowed(const struct cuda_context *cuda, CUmemGenericAllocationHandle handle,
+                         struct cuda_memory *memory, struct error *err)
+{
+	CUmemAllocationProp properties;
+
+	if (driver.cuMemGetAllocationPropertiesFromHandle(&properties, handle) != CUDA_SUCCESS ||
+	    properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+	    properties.location.id != cuda->device)
+		return error_set(err, ERR_INVALID,
+		                 "the region's memory is not on the device that `attach` named");
+	return map_apart(cuda->device, handle, memory) == CUDA_SUCCESS ||
+	       error_set(err, ERR_INVALID,
+	                 "cannot map the region as %" PRIu64
+	                 " bytes; `bytes` must be the size that cuMemCreate() was given",
+	                 memory->base.size);
+}
+
+/* Whatever the driver says of a client's descriptor, our own context is still sound. */
+struct memory *cuda_borrow(struct context *context, int fd, uint64_t size, struct error *err)
+{
+	struct cuda_memory memory = {
+	        .base.size = size, .origin = ORIGIN_MAPPED, .gap_bytes = GAP_BYTES};
+	CUmemGenericAllocationHandle handle;
+
+	if (import_handle(fd, &handle) != CUDA_SUCCESS) {
+		error_format(err, ERR_INVALID,
+		             "the region's descriptor is not one that "
+		             "cuMemExportToShareableHandle() gave for this device");
+		return NULL;
+	}
+
+	bool ok = map_borrowed(cuda_context(context), handle, &memory, err);
+	driver.cuMemRelease(handle);
+	return ok ? memcpy(allocate(sizeof(memory)), &memory, sizeof(memory)) : NULL;
 }
 
 struct memory *cuda_import(struct context *context, void *pages, uint64_t size, bool writable)
