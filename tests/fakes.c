@@ -277,7 +277,10 @@ static void commit(struct child *child, struct fake_run *run, struct bytes *outp
 			bytes_append_zeros(outputs, MIN(buffer->size, 256 * KIB));
 		if (buffer->is_kept)
 			note_id(child, run->run.buffers[i].keep, true);
-		if (buffer->is_kept && buffer->is_readonly) {
+		if (buffer->is_exported)
+			bytes_append_zeros(outputs, sizeof(struct export_layout));
+		if ((buffer->is_kept && buffer->is_readonly) ||
+		    (buffer->is_exported && !buffer->is_shared)) {
 			int fd = memfd_create("kept", MFD_CLOEXEC);
 
 			link_send_descriptor(child->peer, fd);

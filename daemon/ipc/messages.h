@@ -33,7 +33,8 @@ enum message_type {
 	/* To a runner: a struct plan_run. */
 	MESSAGE_RUN,
 	/* From a runner: a struct outcome, for each run that it has started, in their order. A
-	 * descriptor has gone ahead for each read-only buffer that the run has kept. */
+	 * descriptor has gone ahead for each read-only buffer that the run has kept, and for a
+	 * writable one that it exports. */
 	MESSAGE_OUTCOME,
 	/* From a runner: the device is full. A number tells how often it has said so for one block.
 	 */

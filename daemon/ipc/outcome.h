@@ -27,6 +27,12 @@ struct verdict {
 	uint64_t actual, expected; /* the first such elements, in their low bytes */
 };
 
+/* Where an exported buffer lies in its memory. This stands in for the run's outputs. */
+struct export_layout {
+	uint64_t bytes;
+	uint64_t offset;
+};
+
 struct outcome {
 	uint64_t ticket;
 	bool succeeded;

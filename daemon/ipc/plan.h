@@ -68,6 +68,7 @@ struct plan_buffer {
 	bool is_kept;                      /* from now on, under a new id */
 	/* It is the same kept buffer as an earlier one, whose flags count for both. */
 	bool is_alias;
+	bool is_exported;
 	bool is_exposed; /* a user's kernel gets a pointer to it */
 	bool is_written; /* as kernels declare; one that has a pointer can cast `const` away */
 	bool is_readonly;

@@ -54,7 +54,9 @@ const struct step_spec *blame(const struct run *run, struct error *err)
 	bool is_fault = err->kind == ERR_FAULT && run->has_launched;
 	const struct step_spec *step = is_fault ? find_culprit(run, buffer) : NULL;
 
-	if (buffer < spec->n_buffers)
+	if (run_exported(run))
+		error_format_path(err, "name");
+	else if (buffer < spec->n_buffers)
 		error_format_path(err, "buffers.%s", spec->buffers[buffer].name);
 	if (!is_fault)
 		job_locate_step(spec, run->step, "", err);

@@ -49,6 +49,10 @@ static bool find_kept(struct run *run, size_t index, struct bytes *key, struct e
 	if (spec->api != API_ANY && spec->api != kept->api)
 		return error_set(err, ERR_INVALID, "\"%s\" is kept by %s, but this job runs on %s",
 		                 name->text, api_names[kept->api], api_names[spec->api]);
+	if (run_exported(run) && kept->api != API_CUDA)
+		return error_set(err, ERR_UNSUPPORTED,
+		                 "\"%s\" is kept by %s, and only CUDA's buffers can be exported",
+		                 name->text, api_names[kept->api]);
 	run->kept_device = device;
 	run->api = kept->api;
 	run->buffers[index].from = kept->id;
@@ -336,7 +340,7 @@ static bool measure_outputs(const struct run *run, uint64_t *size, struct error 
 		const struct buffer_spec *buffer = &run->spec->buffers[i];
 
 		*size += output_is_inline(buffer->output) ? buffer->size : 0;
-		if (*size > limit) {
+		if (output_is_inline(buffer->output) && *size > limit) {
 			error_format(err, ERR_LIMIT,
 			             "a reply holds at most %" PRIu64
 			             " bytes of output (the limit `inline_output_bytes`); use a "
@@ -365,7 +369,7 @@ void data_unreserve(struct run *run)
 bool data_reserve(struct run *run, struct error *err)
 {
 	struct connection *connection = run->call->connection;
-	uint64_t output_bytes = 0;
+	uint64_t output_bytes = run_exported(run) ? sizeof(struct export_layout) : 0;
 
 	if (!measure_outputs(run, &output_bytes, err))
 		return false;

@@ -1,5 +1,7 @@
 #include "daemon/jobs/effects.h"
 
+#include <fcntl.h>
+
 #include "daemon/jobs/data.h"
 #include "daemon/names/kept.h"
 #include "daemon/names/regions.h"
@@ -97,7 +99,8 @@ void effects_mark(const struct run *run)
 
 static bool passes_descriptor(const struct buffer_spec *buffer)
 {
-	return buffer_is_newly_kept(buffer) && buffer->is_readonly;
+	return (buffer_is_newly_kept(buffer) && buffer->is_readonly) ||
+	       (buffer->is_exported && !buffer->is_shared);
 }
 
 /* Sets one for each buffer, or -1. */
@@ -114,8 +117,8 @@ static bool take_descriptors(const struct run *run, struct runner *runner, int *
 		user->n_passed += fds[i] >= 0;
 		has_all &= !is_passed || fds[i] >= 0;
 	}
-	return has_all || error_set(err, ERR_INTERNAL,
-	                            "the daemon did not get a read-only buffer's descriptor");
+	return has_all ||
+	       error_set(err, ERR_INTERNAL, "the daemon did not get a kept buffer's descriptor");
 }
 
 /* Frees what the runner has kept for a run that fails after all. */
@@ -158,13 +161,31 @@ static void name_kept(struct run *run, struct runner *runner, const int *fds)
 			          &spec->buffers[i]);
 }
 
+/* The daemon has a read-only buffer's descriptor already. */
+static bool export(struct run *run, int *fd, struct error *err)
+{
+	struct connection *connection = run->call->connection;
+	const struct buffer_spec *buffer = run_exported(run);
+
+	if (buffer->is_shared) {
+		*fd = fcntl(run_find(run, NAME_KEPT, &buffer->from)->kept->fd, F_DUPFD_CLOEXEC, 0);
+		if (*fd < 0)
+			return error_set(err, ERR_BUSY,
+			                 "the daemon has no room for the descriptor: %m");
+		connection->user->n_passed++;
+	}
+	run->exported_fd = *fd;
+	return connection_reserve_descriptor(connection, err);
+}
+
 bool effects_commit(struct run *run, struct runner *runner, struct error *err)
 {
 	if (!run->call->locks.count)
 		return true;
 
 	int *fds = ARENA_NEW(&run->call->arena, int, run->spec->n_buffers);
-	if (!take_descriptors(run, runner, fds, err) || !data_check(run, err)) {
+	if (!take_descriptors(run, runner, fds, err) || !data_check(run, err) ||
+	    (run_exported(run) && !export(run, fds, err))) {
 		discard_kept(run, runner, fds);
 		return false;
 	}

@@ -198,6 +198,19 @@ void reply_print_result(const struct run *run)
 	bytes_append_string(out, "}}");
 }
 
+void reply_print_export(const struct run *run)
+{
+	struct bytes *out = &run->call->reply;
+	struct export_layout layout;
+
+	memcpy(&layout, run->outcome->outputs.data, sizeof(layout));
+	call_begin_result(run->call);
+	print_string(out, "{\"device\":", run->device->uuid);
+	print_number(out, ",\"bytes\":", layout.bytes);
+	print_number(out, ",\"byte_offset\":", layout.offset);
+	bytes_printf(out, ",\"readonly\":%s}", run_exported(run)->is_shared ? "true" : "false");
+}
+
 /* The comparison that failed, or NULL. */
 static const struct op_spec *failed_comparison(const struct run *run, const struct error *err)
 {

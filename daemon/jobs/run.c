@@ -145,6 +145,12 @@ static void succeed(struct run *run, struct runner *runner, const struct outcome
 	bool is_heavy = (call->is_framed ? 0 : outcome->outputs.size) + outcome->printed.size >
 	                HEAVY_OUTPUT_BYTES;
 
+	if (run_exported(run)) {
+		end(run, NULL);
+		reply_print_export(run);
+		call_end_result_with(call, run->exported_fd);
+		return;
+	}
 	if (is_heavy) {
 		run->outcome = arena_copy(&call->arena, outcome, sizeof(*outcome));
 		run->outcome_message = channel_keep_message(&child_link(runner->child)->channel);

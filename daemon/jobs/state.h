@@ -41,6 +41,8 @@ struct run {
 	struct booking booking;
 	struct task place_again;
 
+	int exported_fd; /* from its success until its reply */
+
 	struct error *failure; /* that it will end with, unless it is running and succeeds */
 	const char *log;
 	bool has_launched;
@@ -53,6 +55,12 @@ struct run {
 	uint64_t queued_at;
 	struct run *prev, *next;
 };
+
+/* The kept buffer that the run exports, or NULL. */
+static inline const struct buffer_spec *run_exported(const struct run *run)
+{
+	return run->spec->n_buffers && run->spec->buffers->is_exported ? run->spec->buffers : NULL;
+}
 
 static inline struct name *run_find(const struct run *run, enum name_kind kind,
                                     const struct named_data *data)

@@ -5,6 +5,7 @@
 
 void *submit_parse(struct call *call, const struct reader *in);
 void *check_parse(struct call *call, const struct reader *in);
+void *export_parse(struct call *call, const struct reader *in);
 void *run_parse(struct call *call, const struct reader *in);
 void *run_decode(struct call *call, const struct reader *in, const char *name,
                  struct wire_reader *frame);

@@ -1,4 +1,4 @@
-/* `submit`, `check` and `run`: the ways to start a run. */
+/* `submit`, `check`, `run` and `export`: the ways to start a run. */
 #include "daemon/jobs/run.h"
 #include "daemon/methods/handlers.h"
 
@@ -60,6 +60,28 @@ void *check_parse(struct call *call, const struct reader *in)
 	return run;
 }
 
+/* It is a job that takes the buffer and does nothing, so it is ordered and fails like any other. */
+void *export_parse(struct call *call, const struct reader *in)
+{
+	const cJSON *field;
+	const char *name;
+	struct parsed *parsed;
+
+	if (!read_fields(in, in->root, (const char *[]){"name"}, 1, &field) ||
+	    !read_name_param(in, "name", &name))
+		return NULL;
+
+	cJSON *job = cJSON_CreateObject();
+	cJSON_AddStringToObject(
+	        cJSON_AddObjectToObject(cJSON_AddObjectToObject(job, "buffers"), "x"), "from",
+	        name);
+	bool ok = parse_job(call, job, false, &parsed, in->err);
+	cJSON_Delete(job);
+	if (ok)
+		parsed->job.buffers->is_exported = true;
+	return run_create(call, parsed, NULL, ok ? NULL : in->err);
+}
+
 static struct handle *find_job(const struct call *call, const char *name, struct error *err)
 {
 	struct handle *handle = handles_find(&call->connection->handles, name);
@@ -79,6 +101,8 @@ static struct run *create(struct call *call, struct handle *handle, const struct
 
 	run->values = *values;
 	return run;
+}
+
 }
 
 void *run_parse(struct call *call, const struct reader *in)

@@ -21,6 +21,7 @@ const struct method methods[] = {
          .takes_descriptor = true},
         {"detach", detach_parse, .run = detach_run},
         {"release", release_parse, .run = release_run},
+        {"export", export_parse, .run = run_start},
         {"inspect", inspect_parse, .run = inspect_run},
         {"cancel", cancel_parse, .run = cancel_run},
         {"devices", parse_nothing, .run = devices_run},

@@ -80,6 +80,7 @@ static bool bind_buffer(struct binder *binder, const struct buffer_spec *spec,
 	        .is_from_device = spec->source == SOURCE_REGION && spec->from.is_on_device,
 	        .is_to_device = spec->to.is_on_device,
 	        .is_kept = buffer_is_newly_kept(spec),
+	        .is_exported = spec->is_exported,
 	        .is_readonly = spec->is_readonly,
 	        .is_shared = spec->is_shared,
 	};

@@ -75,6 +75,17 @@ void call_end_result(struct call *call)
 	destroy(call);
 }
 
+void call_end_result_with(struct call *call, int fd)
+{
+	struct connection *connection = call->connection;
+
+	if (call->id && connection->fd >= 0)
+		outbox_pass(&connection->output, fd);
+	else
+		user_close_passed(connection->user, fd);
+	call_end_result(call);
+}
+
 /* No other reply comes between an error's beginning and its end, so these numbers are in the order
  * in which the client reads the errors. */
 static void number_error(struct call *call)

@@ -59,6 +59,9 @@ void call_begin_result(struct call *call);
 void call_begin_error(struct call *call, const struct error *err);
 void call_begin_error_with_code(struct call *call, enum rpc_code code, const struct error *err);
 void call_end_result(struct call *call);
+/* Also passes a descriptor, for which connection_reserve_descriptor() has made room. Takes it over.
+ */
+void call_end_result_with(struct call *call, int fd);
 void call_end_error(struct call *call);
 
 /* Sends the error that was begun, but leaves the call in line, with no more to say. */

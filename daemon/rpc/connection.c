@@ -1,6 +1,8 @@
 #include "daemon/rpc/connection.h"
 
+#include <linux/sockios.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <utlist.h>
 
@@ -35,7 +37,8 @@ void connection_release(struct connection *connection)
 	descriptors_close(&connection->descriptors, connection->user);
 	close_channel(connection);
 	lines_free(&connection->input);
-	outbox_free(&connection->output);
+	outbox_free(&connection->output, connection->user);
+	user_give_back(connection->user, HOLDING_DESCRIPTORS, connection->n_unread_descriptors);
 	connection_charge(connection);
 	free(connection->refusal);
 	free(connection);
@@ -81,6 +84,26 @@ void connection_resume(struct connection *connection)
 {
 	if (connection->fd >= 0)
 		task_schedule(connection->rpc->tasks, &connection->service);
+}
+
+void connection_settle_descriptors(struct connection *connection)
+{
+	int unread = 0;
+
+	if (!connection->n_unread_descriptors || connection->output.size ||
+	    (!ioctl(connection->fd, SIOCOUTQ, &unread) && unread))
+		return;
+	user_give_back(connection->user, HOLDING_DESCRIPTORS, connection->n_unread_descriptors);
+	connection->n_unread_descriptors = 0;
+}
+
+bool connection_reserve_descriptor(struct connection *connection, struct error *err)
+{
+	connection_settle_descriptors(connection);
+	if (!user_take(connection->user, HOLDING_DESCRIPTORS, 1, err))
+		return false;
+	connection->n_unread_descriptors++;
+	return true;
 }
 
 void connection_reply(struct connection *connection, struct bytes *reply)

@@ -47,8 +47,9 @@ struct connection {
 	/* A thread has the latest request, so the next must wait, and `input` must not move. */
 	bool is_parsing;
 	struct outbox output;
-	struct frame_channel *frames; /* or NULL */
-	uint64_t pending_bytes;       /* as its user was last charged */
+	uint64_t n_unread_descriptors; /* in replies, as far as is known */
+	struct frame_channel *frames;  /* or NULL */
+	uint64_t pending_bytes;        /* as its user was last charged */
 
 	struct names names;
 	struct handles handles;
@@ -76,6 +77,12 @@ bool connection_is_throttled(const struct connection *connection);
 void connection_charge(struct connection *connection);
 /* Call when a reason not to read has gone. */
 void connection_resume(struct connection *connection);
+
+/* A descriptor in a reply counts against its user's limit until the client has read it. Even in the
+ * socket, the system counts it against the daemon's. */
+bool connection_reserve_descriptor(struct connection *connection, struct error *err);
+/* Gives those back, if the client has read all replies. */
+void connection_settle_descriptors(struct connection *connection);
 
 /* Both empty `reply`. */
 void connection_reply(struct connection *connection, struct bytes *reply);

@@ -167,7 +167,7 @@ static bool send_replies(struct connection *connection)
 	if (!connection->output.size)
 		return true;
 	rpc_note_progress(connection->rpc);
-	return outbox_send(&connection->output, connection->fd);
+	return outbox_send(&connection->output, connection->fd, connection->user);
 }
 
 static void on_socket(uv_poll_t *poll, int status, int events)
@@ -195,6 +195,7 @@ static void watch_socket(struct connection *connection, bool wants_input)
 /* Returns false once the connection is to be closed. */
 static bool exchange(struct connection *connection, uint64_t deadline)
 {
+	connection_settle_descriptors(connection);
 	if (connection->has_hung_up || !receive(connection) || !send_replies(connection))
 		return false;
 

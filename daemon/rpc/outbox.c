@@ -2,16 +2,32 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <utlist.h>
+
+#include "protocol/socket.h"
 
 /* Small replies share a chunk up to this size, and so share a system call. */
 #define MAX_SHARED_BYTES (256 * KIB)
 
 struct chunk {
 	struct bytes bytes;
+	int fd; /* that goes with its first byte, or -1 */
 	struct chunk *prev, *next;
 };
+
+static void add_chunk(struct outbox *outbox, struct bytes bytes, int fd)
+{
+	struct chunk *chunk = allocate(sizeof(*chunk));
+
+	chunk->bytes = bytes;
+	chunk->fd = fd;
+	DL_APPEND(outbox->chunks, chunk);
+}
+
+void outbox_pass(struct outbox *outbox, int fd)
+{
+	add_chunk(outbox, (struct bytes){0}, fd);
+}
 
 void outbox_add(struct outbox *outbox, struct bytes *reply)
 {
@@ -23,10 +39,8 @@ void outbox_add(struct outbox *outbox, struct bytes *reply)
 		bytes_clear(reply);
 		return;
 	}
-	last = allocate(sizeof(*last));
-	last->bytes = *reply;
+	add_chunk(outbox, *reply, -1);
 	*reply = (struct bytes){0};
-	DL_APPEND(outbox->chunks, last);
 }
 
 static void drop_first(struct outbox *outbox)
@@ -40,22 +54,26 @@ static void drop_first(struct outbox *outbox)
 	free(first);
 }
 
-bool outbox_send(struct outbox *outbox, int socket)
+bool outbox_send(struct outbox *outbox, int socket, struct user *user)
 {
-	const struct bytes *first = &outbox->chunks->bytes;
-	size_t size = first->size - outbox->sent;
-	ssize_t sent = send(socket, first->data + outbox->sent, size, MSG_NOSIGNAL);
+	struct chunk *first = outbox->chunks;
+	struct span rest = {first->bytes.data + outbox->sent, first->bytes.size - outbox->sent};
+	ssize_t sent = socket_send(socket, rest, first->fd);
 
 	if (sent < 0)
 		return errno == EAGAIN || errno == EINTR;
+	user_close_passed(user, first->fd);
+	first->fd = -1;
 	outbox->sent += (size_t)sent;
-	if (outbox->sent == first->size)
+	if (outbox->sent == first->bytes.size)
 		drop_first(outbox);
 	return true;
 }
 
-void outbox_free(struct outbox *outbox)
+void outbox_free(struct outbox *outbox, struct user *user)
 {
-	while (outbox->chunks)
+	while (outbox->chunks) {
+		user_close_passed(user, outbox->chunks->fd);
 		drop_first(outbox);
+	}
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "daemon/loop/users.h"
 
 struct outbox {
 	struct chunk *chunks;
@@ -10,8 +11,10 @@ struct outbox {
 	size_t size; /* of all, which are freed whole */
 };
 
+/* Takes over a descriptor, which goes with the first byte of the reply that is added next. */
+void outbox_pass(struct outbox *outbox, int fd);
 /* Empties `reply`. */
 void outbox_add(struct outbox *outbox, struct bytes *reply);
 /* Sends what the socket takes at once. Returns false if the client has gone. */
-bool outbox_send(struct outbox *outbox, int socket);
-void outbox_free(struct outbox *outbox);
+bool outbox_send(struct outbox *outbox, int socket, struct user *user);
+void outbox_free(struct outbox *outbox, struct user *user);

@@ -158,6 +158,11 @@ static bool place(struct job *job, size_t index, bool is_patient, struct error *
 {
 	struct executor *executor = job->executor;
 	const struct plan_buffer *buffer = &job->plan->buffers[index];
+
+	if (buffer->is_exported &&
+	    !keep_make_shareable(&executor->keep, job->run.buffers[index].from, err))
+		return error_prefix(err, "a buffer is copied when it is first exported: ");
+
 	struct block *block = has_own_block(buffer)
 	                              ? pool_take(&executor->pool, buffer->size,
 	                                          use_of(job->plan, index), is_patient, err)
@@ -406,6 +411,15 @@ bool buffers_store(struct job *job, struct error *err)
 	return true;
 }
 
+static bool export(struct job *job, size_t index, struct error *err)
+{
+	const struct block *block = job->buffers[index].block;
+	struct export_layout layout = {block->slice.memory->size, block->slice.offset};
+
+	bytes_append(&job->outputs, &layout, sizeof(layout));
+	return job->plan->buffers[index].is_shared || keep_share(&job->executor->keep, block, err);
+}
+
 /* The daemon counts on a descriptor for each read-only one, so a failure is the runner's end. */
 bool buffers_keep(struct job *job, struct error *err)
 {
@@ -415,6 +429,8 @@ bool buffers_keep(struct job *job, struct error *err)
 		const struct plan_buffer *buffer = &job->plan->buffers[i];
 		struct placed_buffer *placed = &job->buffers[i];
 
+		if (buffer->is_exported && !export(job, i, err))
+			return false;
 		if (buffer->is_kept && buffer->is_readonly) {
 			if (!keep_share(&executor->keep, placed->block, err))
 				return false;

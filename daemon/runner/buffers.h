@@ -27,7 +27,7 @@ bool buffers_check(struct job *job, struct error *err);
 /* Writes the outputs to regions, and appends the inline ones. What goes by DMA is only enqueued,
  * on the download queue. */
 bool buffers_store(struct job *job, struct error *err);
-/* After success: hands over those that are kept. */
+/* After success: hands over those that are kept or exported. */
 bool buffers_keep(struct job *job, struct error *err);
 /* The device must be done with them. */
 void buffers_release(struct job *job);

@@ -62,7 +62,7 @@ static void study_buffers(struct loaded_plan *loaded, const struct context *cont
 		bool is_streamed = buffer->source == SOURCE_INLINE ||
 		                   buffer->source == SOURCE_VAR || output_is_inline(buffer->output);
 
-		loaded->is_brief &= !buffer->is_kept && !buffer->may_grow &&
+		loaded->is_brief &= !buffer->is_kept && !buffer->is_exported && !buffer->may_grow &&
 		                    (is_packed || !is_streamed) &&
 		                    (context->sets_apart || !buffer->is_exposed) &&
 		                    (!buffer->is_readonly || context->backend->protect ||
@@ -72,7 +72,7 @@ static void study_buffers(struct loaded_plan *loaded, const struct context *cont
 		        (is_packed || (buffer->is_shared && buffer->output == OUTPUT_NONE));
 		loaded->exposes_pack |= is_packed && buffer->is_exposed;
 		loaded->works_in_region |= buffer->is_in_place && buffer->source != SOURCE_VIEW;
-		loaded->keeps |= buffer->is_kept;
+		loaded->keeps |= buffer->is_kept || buffer->is_exported;
 		mix(&loaded->kind, buffer->size);
 	}
 	/* Behind a job that crashes, it could not be sent again. */

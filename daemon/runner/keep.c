@@ -39,9 +39,8 @@ bool keep_share(struct keep *keep, const struct block *block, struct error *err)
 {
 	struct context *context = keep->pool->context;
 	int fd = context->backend->share(context, block->slice.memory, err);
-	bool ok =
-	        fd >= 0 && (link_send_descriptor(keep->pool->link, fd) ||
-	                    error_set(err, ERR_INTERNAL, "cannot pass a read-only buffer on: %m"));
+	bool ok = fd >= 0 && (link_send_descriptor(keep->pool->link, fd) ||
+	                      error_set(err, ERR_INTERNAL, "cannot pass a kept buffer on: %m"));
 
 	close(fd);
 	if (!ok)
@@ -74,6 +73,27 @@ struct block *keep_find(struct keep *keep, uint64_t id, uint64_t size, struct er
 	if (!kept->block)
 		kept->block = pool_adopt(keep->pool, kept->fd, size, err);
 	return kept->block;
+}
+
+/* The last word goes whole, since the margins are filled only from the next one on. */
+bool keep_make_shareable(struct keep *keep, uint64_t id, struct error *err)
+{
+	struct context *context = keep->pool->context;
+	struct kept_block *kept = find(keep, id);
+	struct block *old = kept->block;
+
+	if (kept->is_shared || old->is_shared)
+		return true;
+
+	uint64_t size = roundup(old->slice.size, sizeof(uint32_t));
+	struct block *block = pool_take(keep->pool, old->slice.size, BLOCK_SHARED, true, err);
+	bool ok = block &&
+	          (!size || context->backend->copy(context, slice_part(block->slice, 0, size),
+	                                           slice_part(old->slice, 0, size), err)) &&
+	          context->backend->finish(context, err);
+	kept->block = ok ? block : old;
+	pool_give(keep->pool, ok ? old : block);
+	return ok;
 }
 
 void keep_forget(struct keep *keep, uint64_t id)

@@ -21,13 +21,15 @@ struct backups {
 
 /* Takes over the block. */
 void keep_add(struct keep *keep, uint64_t id, struct block *block);
-/* Passes a BLOCK_SHARED to the daemon. It comes back through keep_add_shared(), as to any runner.
- */
+/* Passes a BLOCK_SHARED to the daemon. A read-only one comes back through keep_add_shared(), as to
+ * any runner. */
 bool keep_share(struct keep *keep, const struct block *block, struct error *err);
 /* Takes over the descriptor. */
 void keep_add_shared(struct keep *keep, uint64_t id, int fd);
 /* Only a read-only buffer can fail, when it is first mapped. */
 struct block *keep_find(struct keep *keep, uint64_t id, uint64_t size, struct error *err);
+/* Moves a writable buffer to a BLOCK_SHARED, unless it is in one. No other job may have it. */
+bool keep_make_shareable(struct keep *keep, uint64_t id, struct error *err);
 void keep_forget(struct keep *keep, uint64_t id);
 
 /* Does nothing unless the job compares, and there is ample room. */

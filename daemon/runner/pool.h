@@ -15,7 +15,7 @@ enum block_use {
 	BLOCK_PLAIN,
 	BLOCK_GUARDED, /* with margins, and set apart from other memory */
 	BLOCK_KEPT,    /* the same, since any later job may guard it */
-	BLOCK_SHARED,  /* the same, to be kept as read-only; it serves only once */
+	BLOCK_SHARED,  /* the same, for other processes too; it serves only once */
 };
 
 /* What lies around a block's slice. The pool resets it when the slice changes. */

@@ -73,7 +73,8 @@ struct buffer_spec {
 	struct named_data keep;
 	bool is_readonly;
 	bool wants_in_place;
-	bool is_shared; /* it comes from a kept buffer that is read-only */
+	bool is_exported; /* it is the only one of the job that `export` makes */
+	bool is_shared;   /* it comes from a kept buffer that is read-only */
 
 	/* A view, and an output into a kept buffer, each imply a buffer that is all of the kept
 	 * one. The parser adds that, so it is found, ordered and lost like any other with `from`.

@@ -132,7 +132,8 @@ struct memory *cuda_allocate(struct context *context, enum memory_kind kind, uin
 	struct cuda_memory memory = {.base.size = size};
 
 	if (kind == MEMORY_SHARED && !context->sets_apart) {
-		error_format(err, ERR_UNSUPPORTED, "this device cannot keep read-only buffers");
+		error_format(err, ERR_UNSUPPORTED,
+		             "this device cannot keep read-only buffers, nor export any");
 		return NULL;
 	}
 	driver.cuCtxSetCurrent(cuda->primary);
@@ -192,7 +193,7 @@ int cuda_share(UNUSED struct context *context, struct memory *base, struct error
 		        &fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
 		driver.cuMemRelease(handle);
 	}
-	return cuda_ok(result, "share a read-only buffer", err) ? fd : -1;
+	return cuda_ok(result, "share a kept buffer", err) ? fd : -1;
 }
 
 static CUresult import_handle(int fd, CUmemGenericAllocationHandle *handle)
