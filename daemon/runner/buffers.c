@@ -359,6 +359,7 @@ bool buffers_load(struct job *job, struct error *err)
 	const struct plan *plan = job->plan;
 
 	guard_begin(&job->guard, job->executor->context, plan, &job->arena);
+	job->guard.is_chained = job->is_chained;
 	if (job->pack)
 		lay_out_pack(job);
 	for (size_t i = 0; i < plan->n_buffers; i++)

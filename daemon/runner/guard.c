@@ -53,7 +53,7 @@ static uint32_t choose_poison(struct guard *guard, size_t buffer, uint32_t prese
  * buffer, so it is a little wider than a zone. */
 static uint32_t fetched_bytes(const struct guard *guard)
 {
-	return guard->plan->guard == GUARD_ALL ? MARGIN_BYTES : ZONE_BYTES + SLICE_ALIGNMENT;
+	return guard->plan->guard == GUARD_ALL ? MARGIN_BYTES : CHECKED_BYTES;
 }
 
 /* A read-only buffer may have a stand-in, which is watched too. */
@@ -108,13 +108,14 @@ bool guard_block(struct guard *guard, struct block *block, size_t buffer, struct
 	        (!margins->are_filled && (is_seen || !block->is_borrowed)) ||
 	        (is_seen && (margins->word != word || margins->intact_bytes < checked));
 
-	if (needs_filling && !fill_margins(guard->context, block, word, err))
+	if (needs_filling && (guard->is_chained || !fill_margins(guard->context, block, word, err)))
 		return false;
 	if (is_seen)
 		margins->intact_bytes = checked;
 	if (is_guarded)
 		guard->watches[guard->n_watches++] = (struct watch){buffer, word, .block = block};
-	return (!is_seen && planned->source == SOURCE_KEPT && !planned->is_readonly) ||
+	return guard->is_chained ||
+	       (!is_seen && planned->source == SOURCE_KEPT && !planned->is_readonly) ||
 	       complete_last_word(guard->context, block->slice, err);
 }
 
@@ -140,6 +141,29 @@ void guard_mirrored(struct guard *guard, size_t buffer, char *contents,
 	guard->watches[guard->n_watches++] = watch;
 }
 
+static void point_at_zones(struct watch *watch, const char *found, uint64_t width)
+{
+	uint64_t overlap = watch->block->slice.size % SLICE_ALIGNMENT;
+
+	watch->zones[BEFORE] = (struct span){found, width};
+	watch->zones[AFTER] = (struct span){found + width + overlap, width - overlap};
+}
+
+void guard_describe(const struct guard *guard, struct chain_link *link)
+{
+	link->n_checks = guard->n_watches;
+	for (size_t i = 0; i < guard->n_watches; i++)
+		link->checks[i] = (struct zone_check){guard->watches[i].block->slice,
+		                                      guard->watches[i].poison};
+}
+
+void guard_take_evidence(struct guard *guard, const struct evidence *evidence)
+{
+	for (size_t i = 0; i < guard->n_watches; i++)
+		point_at_zones(&guard->watches[i], (const char *)&evidence->zones[i],
+		               CHECKED_BYTES);
+}
+
 bool guard_fetch(struct guard *guard, struct memory **pinned, struct error *err)
 {
 	struct context *context = guard->context;
@@ -161,12 +185,10 @@ bool guard_fetch(struct guard *guard, struct memory **pinned, struct error *err)
 		uint64_t overlap = buffer.size % SLICE_ALIGNMENT;
 		struct slice from = {buffer.memory, buffer.offset - width,
 		                     buffer.size - overlap + N_SIDES * width};
-		const char *found = (char *)to.memory->host + to.offset;
 
 		if (!context->backend->copy_ends(context, to, from, err))
 			return false;
-		watch->zones[BEFORE] = (struct span){found, width};
-		watch->zones[AFTER] = (struct span){found + width + overlap, width - overlap};
+		point_at_zones(watch, (char *)to.memory->host + to.offset, width);
 		to.offset += to.size;
 	}
 	return true;

@@ -13,7 +13,7 @@
 #include "daemon/runner/pool.h"
 
 /* What is checked on each side by default. Up to here, a wider copy takes hardly any longer. */
-#define ZONE_BYTES (4 * KIB)
+#define ZONE_BYTES ((uint64_t)CHECKED_BYTES - SLICE_ALIGNMENT)
 
 enum side { BEFORE, AFTER, N_SIDES };
 
@@ -31,6 +31,8 @@ struct guard {
 	struct watch *watches;
 	size_t n_watches;
 	uint32_t variants; /* a bit for each variant of poison that the job's buffers have */
+	bool is_chained; /* so nothing may be enqueued, and guard_block() fails if it would have to
+	                  */
 };
 
 void guard_begin(struct guard *guard, struct context *context, const struct plan *plan,
@@ -44,5 +46,8 @@ void guard_mirrored(struct guard *guard, size_t buffer, char *contents,
 
 /* Enqueues copies of the blocks' zones, to pinned memory that it grows as needed. */
 bool guard_fetch(struct guard *guard, struct memory **pinned, struct error *err);
+/* Instead of that, has the device check them. If it finds damage, take the zones from it. */
+void guard_describe(const struct guard *guard, struct chain_link *link);
+void guard_take_evidence(struct guard *guard, const struct evidence *evidence);
 /* Call when all zones have arrived. Sets the buffer that is most likely to blame. */
 bool guard_check(const struct guard *guard, uint64_t *culprit, struct error *err);

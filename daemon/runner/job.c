@@ -46,6 +46,9 @@ static void study_commands(struct loaded_plan *loaded)
 		mix(&loaded->kind, plan->kernels[launch->kernel].program);
 		mix(&loaded->kind, plan->kernels[launch->kernel].entry);
 		mix(&loaded->kind, (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2]);
+		mix(&loaded->kind,
+		    (uint64_t)launch->block[0] * launch->block[1] * launch->block[2]);
+		mix(&loaded->kind, launch->shared_bytes);
 	}
 	for (size_t i = 0; loaded->is_brief && i < plan->n_bindings; i++)
 		loaded->is_brief = !plan->bindings[i].extent[0];
@@ -79,6 +82,25 @@ static void study_buffers(struct loaded_plan *loaded, const struct context *cont
 	loaded->is_brief &= !loaded->works_in_region;
 }
 
+static bool is_chainable(const struct plan *plan)
+{
+	if (plan->n_steps != 1 || plan->n_commands != 1 || plan->guard == GUARD_ALL)
+		return false;
+
+	const struct plan_launch *launch = &plan->commands->launch;
+	size_t n_guarded = 0;
+	for (size_t i = 0; i < plan->n_buffers; i++) {
+		const struct plan_buffer *buffer = &plan->buffers[i];
+
+		if (!(buffer->source == SOURCE_KEPT || buffer->is_in_place) ||
+		    buffer->output != OUTPUT_NONE || buffer->is_readonly != buffer->is_shared)
+			return false;
+		n_guarded += plan_guards(plan, i);
+	}
+	return n_guarded <= MAX_CHAIN_CHECKS && launch->grid[0] && launch->grid[1] &&
+	       launch->grid[2] && !launch->cooperative && !launch->cluster[0];
+}
+
 struct loaded_plan *plan_load(const struct executor *executor, struct bytes encoded,
                               struct span body)
 {
@@ -93,6 +115,8 @@ struct loaded_plan *plan_load(const struct executor *executor, struct bytes enco
 	loaded->is_self_contained = loaded->pack_bytes <= SMALL_PACK_BYTES;
 	study_commands(loaded);
 	study_buffers(loaded, executor->context);
+	loaded->is_chainable =
+	        loaded->is_brief && !loaded->is_self_contained && is_chainable(&loaded->plan);
 	return loaded;
 }
 

@@ -31,6 +31,8 @@ struct loaded_plan {
 	bool is_brief;
 	/* It needs no memory but a small pack's and read-only buffers. */
 	bool is_self_contained;
+	/* It is one launch on kept buffers, and needs nothing else of the device. */
+	bool is_chainable;
 	bool keeps;
 	bool works_in_region; /* on a device region's own bytes, so it must never run twice */
 	bool exposes_pack;
@@ -79,6 +81,8 @@ struct job {
 	bool is_barrier; /* nothing may start behind it */
 	bool has_downloads;
 	bool is_repeatable;
+	bool is_chained;
+	bool has_tried_chain;
 	size_t zones;      /* which of the pipeline's it has */
 	size_t batch_size; /* for the first job of a batch; else 0 */
 	uint64_t fence;    /* that it waits for, or 0 */

@@ -47,8 +47,10 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/driver.c daemon/runner/cuda/driver.h \
 	daemon/runner/cuda/graphs.c \
 	daemon/runner/cuda/kernels.c \
+	daemon/runner/cuda/link.c daemon/runner/cuda/link.ptx \
 	daemon/runner/cuda/memory.c \
 	daemon/runner/cuda/printed.c \
 	daemon/runner/cuda/stream.c
 endif
+daemon/runner/cuda/link.$(OBJEXT): daemon/runner/cuda/link.ptx
 gpud_runner_LDADD = $(confine_libs) $(ipc_libs) $(VULKAN_LIBS)

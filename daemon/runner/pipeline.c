@@ -3,6 +3,8 @@
  *   While it is next in line, its large inputs are uploaded beside the work of those ahead.
  *   It starts when they have computed or, if they are known to be quick, right behind them.
  *   Small jobs that are known to be quick start as one batch, with one fence for all.
+ *   Quick launches on kept buffers start as one chain. They cannot be repeated, so each has a
+ *   fence of its own, and the device checks each one's zones before the next begins.
  *   Its outputs are written once its zones are found intact, and all before it are reported.
  *
  * A fault is the oldest unfinished fence's. If that is one job's, it is blamed. A batch, or a
@@ -24,6 +26,8 @@
 
 /* With one batch on the device and one behind it, it is better to let the next one grow. */
 enum { MAX_BATCH_JOBS = MAX_ROWS / 2, MAX_BATCH_FENCES = 2, QUICK_SHARE = 4 };
+/* Fewer go sooner one by one. */
+enum { MIN_CHAIN_JOBS = 4 };
 
 static struct context *context_of(const struct pipeline *pipeline)
 {
@@ -96,7 +100,7 @@ static bool would_hold_up_download(const struct pipeline *pipeline)
 /* Where a fault ends the process, we could not say which fence had passed. */
 static bool may_follow(const struct pipeline *pipeline, const struct job *job)
 {
-	return !is_cpu(pipeline) && !pipeline->n_barriers && pipeline->n_fences < MAX_FENCES &&
+	return !is_cpu(pipeline) && !pipeline->n_barriers &&
 	       pipeline->expected_ns < ahead_ns(pipeline) && is_brief(job) &&
 	       !would_hold_up_download(pipeline) && !pool_is_over_bound(&pipeline->executor.pool) &&
 	       (!pipeline->n_downloaders ||
@@ -285,6 +289,99 @@ static bool start_batch(struct pipeline *pipeline, struct job *first)
 	return true;
 }
 
+static bool may_chain(const struct pipeline *pipeline, const struct job *job)
+{
+	return job && job->loaded->is_chainable && !job->has_tried_chain && !job->is_started &&
+	       is_wanted(pipeline, job);
+}
+
+/* Each new length costs the driver a graph, so there are only a few. */
+static size_t round_chain(size_t length)
+{
+	size_t rounded = MAX_CHAIN_LINKS;
+
+	while (rounded > length)
+		rounded /= 2;
+	return rounded < MIN_CHAIN_JOBS ? 0 : rounded;
+}
+
+static size_t measure_chain(const struct pipeline *pipeline)
+{
+	uint64_t ns = pipeline->expected_ns;
+	size_t length = 0;
+
+	for (const struct job *job = pipeline->waiting;
+	     length < MAX_CHAIN_LINKS && !pipeline->lacks_chains && may_chain(pipeline, job) &&
+	     (ns += expected_ns(pipeline, job)) < ahead_ns(pipeline);
+	     job = job->next)
+		length++;
+	return round_chain(length);
+}
+
+/* Loading code may wait for the device, and a hang there would be blamed on the next to report. */
+static bool open_chains(struct pipeline *pipeline)
+{
+	struct context *context = context_of(pipeline);
+	struct error ignored;
+
+	if (pipeline->running)
+		return false;
+	window_of(pipeline)->timed_from = UINT64_MAX;
+	if (pinned_reserve(context, &pipeline->evidence, sizeof(struct evidence), &ignored)) {
+		((struct evidence *)pipeline->evidence->host)->is_found = false;
+		context->backend->open_chains(context);
+	}
+	window_of(pipeline)->timed_from = monotonic_ns();
+	pipeline->lacks_chains = !context->can_chain;
+	return true;
+}
+
+/* Enqueues nothing. A job that would have to goes alone, and meets any error there again. */
+static bool join_chain(struct pipeline *pipeline, struct job *job, uint64_t now)
+{
+	struct error ignored;
+
+	job->is_chained = job->has_tried_chain = true;
+	if (job_prepare_kernels(job, &ignored) && buffers_place(job, false, &ignored) &&
+	    buffers_load(job, &ignored) && move_ticket(job, TICKET_OFFERED, TICKET_STARTED)) {
+		job->batch_size = 1;
+		pipeline->n_fences++;
+		begin_computing(pipeline, job, now);
+		return true;
+	}
+	release(job);
+	job->is_chained = false;
+	job->outcome.buffer = NOWHERE;
+	return false;
+}
+
+/* The like of each launch has just succeeded several times, so a failure is not a job's own. */
+static void start_chain(struct pipeline *pipeline, size_t length)
+{
+	struct context *context = context_of(pipeline);
+	struct chain_link links[MAX_CHAIN_LINKS];
+	struct launch_group group = {0};
+	struct job *job = pipeline->waiting;
+	struct job *first = job;
+	uint64_t now = monotonic_ns();
+	size_t count = 0;
+
+	for (; count < length && join_chain(pipeline, job, now); count++, job = pipeline->waiting) {
+		commands_collect(job, &group);
+		guard_describe(&job->guard, &links[count]);
+	}
+	if (count && !context->backend->launch_chain(
+	                     context, (const struct launch *)group.launches.data, links, count,
+	                     pipeline->evidence, &first->outcome.error)) {
+		first->outcome.error.kind = ERR_INTERNAL;
+		set_failed(pipeline, first);
+	} else {
+		for (size_t i = 0; i < count; i++, first = first->next)
+			first->fence = links[i].fence;
+	}
+	bytes_free(&group.launches);
+}
+
 /* Any trouble with this shows again when the job starts. A CPU has one queue, so the upload would
  * gain nothing, and waiting for it could swallow an error of the job ahead. */
 static bool prefetch(struct pipeline *pipeline, struct job *job)
@@ -332,6 +429,16 @@ static bool start_next(struct pipeline *pipeline)
 		return true;
 	if (pipeline->running && !may_follow(pipeline, job))
 		return false;
+
+	size_t length = measure_chain(pipeline);
+	if (length && !context_of(pipeline)->can_chain)
+		return open_chains(pipeline);
+	if (length) {
+		start_chain(pipeline, length);
+		return true;
+	}
+	if (pipeline->n_fences >= MAX_FENCES)
+		return false;
 	if (may_batch(pipeline, job)) {
 		if (pipeline->n_fences >= MAX_BATCH_FENCES)
 			return false;
@@ -367,7 +474,7 @@ static void end_computing(struct pipeline *pipeline, struct job *first, bool has
 		              ns < ahead_ns(pipeline) / QUICK_SHARE);
 		take_printed(job);
 		job->is_checked = true;
-		if (buffers_check(job, &job->outcome.error))
+		if (job->is_chained || buffers_check(job, &job->outcome.error))
 			continue;
 		/* Its pack is its own, so this is the culprit even in a batch. */
 		set_failed(pipeline, job);
@@ -376,6 +483,16 @@ static void end_computing(struct pipeline *pipeline, struct job *first, bool has
 	pipeline->computing = job;
 	pipeline->computed_at = now;
 	pipeline->n_fences--;
+}
+
+static void explain_chain_fault(const struct pipeline *pipeline, struct job *job)
+{
+	const struct evidence *evidence = pipeline->evidence->host;
+
+	if (!evidence->is_found)
+		return;
+	guard_take_evidence(&job->guard, evidence);
+	buffers_check(job, &job->outcome.error);
 }
 
 static bool await_results(struct pipeline *pipeline)
@@ -392,6 +509,8 @@ static bool await_results(struct pipeline *pipeline)
 			dissolve(pipeline, first);
 			return true;
 		}
+		if (first->is_chained)
+			explain_chain_fault(pipeline, first);
 		set_failed(pipeline, first);
 	}
 	if (has_passed || first->has_failed)
@@ -560,6 +679,6 @@ static bool warm_up(struct pipeline *pipeline, struct error *err)
 bool pipeline_init(struct pipeline *pipeline, struct context *context, struct link *link,
                    struct error *err)
 {
-	*pipeline = (struct pipeline){0};
+	*pipeline = (struct pipeline){.lacks_chains = !context->backend->open_chains};
 	return executor_init(&pipeline->executor, context, link, err) && warm_up(pipeline, err);
 }

@@ -16,7 +16,7 @@ struct pipeline {
 	bool is_spent; /* it starts nothing more, and waits to be killed */
 
 	/* Of the running jobs. */
-	size_t n_fences;      /* batches, or single jobs, that are computing */
+	size_t n_fences;      /* batches, or other jobs, that are computing */
 	uint64_t expected_ns; /* of those */
 	size_t n_barriers;    /* that nothing may start behind */
 	size_t n_downloaders;
@@ -26,6 +26,8 @@ struct pipeline {
 	uint64_t computed_at;             /* when the last fence was seen to pass */
 	struct memory *zones[MAX_FENCES]; /* for each fence, pinned memory that grows with use */
 	size_t next_zones;
+	struct memory *evidence; /* for chains */
+	bool lacks_chains;
 	struct bytes encoded; /* scratch, for one outcome */
 };
 

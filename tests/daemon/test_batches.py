@@ -197,6 +197,44 @@ def test_a_chain_on_a_kept_buffer_ends_at_a_mishap(daemon, client, target, misha
     assert set(kinds(client, requests[CULPRIT + 1 :])) == {"lost"}
 
 
+@pytest.mark.only("cuda")
+@pytest.mark.parametrize("size", [2, 3, 64, 1001])
+def test_a_chain_names_the_buffer_and_the_byte_of_an_overrun(daemon, client, target, size):
+    def axpy(n):
+        buffers = {"x": {"from": "x"}, "y": {"from": "y"}}
+        return target.launch("axpy", buffers, ["y", "x", n, 1], 1, 1024)
+
+    floats = {"dtype": "float32", "shape": [size]}
+    client.run(target.job(buffers={name: floats | {"keep": name} for name in "xy"}))
+    make_known(client, axpy(size))
+    jobs = [axpy(size + (i == CULPRIT)) for i in range(N_JOBS)]
+    requests = submit_together(daemon, client, jobs)
+    assert not any(kinds(client, requests[:CULPRIT]))
+    error = client.error(requests[CULPRIT])
+    assert error["path"] == "buffers.y"
+    assert int(error["message"].rpartition("at its byte ")[2]) // 4 == size
+    assert set(kinds(client, requests[CULPRIT + 1 :])) == {"lost"}
+
+
+@also_discrete
+def test_a_chain_may_change_its_kept_buffers_and_their_guards(daemon, client, target):
+    """Each buffer is kept alone, so at first all have the same poison in their zones."""
+    expected = {}
+    for name in "abc":
+        client.run(target.job(buffers={"x": {"dtype": "float32", "data": [1], "keep": name}}))
+        expected[name] = 1
+    jobs = []
+    for i, (y, x) in enumerate(["ab", "bc", "ca", "ac", "bb"] * 40):
+        guard = {"guard": False} if i % 17 == 0 else {}
+        jobs.append(target.axpy({"from": y}, {"from": x}, 1, 1 / 64, **guard))
+        expected[y] += expected[x] / 64
+    assert not any(kinds(client, submit_together(daemon, client, jobs)))
+    found = client.run({"buffers": {name: {"from": name, "output": True} for name in "abc"}})
+    assert {name: found["buffers"][name]["data"][0] for name in "abc"} == pytest.approx(
+        expected, 1e-4
+    )
+
+
 @pytest.mark.parametrize("is_early", [True, False])
 @also_discrete
 def test_a_cancel_in_a_chain_leaves_what_succeeded(daemon, client, target, is_early):
