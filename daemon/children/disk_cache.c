@@ -27,7 +27,7 @@ static void append_identity(struct bytes *identity, char *path)
 {
 	struct stat file;
 
-	if (!stat(path, &file))
+	if (path && !stat(path, &file))
 		bytes_printf(identity, "%jd %jd.%ld;", (intmax_t)file.st_size,
 		             (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
 	free(path);
@@ -37,11 +37,12 @@ static void append_identity(struct bytes *identity, char *path)
 static char *entry_path(const struct disk_cache *cache, const struct program_key *key)
 {
 	struct bytes identity = {0};
+	struct error ignored;
 
 	bytes_append(&identity, &key->request, sizeof(key->request));
 	append_identity(&identity, supervisor_program_path("gpud-compiler"));
-	append_identity(&identity, toolkit_path(TOOLKIT_NVRTC));
-	append_identity(&identity, toolkit_path("bin/nvcc"));
+	append_identity(&identity, toolkit_find(TOOLKIT_NVRTC, &ignored));
+	append_identity(&identity, toolkit_find("bin/nvcc", &ignored));
 	XXH128_hash_t hash = XXH3_128bits(identity.data, identity.size);
 	bytes_free(&identity);
 	return string_format("%s/%" PRIu64 "-%016" PRIx64 "%016" PRIx64 ".program", cache->folder,

@@ -90,16 +90,19 @@ static void visit_variable(const struct visitor *visitor, const char *name,
 /* Packagers assemble the toolkit from links, so it also lies wherever its main files really do. */
 static void visit_toolkit(const struct visitor *visitor)
 {
-	static const char *const parts[] = {"bin",  "bin/nvcc.profile", "include", "lib64",
+	static const char *const parts[] = {"bin",  "bin/nvcc.profile", "include", "lib", "lib64",
 	                                    "nvvm", "targets",          NULL};
 	static const char *const main_files[] = {"bin/nvcc", "bin/ptxas", "include/cuda.h",
-	                                         "lib64/libcublas.so", TOOLKIT_NVRTC};
-	char *home = toolkit_path("");
+	                                         TOOLKIT_CUBLAS, TOOLKIT_NVRTC};
+	struct arena arena = {0};
+	struct toolkit toolkit = toolkit_locate(&arena);
+	struct error ignored;
 
-	visit_within(visitor, home, parts);
+	for (size_t i = 0; i < toolkit.n_folders; i++)
+		visit_within(visitor, toolkit.folders[i], parts);
 	for (size_t i = 0; i < ARRAY_LENGTH(main_files); i++) {
-		char *path = toolkit_path(main_files[i]);
-		char *real = realpath(path, NULL);
+		char *path = toolkit_find(main_files[i], &ignored);
+		char *real = path ? realpath(path, NULL) : NULL;
 
 		if (real)
 			visit_within(visitor, dirname(real),
@@ -107,7 +110,7 @@ static void visit_toolkit(const struct visitor *visitor)
 		free(real);
 		free(path);
 	}
-	free(home);
+	arena_free(&arena);
 }
 
 void readable_paths_visit(enum role role, void (*visit)(const char *path, void *context),

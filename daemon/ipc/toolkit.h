@@ -1,7 +1,30 @@
-/* Where the CUDA toolkit is: $CUDA_HOME, or where `configure` found it. */
+/* Where CUDA's compilers, headers and libraries are: in the toolkit, or else in the wheels that
+ * NVIDIA makes for Python. The daemon and its children each look, and come to the same answer. */
 #pragma once
 
-/* The path of a file inside the toolkit, for free(). */
-char *toolkit_path(const char *file);
+#include "base/arena.h"
+#include "daemon/ipc/library.h"
 
-#define TOOLKIT_NVRTC "lib64/libnvrtc.so"
+/* A library may also lie in lib64, and have a version at its end. */
+#define TOOLKIT_NVRTC "lib/libnvrtc.so"
+#define TOOLKIT_NVRTC_BUILTINS "lib/libnvrtc-builtins.so"
+#define TOOLKIT_CUBLAS "lib/libcublas.so"
+
+struct toolkit {
+	/* Each has some of bin, include and lib. A toolkit is one folder, but wheels are several.
+	 */
+	const char **folders;
+	size_t n_folders;
+	int wheels_version; /* CUDA's major version, or 0 unless all the folders are wheels */
+};
+
+struct toolkit toolkit_locate(struct arena *arena);
+
+/* The path of a file such as "bin/nvcc", for free(). If there is none, it returns NULL, and fails
+ * with ERR_UNSUPPORTED and what to install. */
+char *toolkit_find(const char *file, struct error *err);
+
+bool toolkit_load(const char *file, const struct import *imports, size_t count, struct error *err);
+
+/* Fails in the same way if the header would belong to a part of CUDA that is not installed. */
+bool toolkit_check_header(const char *name, struct error *err);

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "daemon/compiler/cuda/build.h"
 #include "daemon/compiler/cuda/tool.h"
+#include "daemon/ipc/toolkit.h"
 
 /* nvcc has no name expressions, so each address initialises a variable, and the PTX then spells
  * out its symbol. Errors there are told by this file name. */
@@ -66,6 +67,9 @@ static bool run_nvcc(struct compilation *compilation)
 	tool_add(&arguments,
 	         arena_format(&compilation->arena, "-arch=%s", build_architecture(compilation)));
 	tool_add(&arguments, "-Isource/headers");
+	/* nvcc knows only the headers beside it, and wheels may lie in several places. */
+	if (toolkit_locate(&compilation->arena).n_folders > 1)
+		tool_add_includes(&arguments, &compilation->arena, "-isystem=");
 	/* What NVRTC allows by itself, and what so many programs' makefiles ask for. */
 	tool_add(&arguments, "--expt-relaxed-constexpr");
 	tool_add(&arguments, "--extended-lambda");

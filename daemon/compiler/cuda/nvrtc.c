@@ -1,10 +1,8 @@
 #include <nvrtc.h>
-#include <stdlib.h>
 
 #include "daemon/compiler/cuda/build.h"
 #include "daemon/compiler/cuda/standard.h"
 #include "daemon/compiler/cuda/tool.h"
-#include "daemon/ipc/library.h"
 #include "daemon/ipc/toolkit.h"
 
 #define NVRTC_FUNCTIONS(X)        \
@@ -28,18 +26,6 @@ static struct {
 #undef X
 } nvrtc;
 
-static bool load_from_toolkit(const char *file, const struct import *imports, size_t count,
-                              struct error *err)
-{
-	char *path = toolkit_path(file);
-	bool ok =
-	        library_load(path, imports, count, err) ||
-	        error_prefix(err, "CUDA C needs the CUDA toolkit; set CUDA_HOME for the daemon: ");
-
-	free(path);
-	return ok;
-}
-
 static bool nvrtc_load(struct error *err)
 {
 	static const struct import imports[] = {
@@ -50,17 +36,9 @@ static bool nvrtc_load(struct error *err)
 	static bool loaded;
 
 	/* NVRTC asks for its built-ins by bare name, which finds them only if they are loaded. */
-	loaded = loaded || (load_from_toolkit("lib64/libnvrtc-builtins.so", NULL, 0, err) &&
-	                    load_from_toolkit(TOOLKIT_NVRTC, imports, ARRAY_LENGTH(imports), err));
-	return loaded;
-}
-
-static void add_include_option(struct bytes *options, struct arena *arena, const char *folder)
-{
-	char *path = toolkit_path(folder);
-
-	tool_add(options, arena_format(arena, "-I%s", path));
-	free(path);
+	loaded = loaded || (toolkit_load(TOOLKIT_NVRTC_BUILTINS, NULL, 0, err) &&
+	                    toolkit_load(TOOLKIT_NVRTC, imports, ARRAY_LENGTH(imports), err));
+	return loaded || error_prefix(err, "CUDA C needs NVRTC: ");
 }
 
 static void list_options(struct compilation *compilation, struct bytes *options)
@@ -76,8 +54,7 @@ static void list_options(struct compilation *compilation, struct bytes *options)
 	if (major * 100 + minor >= 1209)
 		tool_add(options, "--no-cache"); /* its cache would start the GPU's driver */
 	tool_add_options(options, &compilation->request.kernel, TO_NVRTC);
-	add_include_option(options, arena, "include");
-	add_include_option(options, arena, "include/cccl");
+	tool_add_includes(options, arena, "-I");
 }
 
 /* Takes out every paragraph that has both parts. */
@@ -238,6 +215,20 @@ static bool may_suit_nvcc(const struct compilation *compilation)
 	       (lacks_name && strstr(kernel->code.data, "#include"));
 }
 
+/* nvcc would miss such a header too. */
+static bool advise_on_missing_header(struct compilation *compilation)
+{
+	const char *lead = "open source file \"";
+	const char *complaint = arena_string(&compilation->arena, compilation->err.message);
+	const char *name = strstr(complaint, lead);
+	struct error advice;
+
+	if (!name || toolkit_check_header(name + strlen(lead), &advice))
+		return false;
+	error_format(&compilation->err, ERR_COMPILE, "%s; %s", complaint, advice.message);
+	return true;
+}
+
 bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
 {
 	struct error *err = &compilation->err;
@@ -257,7 +248,8 @@ bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
 		if (!*err->message)
 			error_format(err, ERR_COMPILE, "NVRTC: %s",
 			             nvrtc.nvrtcGetErrorString(result));
-		build->needs_nvcc = may_suit_nvcc(compilation);
+		build->needs_nvcc =
+		        !advise_on_missing_header(compilation) && may_suit_nvcc(compilation);
 		build->blames_entries = strstr(err->message, "__nv_name_map") ||
 		                        result == NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 	}

@@ -31,6 +31,18 @@ void tool_add_options(struct bytes *arguments, const struct kernel_spec *kernel,
 	}
 }
 
+void tool_add_includes(struct bytes *arguments, struct arena *arena, const char *option)
+{
+	struct toolkit toolkit = toolkit_locate(arena);
+
+	for (size_t i = 0; i < toolkit.n_folders; i++) {
+		tool_add(arguments,
+		         arena_format(arena, "%s%s/include", option, toolkit.folders[i]));
+		tool_add(arguments,
+		         arena_format(arena, "%s%s/include/cccl", option, toolkit.folders[i]));
+	}
+}
+
 const char *tool_path(struct compilation *compilation, const char *name)
 {
 	return arena_format(&compilation->arena, "%s/%s", compilation->folder, name);
@@ -76,11 +88,13 @@ static int spawn(pid_t *pid, const char *path, const char *folder, const struct 
 
 bool tool_run(struct compilation *compilation, const char *name, const struct bytes *arguments)
 {
-	char *path = toolkit_path(arena_format(&compilation->arena, "bin/%s", name));
 	struct error *err = &compilation->err;
+	char *path = toolkit_find(arena_format(&compilation->arena, "bin/%s", name), err);
 	int output[2];
 	pid_t pid;
 
+	if (!path)
+		return false;
 	if (pipe2(output, O_CLOEXEC)) {
 		free(path);
 		return error_set(err, ERR_INTERNAL, "cannot make a pipe: %m");

@@ -10,6 +10,9 @@ void tool_add(struct bytes *arguments, const char *argument);
 void tool_add_options(struct bytes *arguments, const struct kernel_spec *kernel,
                       enum option_taker taker);
 
+/* Appends each folder of CUDA's headers, behind an option such as "-I". */
+void tool_add_includes(struct bytes *arguments, struct arena *arena, const char *option);
+
 /* The path of a file in the compilation's folder. */
 const char *tool_path(struct compilation *compilation, const char *name);
 bool tool_write(struct compilation *compilation, const char *name, struct span contents);

@@ -1,6 +1,5 @@
 /* cuBLAS, loaded when a job first multiplies matrices. */
 #include <cublas_v2.h>
-#include <stdlib.h>
 
 #include "daemon/ipc/toolkit.h"
 #include "daemon/runner/cuda/context.h"
@@ -37,11 +36,8 @@ static bool blas_open(struct cuda_context *cuda, struct error *err)
 	        BLAS_FUNCTIONS(X)
 #undef X
 	};
-	char *path = toolkit_path("lib64/libcublas.so");
-	bool loaded = library_load(path, imports, ARRAY_LENGTH(imports), err);
 
-	free(path);
-	if (!loaded)
+	if (!toolkit_load(TOOLKIT_CUBLAS, imports, ARRAY_LENGTH(imports), err))
 		return error_prefix(err, "matmul on CUDA needs cuBLAS: ");
 	return blas_ok(blas.cublasCreate(&cuda->blas), err) &&
 	       blas_ok(blas.cublasSetStream(cuda->blas, cuda->stream), err) &&
