@@ -55,11 +55,11 @@ install-data-hook: $(install_hooks)
 uninstall-local: $(uninstall_hooks)
 
 .PHONY: bundle
-bundle: $(bin_PROGRAMS) $(pkglibexec_PROGRAMS) $(check_PROGRAMS)
+bundle: $(bin_PROGRAMS) $(pkglibexec_PROGRAMS) $(check_PROGRAMS) | $(python_package)
 	$(AM_V_GEN)'$(srcdir)/scripts/bundle' bundle '$(srcdir)' $^
 
 clean-local:
-	rm -rf bundle python
+	rm -rf bundle dist pip python wheel
 
 dist-hook:
 	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +

@@ -30,11 +30,14 @@ dnl Only the toolkit's headers are needed here: its libraries are loaded at run 
 AC_ARG_WITH([cuda],
 	[AS_HELP_STRING([--with-cuda=DIR], [the CUDA toolkit @<:@$CUDA_HOME or /usr/local/cuda@:>@])],
 	[], [with_cuda=${CUDA_HOME:-/usr/local/cuda}])
-AC_MSG_CHECKING([for the CUDA toolkit])
-AS_IF([test -f "$with_cuda/include/nvrtc.h" && test -f "$with_cuda/include/cublas_v2.h"], [
+AC_ARG_WITH([cuda-headers],
+	[AS_HELP_STRING([--with-cuda-headers=DIR], [the headers of CUDA, if not in the toolkit])],
+	[], [with_cuda_headers=$with_cuda/include])
+AC_MSG_CHECKING([for the headers of CUDA])
+AS_IF([test -f "$with_cuda_headers/nvrtc.h" && test -f "$with_cuda_headers/cublas_v2.h"], [
 	have_cuda=yes
-	AC_MSG_RESULT([$with_cuda])
-	AC_SUBST([CUDA_CFLAGS], ["-isystem $with_cuda/include"])
+	AC_MSG_RESULT([$with_cuda_headers])
+	AC_SUBST([CUDA_CFLAGS], ["-isystem $with_cuda_headers"])
 	AC_DEFINE([HAVE_CUDA], [1], [Whether the CUDA side is built.])
 	AC_DEFINE_UNQUOTED([CUDA_HOME], ["$with_cuda"], [The toolkit's default folder.])
 ], [
@@ -42,11 +45,17 @@ AS_IF([test -f "$with_cuda/include/nvrtc.h" && test -f "$with_cuda/include/cubla
 ])
 AM_CONDITIONAL([HAVE_CUDA], [test "$have_cuda" = yes])
 
+AC_ARG_VAR([PYTHON], [the interpreter that packs the wheel @<:@python3@:>@])
+: "${PYTHON:=python3}"
 AC_ARG_ENABLE([python],
 	[AS_HELP_STRING([--disable-python], [leave out the Python package])], [], [enable_python=yes])
 AS_IF([test "$enable_python" = yes], [
-	PKG_CHECK_MODULES([PYTHON], [python3 >= 3.11], [],
+	PKG_CHECK_MODULES([PYTHON], [python3 >= 3.11], [], [:])
+	saved_cppflags=$CPPFLAGS
+	CPPFLAGS="$CPPFLAGS $PYTHON_CFLAGS"
+	AC_CHECK_HEADER([Python.h], [],
 		[AC_MSG_ERROR([Python.h 3.11 or later not found: install python3-dev, or --disable-python])])
+	CPPFLAGS=$saved_cppflags
 	AC_CHECK_HEADER([dlpack/dlpack.h], [],
 		[AC_MSG_ERROR([dlpack/dlpack.h not found: install libdlpack-dev, or --disable-python])])
 	python_includes=$(echo " $PYTHON_CFLAGS" | sed 's/ -I/ -isystem /g')

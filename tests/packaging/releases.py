@@ -1,4 +1,4 @@
-"""What users get from the last commit: a clone, the tarball and the Debian packages.
+"""What users get from the last commit: a clone, the tarball, the wheel and the Debian packages.
 
 Each is built outside the checkout, and is used only after its sources and its build are gone.
 `./bootstrap package` runs this file. It is not named test_*, so that tests/run passes it by.
@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent.parent
 JOBS = len(os.sched_getaffinity(0))
 SUMS = "c: int32[5] = [11, 22, 33, 44, 55]"
+SYSTEM_LIBRARIES = r"ld-linux|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|z)\.so"
 SAXPY = "y[999999] = 500000.5"
 
 
@@ -53,15 +55,15 @@ def work(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tarball(work):
-    """Made from a clone, which is also installed into from-clone."""
+    """Made from a clone, which is also installed into from-clone, and leaves its wheel in dist."""
     sh(
         f"""git clone -q {CHECKOUT.as_uri()} clone
         cd clone
         autoreconf --install
         ./configure --prefix={work}/from-clone CFLAGS=-O0
         make install
-        make dist
-        mv gpud-*.tar.gz ..
+        make dist wheel PYTHON={sys.executable}
+        mv gpud-*.tar.gz dist ..
         git ls-files >../tracked
         rm -rf "$PWD"
         """,
@@ -129,6 +131,104 @@ def test_the_tarball_installs_and_uninstalls(tarball, tmp_path):
 def test_distcheck(tarball, tmp_path):
     script = "./configure; make distcheck DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0 TEST_PARTS=unit"
     assert "archives ready for distribution" in sh(script, unpack(tarball, tmp_path))
+
+
+def pip_install(venv, arguments, **env):
+    """Into a new venv. Returns the folder that holds the package."""
+    sh(
+        f"{sys.executable} -m venv {venv}; {venv}/bin/pip install {arguments}",
+        venv.parent,
+        CFLAGS="-O0",
+        **env,
+    )
+    (site,) = venv.glob("lib/python3*/site-packages")
+    return site
+
+
+def package_files(site):
+    return {path for path in files_in(site) if re.match("gpud(?!.*(pyc|direct_url))", path)}
+
+
+def check_python(venv):
+    """With nothing on the PATH, and so no gpud."""
+    folder = venv.parent / f"{venv.name}-use"
+    shutil.copytree(CHECKOUT / "examples", folder / "examples")
+    readme = (CHECKOUT / "README.md").read_text()
+    example = re.search(r"^```python\n(.*?)^```$", readme, re.MULTILINE | re.DOTALL)[1]
+    (folder / "example.py").write_text(example)
+    output = sh(
+        """export PATH=/nowhere GPUD_SOCKET=$PWD/socket
+        "$BIN/gpuctl" --private submit examples/add/vulkan.json
+        "$BIN/gpud" &
+        trap 'kill $!; wait' EXIT
+        until "$BIN/gpuctl" status; do kill -0 $!; done >/dev/null 2>&1
+        [[ $("$BIN/gpuctl" --json devices) = *'"cuda"'* ]] ||
+            /bin/sed -i 's/add\\.cu/add.comp/' example.py
+        "$BIN/python" example.py
+        "$BIN/python" -c 'if True:
+            import gpud, importlib.metadata
+            with gpud.private() as gpu:
+                assert gpu.status()["version"] == importlib.metadata.version("gpud")
+                assert gpu.status()["version"] == gpud.__version__'
+        """,
+        folder,
+        BIN=venv / "bin",
+    )
+    assert SUMS in output and "[11 22 33 44 55]" in output
+
+
+@pytest.fixture(scope="module")
+def from_wheel(work, tarball):
+    (wheel,) = work.glob("dist/gpud-*-cp311-abi3-manylinux_*.whl")
+    return pip_install(work / "from-wheel", wheel)
+
+
+def test_the_wheel_needs_nothing_else(work, from_wheel):
+    check_python(work / "from-wheel")
+    needs = sh("readelf --dynamic gpud/bin/* gpud/*.so gpud.libs/*", from_wheel)
+    outside = set(re.findall(r"NEEDED.*\[(.*)\]", needs)) - files_in(from_wheel / "gpud.libs")
+    assert [name for name in outside if not re.match(SYSTEM_LIBRARIES, name)] == []
+    exports = sh("nm --dynamic --defined-only --just-symbols gpud/*.so", from_wheel)
+    assert exports == "PyInit__gpud\n"
+
+
+def test_the_wheel_has_the_licence_of_each_library(from_wheel):
+    (licences,) = from_wheel.glob("gpud-*.dist-info/licenses")
+    shipped = sh(f"dpkg-query --listfiles {' '.join(files_in(licences))} || true", licences)
+    for library in files_in(from_wheel / "gpud.libs"):
+        assert f"/{library.partition('.so')[0].rpartition('-')[0]}.so" in shipped
+
+
+def test_the_commands_find_their_programs_in_any_folder(work, tarball, tmp_path):
+    (wheel,) = work.glob("dist/*.whl")
+    script = f"""{sys.executable} -m venv venv
+        venv/bin/pip install --no-deps --target "$PLACE" {wheel}
+        "$PLACE/bin/gpuctl" --private submit {CHECKOUT}/examples/add/vulkan.json"""
+    assert SUMS in sh(script, tmp_path, PLACE=tmp_path / "a [b] {c,d}*")
+
+
+def test_pip_installs_from_the_repositorys_url(work, from_wheel):
+    site = pip_install(work / "from-url", f"git+{CHECKOUT.as_uri()}")
+    assert package_files(site) == package_files(from_wheel)
+    check_python(work / "from-url")
+
+
+def test_pip_installs_a_folder_with_cuda_from_nvidias_wheels(work, tarball, from_wheel, tmp_path):
+    source = unpack(tarball, tmp_path)
+    venv = work / "from-folder"
+    site = pip_install(venv, f"'{source}/client/python[cuda,images]'", CUDA_HOME="/nowhere")
+    shutil.rmtree(source)
+    assert package_files(site) == package_files(from_wheel)
+    for name in ("cub_block.cu 'sum<64>'", "curand.cu", "program.cu saxpy", "wmma.cu"):
+        inspect = f"{venv}/bin/gpuctl --private inspect --arch sm_90 {name}"
+        assert "registers" in sh(inspect, CHECKOUT / "tests/jobs/kernels", CUDA_HOME="/nowhere")
+
+
+def test_pip_names_a_missing_library(work, from_wheel, tmp_path):
+    pip = f"{work}/from-wheel/bin/pip wheel --config-settings=cuda=no {CHECKOUT}/client/python"
+    output = sh(f"{pip} && exit 1 || true", tmp_path, PKG_CONFIG_LIBDIR=tmp_path)
+    assert re.search("Package 'libcjson'.* not found", output)
+    assert re.search("apt-get install .*libcjson-dev", output)
 
 
 @pytest.fixture(scope="module")
