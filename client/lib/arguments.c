@@ -22,17 +22,17 @@ struct gpud_arg gpud_code(struct gpud_code *code)
 	return (struct gpud_arg){ARG_CODE, .value.code = code};
 }
 
-static bool copy_one(struct argument *copy, const struct gpud_arg *arg, struct arena *arena,
+static bool copy_one(struct job_arg *copy, const struct gpud_arg *arg, struct arena *arena,
                      struct error *err)
 {
 	if (arg->kind == ARG_INTEGER) {
-		*copy = (struct argument){ARG_INTEGER, .integer = arg->value.integer};
+		*copy = (struct job_arg){ARG_INTEGER, .integer = arg->value.integer};
 	} else if (arg->kind == ARG_REAL) {
-		*copy = (struct argument){ARG_REAL, .real = arg->value.real};
+		*copy = (struct job_arg){ARG_REAL, .real = arg->value.real};
 	} else if (arg->kind == ARG_CODE && arg->value.code) {
-		*copy = (struct argument){ARG_CODE, .code = code_hold(arg->value.code)};
+		*copy = (struct job_arg){ARG_CODE, .code = code_hold(arg->value.code)};
 	} else if (arg->kind == ARG_ARRAY && arg->value.view) {
-		*copy = (struct argument){ARG_ARRAY, .view = ARENA_NEW(arena, struct view, 1)};
+		*copy = (struct job_arg){ARG_ARRAY, .view = ARENA_NEW(arena, struct view, 1)};
 		return view_init(copy->view, arg->value.view, arena, err);
 	} else {
 		return error_set(err, ERR_INVALID,
@@ -42,25 +42,25 @@ static bool copy_one(struct argument *copy, const struct gpud_arg *arg, struct a
 	return true;
 }
 
-bool arguments_copy(struct arguments *copy, const struct gpud_arg *args, size_t count,
+bool arguments_copy(struct job_args *copy, const struct gpud_arg *args, size_t count,
                     struct arena *arena, struct error *err)
 {
 	if (count && !args)
 		return error_set(err, ERR_INVALID, "there is no list of %zu arguments", count);
-	copy->list = ARENA_NEW(arena, struct argument, count);
+	copy->list = ARENA_NEW(arena, struct job_arg, count);
 	for (copy->count = 0; copy->count < count; copy->count++)
 		if (!copy_one(&copy->list[copy->count], &args[copy->count], arena, err))
 			return error_locate(err, "args[%zu]", copy->count);
 	return true;
 }
 
-void arguments_share(struct arguments *copy, const struct arguments *original, struct arena *arena)
+void arguments_share(struct job_args *copy, const struct job_args *original, struct arena *arena)
 {
 	struct gpud_arg *args = ARENA_NEW(arena, struct gpud_arg, original->count);
 	struct error ignored;
 
 	for (size_t i = 0; i < original->count; i++) {
-		const struct argument *argument = &original->list[i];
+		const struct job_arg *argument = &original->list[i];
 
 		args[i] = argument->kind == ARG_ARRAY  ? gpud_array(&argument->view->array)
 		          : argument->kind == ARG_CODE ? gpud_code(argument->code)
@@ -70,7 +70,7 @@ void arguments_share(struct arguments *copy, const struct arguments *original, s
 	arguments_copy(copy, args, original->count, arena, &ignored);
 }
 
-void arguments_free(struct arguments *arguments)
+void arguments_free(struct job_args *arguments)
 {
 	for (size_t i = 0; i < arguments->count; i++)
 		if (arguments->list[i].kind == ARG_CODE)
@@ -85,7 +85,7 @@ cJSON *placeholder_create(size_t index)
 	return placeholder;
 }
 
-struct argument *arguments_find(const struct arguments *arguments, const cJSON *value)
+struct job_arg *arguments_find(const struct job_args *arguments, const cJSON *value)
 {
 	const cJSON *index = value ? value->child : NULL;
 
@@ -95,9 +95,9 @@ struct argument *arguments_find(const struct arguments *arguments, const cJSON *
 	               : NULL;
 }
 
-struct view *arguments_find_view(const struct arguments *arguments, const cJSON *value)
+struct view *arguments_find_view(const struct job_args *arguments, const cJSON *value)
 {
-	struct argument *argument = arguments_find(arguments, value);
+	struct job_arg *argument = arguments_find(arguments, value);
 
 	if (!argument || argument->kind != ARG_ARRAY)
 		return NULL;
@@ -105,7 +105,7 @@ struct view *arguments_find_view(const struct arguments *arguments, const cJSON 
 	return argument->view;
 }
 
-struct number argument_number(const struct argument *argument)
+struct number argument_number(const struct job_arg *argument)
 {
 	bool is_negative = argument->integer < 0;
 	uint64_t bits = (uint64_t)argument->integer;

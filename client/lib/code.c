@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/jobfile/job_file.h"
 #include "client/lib/json_text.h"
-#include "client/lib/reply.h"
 
 struct gpud_code *code_create(cJSON *kernel, size_t size)
 {
@@ -19,33 +17,6 @@ struct gpud_code *code_create(cJSON *kernel, size_t size)
 			cJSON_AddItemToObject(
 			        code->text, text_keys[i],
 			        cJSON_DetachItemFromObjectCaseSensitive(kernel, text_keys[i]));
-	return code;
-}
-
-static size_t measure(const cJSON *json)
-{
-	size_t size = sizeof(*json) + (json->valuestring ? strlen(json->valuestring) : 0);
-
-	for (const cJSON *member = json->child; member; member = member->next)
-		size += measure(member);
-	return size;
-}
-
-struct gpud_code *gpud_code_create(const char *kernel, struct gpud_reply **failure)
-{
-	struct error err;
-	struct job_file file = {json_from_text(kernel ?: "", &err), .folder = "."};
-	struct reader in = {file.json, &file.arena, &err};
-	struct gpud_code *code = NULL;
-
-	if (file.json &&
-	    (cJSON_IsObject(file.json) || error_set(&err, ERR_INVALID, "expected a JSON object")) &&
-	    resolve_kernel(&file, &in, file.json)) {
-		code = code_create(file.json, measure(file.json));
-		file.json = NULL;
-	}
-	*failure = code ? NULL : reply_refuse(&err);
-	job_file_free(&file);
 	return code;
 }
 

@@ -17,14 +17,14 @@ static bool is_one_of(const char *key, const char *const *keys)
 }
 
 /* `kind` is the role of a number at this place. */
-static void find_roles(struct description *description, const struct arguments *arguments,
+static void find_roles(struct description *description, const struct job_args *arguments,
                        const cJSON *json, unsigned kind)
 {
 	static const char *const value_keys[] = {"args", "fill", NULL};
 	static const char *const size_keys[] = {"shape",   "grid",        "size",         "block",
 	                                        "tile",    "cluster",     "shared_bytes", "repeat",
 	                                        "offset", "byte_offset", NULL};
-	const struct argument *argument = arguments_find(arguments, json);
+	const struct job_arg *argument = arguments_find(arguments, json);
 
 	if (json->string && is_one_of(json->string, value_keys))
 		kind = ROLE_VALUE;
@@ -40,7 +40,7 @@ static void find_roles(struct description *description, const struct arguments *
 		find_roles(description, arguments, member, kind);
 }
 
-struct description *description_create(cJSON *json, const struct arguments *arguments)
+struct description *description_create(cJSON *json, const struct job_args *arguments)
 {
 	static _Atomic uint64_t last_number;
 	struct description *description = allocate(sizeof(*description));
@@ -79,12 +79,12 @@ static void mix(uint64_t *hash, uint64_t word)
 	*hash = (*hash ^ word) * 0x100000001b3;
 }
 
-static uint64_t hash_sizes(const struct description *description, const struct arguments *arguments)
+static uint64_t hash_sizes(const struct description *description, const struct job_args *arguments)
 {
 	uint64_t hash = 0xcbf29ce484222325;
 
 	for (size_t i = 0; i < arguments->count; i++) {
-		const struct argument *argument = &arguments->list[i];
+		const struct job_arg *argument = &arguments->list[i];
 
 		if (argument->kind == ARG_ARRAY) {
 			mix(&hash, argument->view->array.dtype);
@@ -107,7 +107,7 @@ static bool knows_sizes(const struct description *description, uint64_t hash)
 }
 
 /* Those of the dtypes that can hold it. */
-static uint32_t fitting(uint32_t dtypes, const struct argument *argument)
+static uint32_t fitting(uint32_t dtypes, const struct job_arg *argument)
 {
 	struct number number = argument_number(argument);
 	struct error ignored;
@@ -119,7 +119,7 @@ static uint32_t fitting(uint32_t dtypes, const struct argument *argument)
 	return dtypes;
 }
 
-bool description_accepts(const struct description *description, const struct arguments *arguments)
+bool description_accepts(const struct description *description, const struct job_args *arguments)
 {
 	for (size_t i = 0; i < arguments->count; i++) {
 		const struct role *role = &description->roles[i];
@@ -131,7 +131,7 @@ bool description_accepts(const struct description *description, const struct arg
 	return knows_sizes(description, hash_sizes(description, arguments));
 }
 
-void description_note_accepted(struct description *description, const struct arguments *arguments)
+void description_note_accepted(struct description *description, const struct job_args *arguments)
 {
 	uint64_t hash = hash_sizes(description, arguments);
 

@@ -23,11 +23,11 @@ struct description {
 };
 
 /* Takes over the tree. */
-struct description *description_create(cJSON *json, const struct arguments *arguments);
+struct description *description_create(cJSON *json, const struct job_args *arguments);
 struct description *description_hold(struct description *description);
 /* Takes NULL. */
 void description_release(struct description *description);
 
 /* Whether the daemon is sure to accept these arguments, judging by those that it has accepted. */
-bool description_accepts(const struct description *description, const struct arguments *arguments);
-void description_note_accepted(struct description *description, const struct arguments *arguments);
+bool description_accepts(const struct description *description, const struct job_args *arguments);
+void description_note_accepted(struct description *description, const struct job_args *arguments);

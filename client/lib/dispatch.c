@@ -56,7 +56,7 @@ static const struct entry *prepare(struct gpud_job *job)
 	uint64_t code = 0;
 
 	for (size_t i = 0; i < job->arguments.count; i++) {
-		const struct argument *argument = &job->arguments.list[i];
+		const struct job_arg *argument = &job->arguments.list[i];
 
 		if (argument->kind != ARG_CODE)
 			continue;

@@ -22,7 +22,7 @@ struct gpud_job {
 	struct span text; /* until then, and as the key of its description */
 	struct description *description;
 	const char *path; /* of its file, or NULL */
-	struct arguments arguments;
+	struct job_args arguments;
 	struct gpud_job_options options;
 
 	struct gpud *gpud;

@@ -1,50 +1,17 @@
 #include "client/lib/job_files.h"
 
-#include <sys/mman.h>
-#include <sys/sendfile.h>
-#include <unistd.h>
-
-#include "client/formats/text.h"
-#include "client/jobfile/levels.h"
-#include "client/lib/memfd.h"
-#include "protocol/stamp.h"
-
-#define MAX_COPIED_BYTES MIB
-
-static bool copy_if_small(struct job_file *file, struct data_file *data, struct error *err)
-{
-	cJSON *buffer = json_get(json_get(file->json, "buffers"), data->buffer);
-	struct stamp stamp = stamp_of_file(data->array.fd);
-
-	if (data->is_output || !json_get(buffer, "stamp") || stamp.size > MAX_COPIED_BYTES)
-		return true;
-
-	int copy = memfd_make("gpud-input", 0, false, err);
-	if (copy < 0)
-		return false;
-
-	bool ok = sendfile(copy, data->array.fd, &(off_t){0}, stamp.size) == (ssize_t)stamp.size &&
-	          stamp_matches(data->stamp, stamp_of_file(data->array.fd));
-	close(data->array.fd);
-	data->array.fd = copy;
-	cJSON_DeleteItemFromObjectCaseSensitive(buffer, "stamp");
-	return ok || error_set(err, ERR_INVALID, "%s: the file was changed while it was read",
-	                       data->path);
-}
+#include "client/lib/formats/text.h"
+#include "client/lib/jobfile/levels.h"
 
 bool job_files_open(struct gpud_job *job, struct error *err)
 {
-	struct message_parts parts = job_parts(job);
 	locale_t callers = c_locale_enter();
 
-	message_spell_out(&parts, job->file.json);
+	job->file.arguments = job->arguments;
+	job->file.copies_small_files = job->options.flags & GPUD_JOB_COPY_SMALL_FILES;
 
 	bool ok = job_file_resolve(&job->file, err);
 	c_locale_leave(callers);
-	for (struct data_file *data = job->file.files;
-	     ok && data && job->options.flags & GPUD_JOB_COPY_SMALL_FILES; data = data->next)
-		ok = copy_if_small(&job->file, data, err) ||
-		     error_locate(err, "buffers.%s.file", data->buffer);
 	return ok;
 }
 
@@ -120,7 +87,8 @@ bool job_files_finish(struct gpud_job *job, struct error *err)
 		return true;
 
 	locale_t callers = c_locale_enter();
-	bool ok = (job->file.mipmap ? levels_write : job_file_finish)(&job->file, json_get(reply_edit(job->reply), "result"), err);
+	bool ok = (job->file.mipmap ? levels_write : job_file_finish)(
+	        &job->file, json_get(reply_edit(job->reply), "result"), err);
 	c_locale_leave(callers);
 	return ok;
 }

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "client/jobfile/levels.h"
-#include "client/jobfile/params.h"
-#include "client/formats/text.h"
+#include "client/lib/formats/text.h"
+#include "client/lib/jobfile/levels.h"
+#include "client/lib/jobfile/params.h"
 #include "client/lib/json_text.h"
 
 /* What a tree takes for each byte of its text, at a guess. */
@@ -33,19 +33,20 @@ void job_destroy(struct gpud_job *job)
 struct gpud_job *gpud_job_create(const char *json, const struct gpud_arg *args, size_t n_args)
 {
 	struct gpud_job *job = job_create();
-	const struct arguments *arguments = &job->arguments;
+	const struct job_args *arguments = &job->arguments;
 	struct error err;
 
 	if (!arguments_copy(&job->arguments, args, n_args, &job->file.arena, &err))
 		job_note_failure(job, &err);
 
 	size_t length = strlen(json ?: "");
-	char *key = arena_allocate(&job->file.arena, length + 2 + arguments->count * sizeof(uint64_t));
+	char *key =
+	        arena_allocate(&job->file.arena, length + 2 + arguments->count * sizeof(uint64_t));
 	char *end = (char *)mempcpy(key + 1, json ?: "", length) + 1;
 
 	*key = ENTRY_TEXT;
 	for (size_t i = 0; i < arguments->count; i++) {
-		const struct argument *argument = &arguments->list[i];
+		const struct job_arg *argument = &arguments->list[i];
 
 		if (argument->kind == ARG_CODE)
 			end = mempcpy(end, &argument->code->number, sizeof(uint64_t));

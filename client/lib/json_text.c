@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/formats/text.h"
+#include "client/lib/formats/text.h"
 
 cJSON *json_from_line(char *line, size_t length, struct error *err)
 {

@@ -14,7 +14,7 @@ static bool find_name(const cJSON *value, const char *const *names, size_t count
 
 static bool find_side(const struct layout_finder *finder, const cJSON *value, uint64_t *side)
 {
-	const struct argument *argument = arguments_find(finder->arguments, value);
+	const struct job_arg *argument = arguments_find(finder->arguments, value);
 	struct error ignored;
 
 	if (!argument)

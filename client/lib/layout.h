@@ -13,7 +13,7 @@ struct known_layout {
 
 struct layout_finder {
 	const cJSON *job;
-	const struct arguments *arguments;
+	const struct job_args *arguments;
 	struct arena *arena;
 	size_t n_visits; /* so far; circles end here */
 };

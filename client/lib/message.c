@@ -27,7 +27,6 @@ static struct var_name var_name(char letter, size_t index, size_t part)
 struct filling {
 	const struct message_parts *parts;
 	const char *const *handles;
-	bool leaves_code;
 };
 
 static cJSON *create_var(struct var_name name)
@@ -36,7 +35,7 @@ static cJSON *create_var(struct var_name name)
 }
 
 static cJSON *create_number(const struct filling *filling, struct var_name name,
-                            const struct argument *number)
+                            const struct job_arg *number)
 {
 	if (filling->handles)
 		return create_var(name);
@@ -49,7 +48,8 @@ static cJSON *create_number(const struct filling *filling, struct var_name name,
 
 static cJSON *create_size(const struct filling *filling, struct var_name name, uint64_t size)
 {
-	return create_number(filling, name, &(struct argument){ARG_INTEGER, .integer = (int64_t)size});
+	return create_number(filling, name,
+	                     &(struct job_arg){ARG_INTEGER, .integer = (int64_t)size});
 }
 
 const char *message_memfd_region(const struct message_parts *parts, const struct transfer *transfer)
@@ -71,7 +71,8 @@ static bool states_shape(const struct transfer *transfer)
 	return transfer->is_measured && !json_get(transfer->buffer, "shape");
 }
 
-static void add_layout(const struct filling *filling, const struct transfer *transfer, cJSON *buffer)
+static void add_layout(const struct filling *filling, const struct transfer *transfer,
+                       cJSON *buffer)
 {
 	struct shape shape = transfer->layout.shape;
 
@@ -115,7 +116,8 @@ static void add_input(const struct filling *filling, const struct transfer *tran
 	if (transfer->legs[INPUT].route != ROUTE_INLINE) {
 		point_at(filling, transfer, INPUT, buffer);
 	} else if (filling->handles) {
-		cJSON_AddItemToObject(buffer, "data", create_var(var_name('d', transfer->index, 0)));
+		cJSON_AddItemToObject(buffer, "data",
+		                      create_var(var_name('d', transfer->index, 0)));
 	} else {
 		base64_encode(&text, pack(filling->parts, transfer->legs[INPUT].view));
 		cJSON_AddStringToObject(buffer, "base64", bytes_string(&text));
@@ -123,7 +125,8 @@ static void add_input(const struct filling *filling, const struct transfer *tran
 	}
 }
 
-static void add_output(const struct filling *filling, const struct transfer *transfer, cJSON *buffer)
+static void add_output(const struct filling *filling, const struct transfer *transfer,
+                       cJSON *buffer)
 {
 	enum route route = transfer->legs[OUTPUT].route;
 	cJSON *output = cJSON_CreateObject();
@@ -171,11 +174,11 @@ static void fill_in_buffers(const struct filling *filling, cJSON *buffers)
 
 static void fill_in_rest(const struct filling *filling, cJSON *container)
 {
-	const struct arguments *arguments = filling->parts->arguments;
-	const struct argument *code = NULL;
+	const struct job_args *arguments = filling->parts->arguments;
+	const struct job_arg *code = NULL;
 
 	for (cJSON *item = container->child, *next; item; item = next) {
-		const struct argument *argument = arguments_find(arguments, item);
+		const struct job_arg *argument = arguments_find(arguments, item);
 
 		next = item->next;
 		if (!argument) {
@@ -187,7 +190,7 @@ static void fill_in_rest(const struct filling *filling, cJSON *container)
 			number->string = item->string;
 			item->string = NULL;
 			cJSON_ReplaceItemViaPointer(container, item, number);
-		} else if (argument->kind == ARG_CODE && !filling->leaves_code && json_get(container, "code") == item) {
+		} else if (argument->kind == ARG_CODE && json_get(container, "code") == item) {
 			cJSON_Delete(cJSON_DetachItemViaPointer(container, item));
 			code = argument;
 		}
@@ -197,29 +200,9 @@ static void fill_in_rest(const struct filling *filling, cJSON *container)
 		            filling->handles ? filling->handles[code - arguments->list] : NULL);
 }
 
-void message_spell_out(const struct message_parts *parts, cJSON *job)
-{
-	struct filling filling = {parts, .leaves_code = true};
-	cJSON *buffer;
-
-	if (!parts->arguments->count)
-		return;
-	fill_in_rest(&filling, job);
-	cJSON_ArrayForEach (buffer, json_get(job, "buffers")) {
-		const struct view *view = arguments_find_view(parts->arguments, json_get(buffer, "data"));
-
-		if (view && !json_get(buffer, "like"))
-			add_layout(&filling,
-			           &(struct transfer){buffer, .is_measured = true,
-			                              .layout = {true, true, (enum dtype)view->array.dtype,
-			                                         view_shape(view)}},
-			           buffer);
-	}
-}
-
 void message_fill_in(const struct message_parts *parts, cJSON *job, const char *const *handles)
 {
-	struct filling filling = {parts, handles, false};
+	struct filling filling = {parts, handles};
 
 	fill_in_buffers(&filling, json_get(job, "buffers"));
 	if (parts->arguments->count)
@@ -265,16 +248,16 @@ static void put_transfer(const struct message_parts *parts, const struct transfe
 	if (transfer->legs[INPUT].route == ROUTE_INLINE) {
 		struct var_name name = var_name('d', transfer->index, 0);
 
-		frame_put_value(frame,
-		                &(struct frame_value){name.text, FRAME_DATA,
-		                                      .data = pack(parts, transfer->legs[INPUT].view)});
+		frame_put_value(frame, &(struct frame_value){
+		                               name.text, FRAME_DATA,
+		                               .data = pack(parts, transfer->legs[INPUT].view)});
 	}
 }
 
 void message_put_values(const struct message_parts *parts, struct bytes *frame)
 {
 	for (size_t i = 0; i < parts->arguments->count; i++) {
-		const struct argument *argument = &parts->arguments->list[i];
+		const struct job_arg *argument = &parts->arguments->list[i];
 		struct var_name name = var_name('a', i, 0);
 
 		if (argument_is_number(argument))

@@ -5,14 +5,12 @@
 #include "client/lib/transfers.h"
 
 struct message_parts {
-	const struct arguments *arguments;
+	const struct job_args *arguments;
 	const struct transfers *transfers;
 	uint64_t number; /* the job's, for the names of its memfds */
 	struct arena *arena;
 };
 
-/* Puts numbers, and the layouts of input arrays, where a file's buffer that is `like` one finds them. */
-void message_spell_out(const struct message_parts *parts, cJSON *job);
 /* Replaces the placeholders in a job's JSON. With `handles`, which has the name of each argument
  * that is code, it gives the job to prepare. */
 void message_fill_in(const struct message_parts *parts, cJSON *job, const char *const *handles);
@@ -20,4 +18,5 @@ void message_fill_in(const struct message_parts *parts, cJSON *job, const char *
 void message_identify(const struct message_parts *parts, struct bytes *key);
 void message_put_values(const struct message_parts *parts, struct bytes *frame);
 
-const char *message_memfd_region(const struct message_parts *parts, const struct transfer *transfer);
+const char *message_memfd_region(const struct message_parts *parts,
+                                 const struct transfer *transfer);

@@ -1,6 +1,6 @@
 /* Plans a job's transfers. */
+#include "client/lib/jobfile/job_file.h"
 #include "client/lib/transfers.h"
-#include "protocol/job_keys.h"
 #include "protocol/limits.h"
 
 /* Each way. Past this, the copies on the way cost more than a segment does. */
@@ -13,24 +13,16 @@ static bool wants_data(const cJSON *output)
 {
 	return cJSON_IsTrue(output) ||
 	       (cJSON_IsObject(output) &&
-	        (!output->child || (!output->child->next && cJSON_IsBool(json_get(output, "base64")))));
-}
-
-static bool check_sole_source(const cJSON *buffer, struct error *err)
-{
-	for (size_t key = KEY_BYTE_OFFSET; key < N_BUFFER_KEYS; key++)
-		if (key != KEY_DATA && json_get(buffer, buffer_keys[key]))
-			return error_set(err, ERR_INVALID, "give `data` or `%s`, not both",
-			                 buffer_keys[key]);
-	return true;
+	        (!output->child ||
+	         (!output->child->next && cJSON_IsBool(json_get(output, "base64")))));
 }
 
 static bool adopt(struct transfer *transfer, enum direction direction, struct error *err)
 {
 	const struct view *view = transfer->legs[direction].view;
 
-	return !view ||
-	       layout_adopt(&transfer->layout, (enum dtype)view->array.dtype, view_shape(view), err);
+	return !view || layout_adopt(&transfer->layout, (enum dtype)view->array.dtype,
+	                             view_shape(view), err);
 }
 
 /* Outputs that overlap would be left with numbers that no kernel computed. */
@@ -51,7 +43,8 @@ static bool check_distinct(const struct view *view, struct error *err)
 {
 	for (size_t i = 0; view && view->size && i < view->array.rank; i++)
 		if (!view->array.strides[i])
-			return error_set(err, ERR_INVALID, "the array is broadcast, so its elements overlap");
+			return error_set(err, ERR_INVALID,
+			                 "the array is broadcast, so its elements overlap");
 	return true;
 }
 
@@ -64,11 +57,14 @@ static bool measure(const struct transfers *transfers, struct transfer *transfer
 
 	if (has_other_keys)
 		*layout = layout_stated(&finder, buffer);
-	if (transfer->legs[INPUT].view && has_other_keys && !check_sole_source(buffer, err))
-		return error_locate(err, "buffers.%s", buffer->string);
+	if (transfer->legs[INPUT].view && has_other_keys &&
+	    !job_file_check_sole_source(&(struct reader){finder.job, finder.arena, err}, buffer,
+	                                "data"))
+		return false;
 	if (!adopt(transfer, INPUT, err))
 		return error_locate(err, "buffers.%s", buffer->string);
-	if (!adopt(transfer, OUTPUT, err) || !check_distinct(transfer->legs[OUTPUT].view, err) || !check_apart(transfers, transfer, err))
+	if (!adopt(transfer, OUTPUT, err) || !check_distinct(transfer->legs[OUTPUT].view, err) ||
+	    !check_apart(transfers, transfer, err))
 		return error_locate(err, "buffers.%s.output", buffer->string);
 	layout_infer(&finder, buffer, layout);
 	transfer->is_measured = layout->has_dtype && layout->has_shape &&
@@ -99,8 +95,9 @@ static enum route choose_route(const struct transfers *transfers, const struct t
 		return ROUTE_SHARED;
 	if (!transfer->is_measured)
 		return transfers->n_memfds < MAX_MEMFDS ? ROUTE_MEMFD : ROUTE_INLINE;
-	return transfers->inline_bytes[direction] + transfer->size <= MAX_INLINE_BYTES ? ROUTE_INLINE
-	                                                                               : ROUTE_HOST;
+	return transfers->inline_bytes[direction] + transfer->size <= MAX_INLINE_BYTES
+	               ? ROUTE_INLINE
+	               : ROUTE_HOST;
 }
 
 /* The sum stops growing where no machine could hold it. */
@@ -128,8 +125,8 @@ static bool route(struct transfers *transfers, struct transfer *transfer, enum d
 	else if (leg->route == ROUTE_HOST)
 		leg->offset = reserve(&used[SEGMENT_HOST], transfer->size, HOST_ALIGNMENT, 0);
 	else if (leg->route == ROUTE_DEVICE)
-		leg->offset = reserve(&used[SEGMENT_DEVICE], transfer->size, DEVICE_REGION_ALIGNMENT,
-		                      DEVICE_REGION_GAP);
+		leg->offset = reserve(&used[SEGMENT_DEVICE], transfer->size,
+		                      DEVICE_REGION_ALIGNMENT, DEVICE_REGION_GAP);
 	else if (leg->route == ROUTE_SHARED)
 		leg->offset = leg->view->array.byte_offset;
 	else if (leg->route == ROUTE_MEMFD)
@@ -139,8 +136,9 @@ static bool route(struct transfers *transfers, struct transfer *transfer, enum d
 	return true;
 }
 
-bool transfers_plan(struct transfers *transfers, const cJSON *job, const struct arguments *arguments,
-                    bool has_new_arrays, struct arena *arena, struct error *err)
+bool transfers_plan(struct transfers *transfers, const cJSON *job,
+                    const struct job_args *arguments, bool has_new_arrays, struct arena *arena,
+                    struct error *err)
 {
 	const cJSON *buffers = json_get(job, "buffers");
 	size_t index = 0;

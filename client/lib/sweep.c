@@ -1,7 +1,7 @@
 /* A job whose every combination of params is a job of its own, guarded and without outputs. */
-#include "client/jobfile/params.h"
+#include "client/lib/formats/text.h"
 #include "client/lib/job_text.h"
-#include "client/formats/text.h"
+#include "client/lib/jobfile/params.h"
 #include "client/lib/json_text.h"
 
 static void drop_outputs(cJSON *job)
@@ -24,7 +24,8 @@ static bool check_trials_differ(cJSON *job, const cJSON *combinations, struct er
 	                          name);
 }
 
-struct gpud_reply *gpud_job_sweep(struct gpud_job *job, const char *const *settings, size_t n_settings)
+struct gpud_reply *gpud_job_sweep(struct gpud_job *job, const char *const *settings,
+                                  size_t n_settings)
 {
 	cJSON *json = job_own_tree(job);
 	struct error err;

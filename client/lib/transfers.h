@@ -48,7 +48,7 @@ struct transfers {
 };
 
 /* Finds them, checks them against the job, and chooses their routes. */
-bool transfers_plan(struct transfers *transfers, const cJSON *job, const struct arguments *arguments,
+bool transfers_plan(struct transfers *transfers, const cJSON *job, const struct job_args *arguments,
                     bool has_new_arrays, struct arena *arena, struct error *err);
 /* Copies the inputs that go through segments, and makes the memfds. */
 bool transfers_stage(struct transfers *transfers, struct arena *arena, struct error *err);

@@ -49,7 +49,7 @@ static void add_file(struct uses *uses, const cJSON *value, unsigned access, str
 	free(resolved);
 }
 
-void uses_list(struct uses *uses, const cJSON *job, const struct arguments *arguments,
+void uses_list(struct uses *uses, const cJSON *job, const struct job_args *arguments,
                struct job_file *file)
 {
 	const cJSON *buffers = json_get(job, "buffers");

@@ -1,8 +1,8 @@
 /* The files, arrays and kept buffers that a job reads and writes. */
 #pragma once
 
-#include "client/jobfile/job_file.h"
 #include "client/lib/arguments.h"
+#include "client/lib/jobfile/job_file.h"
 
 enum {
 	USE_READS = 1,
@@ -28,7 +28,7 @@ struct uses {
 };
 
 /* `file` gives the folder of its paths, and its arena holds the list. */
-void uses_list(struct uses *uses, const cJSON *job, const struct arguments *arguments,
+void uses_list(struct uses *uses, const cJSON *job, const struct job_args *arguments,
                struct job_file *file);
 
 bool use_overlaps(const struct use *one, const struct use *other);

@@ -47,7 +47,7 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/driver.c daemon/runner/cuda/driver.h \
 	daemon/runner/cuda/graphs.c \
 	daemon/runner/cuda/kernels.c \
-	daemon/runner/cuda/link.c daemon/runner/cuda/link.ptx \
+	daemon/runner/cuda/link.c \
 	daemon/runner/cuda/memory.c \
 	daemon/runner/cuda/printed.c \
 	daemon/runner/cuda/stream.c

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "client/formats/cell.h"
-#include "client/formats/formats.h"
-#include "client/formats/table.h"
+#include "client/lib/formats/cell.h"
+#include "client/lib/formats/formats.h"
+#include "client/lib/formats/table.h"
 #include "tests/fuzz/fuzz.h"
 
 static uint64_t stat_size(int fd)

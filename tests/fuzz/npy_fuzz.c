@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "client/formats/npy.h"
+#include "client/lib/formats/npy.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MAX_DATA_BYTES (16 * KIB)

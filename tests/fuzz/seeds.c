@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "client/formats/npy.h"
-#include "client/jobfile/job_file.h"
-#include "client/jobfile/params.h"
+#include "client/lib/formats/npy.h"
+#include "client/lib/jobfile/job_file.h"
+#include "client/lib/jobfile/params.h"
 #include "daemon/compiler/compilation.h"
 #include "daemon/ipc/messages.h"
 #include "daemon/ipc/outcome.h"

@@ -84,7 +84,9 @@ static void arrays(struct gpud *gpud)
 	check_axpy(gpud, 200001, 200001);
 	check_axpy(gpud, 33, 30);
 	CHECK(usage(gpud, "result.users.0.pinned_bytes") == 2 * MIB);
-	check_axpy(gpud, 32 * MIB, 1000);
+	check_axpy(gpud, 8 * MIB, 1000);
+	CHECK(usage(gpud, "result.users.0.pinned_bytes") == 64 * MIB);
+	gpud_trim(gpud);
 	CHECK(usage(gpud, "result.users.0.pinned_bytes") == 0);
 
 	axpy.size[0] = 4;
@@ -123,7 +125,8 @@ static void wrong_arguments(struct gpud *gpud)
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, NULL, 4), a), "invalid", "is NULL");
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, SIZE_MAX), a), "invalid", "no array");
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, unreadable, 4), a), "invalid", "cannot copy");
-	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, 1024 * GIB), a), "limit", "pinned");
+	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, 1024 * GIB), a), "invalid", "cannot copy");
+	fails(run_axpy(gpud, gpud_out(GPUD_FLOAT32, "read-only", 2), x, a), "invalid", "may not write");
 	fails(run_axpy(gpud, y, (struct gpud_arg){0}, a), "invalid", "gpud_in()");
 	fails(run_axpy(gpud, y, y, gpud_json("[1,")), "invalid", "args[3]: line 1");
 	fails(run_axpy(gpud, y, y, gpud_json(NULL)), "invalid", "args[3]");
@@ -265,19 +268,19 @@ static void changed_code(struct gpud *gpud)
  * when it forgets them. */
 static void many_kernels(struct gpud *gpud)
 {
-	enum { COUNT = 80 };
-	struct flight flights[COUNT];
-	char kernel_keys[COUNT];
-	char job_keys[COUNT];
+	enum { COUNT = 700, N_KERNELS = 40 };
+	static struct flight flights[COUNT];
+	char kernel_keys[2 * N_KERNELS];
+	char job_keys[2 * N_KERNELS];
 
 	axpy.kernel_keys = kernel_keys;
 	axpy.job_keys = job_keys;
 	for (int i = 0; i < COUNT; i++) {
-		snprintf(kernel_keys, sizeof(kernel_keys), "{%*s}", MIN(i, COUNT / 2), "");
+		snprintf(kernel_keys, sizeof(kernel_keys), "{%*s}", MIN(i, N_KERNELS), "");
 		snprintf(job_keys, sizeof(job_keys), "{\"label\": \"%d\"}", i);
 		flights[i] = take_off(gpud, NULL, 5, i);
 	}
-	CHECK(usage(gpud, "result.users.0.handles") < COUNT + 1);
+	CHECK(usage(gpud, "result.users.0.handles") < COUNT);
 	for (int i = 0; i < COUNT; i++)
 		land(flights[i], gpud_wait(gpud, flights[i].id));
 }
@@ -405,11 +408,11 @@ static void abandoned(struct gpud *gpud)
 
 static void file_size_limit(struct gpud *gpud)
 {
-	float values[4];
-	struct gpud_arg y = gpud_out(GPUD_FLOAT32, values, 4);
+	static float values[100000];
+	struct gpud_arg y = gpud_out(GPUD_FLOAT32, values, ARRAY_LENGTH(values));
 
 	CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){KIB, KIB}));
-	axpy.size[0] = 4;
+	check_axpy(gpud, 4, 4);
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, 4), gpud_real(1)), "limit",
 	      "file size limit");
 }

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "client/lib/connection.h"
+#include "client/lib/json_text.h"
+#include "client/lib/reply.h"
 
 enum { RETRY_US = 5000 };
 
@@ -46,11 +47,15 @@ void daemon_start(struct test_daemon *daemon, const char *program)
 cJSON *daemon_call(struct test_daemon *daemon, const char *method, const cJSON *params)
 {
 	struct gpud *gpud = daemon->gpud;
-	struct gpud_reply *reply = gpud_wait(gpud, connection_send(gpud, method, params));
+	char *text = params ? json_to_text(params) : NULL;
+	struct gpud_reply *reply = gpud_call(gpud, method, text);
+	cJSON *json = cJSON_Duplicate(reply_tree(reply), true);
 
 	if (gpud_failure(gpud))
 		errx(EXIT_FAILURE, "%s; see %s/log", gpud_failure(gpud), daemon->folder);
-	return reply_into_json(reply);
+	gpud_reply_free(reply);
+	free(text);
+	return json;
 }
 
 bool daemon_stop(struct test_daemon *daemon)

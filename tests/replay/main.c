@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/jobfile/job_file.h"
-#include "client/lib/reply.h"
+#include "client/lib/jobfile/job_file.h"
+#include "protocol/rpc_error.h"
 #include "tests/cases.h"
 #include "tests/replay/daemon.h"
 
@@ -63,7 +63,7 @@ static cJSON *submit(struct replay *replay, const char *folder, const cJSON *tes
 	if (target->uuid)
 		cJSON_AddStringToObject(job.json, "device", target->uuid);
 	if (!job_file_resolve(&job, &error))
-		reply = reply_from_error(&error);
+		reply = rpc_error_reply(&error);
 	else if (target->uuid)
 		reply = daemon_call(&replay->daemon, "submit", job.json);
 	else

@@ -1,10 +1,10 @@
 /* CUDA compiles without a GPU, so signatures and argument checks are tested on every machine. */
 #include <stdlib.h>
 
-#include "client/lib/reply.h"
 #include "daemon/compiler/compilation.h"
 #include "daemon/prepare/bind.h"
 #include "daemon/prepare/planner.h"
+#include "protocol/rpc_error.h"
 #include "tests/cases.h"
 #include "tests/replay/replay.h"
 
@@ -26,7 +26,7 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 		compile_request_add_variables(&compilation->request, kernel, arena);
 		if (!compilation_run(compilation)) {
 			error_format_path(&compilation->err, "kernels.%s", kernel->name);
-			cJSON *reply = reply_from_error(&compilation->err);
+			cJSON *reply = rpc_error_reply(&compilation->err);
 			cJSON_AddStringToObject(json_get(json_get(reply, "error"), "data"), "log",
 			                        compilation->program.log);
 			return reply;
@@ -35,7 +35,7 @@ static cJSON *compile_and_bind(const struct job_spec *job, struct compilation *c
 	}
 	bool ok = bind_job(job, NULL, kernels, h100, &plan, &err);
 	bytes_free(&plan);
-	return ok ? NULL : reply_from_error(&err);
+	return ok ? NULL : rpc_error_reply(&err);
 }
 
 cJSON *check_offline(const cJSON *json, const char *scratch)
@@ -57,7 +57,7 @@ cJSON *check_offline(const cJSON *json, const char *scratch)
 		for (size_t i = 0; i < job.n_kernels; i++)
 			compilation_free(&compilations[i]);
 	} else {
-		reply = reply_from_error(&err);
+		reply = rpc_error_reply(&err);
 	}
 	arena_free(&arena);
 	return reply;

@@ -29,11 +29,16 @@ def load(path: StrPath, params: Params = None) -> dict[str, Any]:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
         raise InvalidError(f"a job is a dictionary or a file's path, not {path!r:.80}")
     text = _gpud.load(os.fsencode("./-" if path == "-" else path), _settings_of(params))
-    reply = json.loads(text, parse_float=_parse_float, parse_int=_parse_int)
+    reply = parse(text)
     if "error" in reply:
         error = failure(text)
         raise type(error)(f"{os.fspath(path)}: {error.message}", error.data)
     return dict(reply["result"])
+
+
+def parse(text: str | bytes) -> Any:
+    """JSON, so that it means the same to the daemon when it is written again."""
+    return json.loads(text, parse_float=_parse_float, parse_int=_parse_int)
 
 
 def with_keys(
