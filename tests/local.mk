@@ -60,7 +60,7 @@ endif
 
 check_PROGRAMS += bench-client
 bench_client_SOURCES = tests/bench/client.c
-bench_client_LDADD = libgpud.a $(PROTOCOL_LIBS) -lm
+bench_client_LDADD = libgpud.a $(PROTOCOL_LIBS) $(IMAGE_LIBS) -lm
 
 test_files = tests/run tests/chaos.py tests/overload.py tests/pytest.ini tests/conftest.py tests/harness.py \
 	tests/cuda_memory.py \

@@ -242,7 +242,7 @@ static bool provide(struct booking *booking, struct runner *runner)
 	return true;
 }
 
-/* It has its turn, as it never goes early. */
+/* It has written nothing, so it need not wait for those ahead of it. */
 static void pass_check(struct run *run)
 {
 	data_unreserve(run);
@@ -407,7 +407,7 @@ static void on_stamped(struct call *call)
 
 static bool may_go_early(const struct run *run)
 {
-	return locks_are_admitted(&run->call->locks) && !run->needs_grant && !run->is_check && !data_awaits_file(run);
+	return locks_are_admitted(&run->call->locks) && !run->needs_grant && !data_awaits_file(run);
 }
 
 static void on_locks_changed(struct call *call)

@@ -189,6 +189,8 @@ def test_a_refused_region_is_named_as_the_cause(start_daemon, any_target):
     with gpud.connect(daemon.path) as gpu:
         with pytest.raises(gpud.LimitError, match="pinned_bytes"):
             gpu.run(copy_job(any_target, gpud.empty(2**21, np.uint8)))
+        shared = gpud.empty(1, np.uint8)
+        gpu.run(copy_job(any_target, shared))
         with pytest.raises(gpud.LimitError, match="descriptors"):
             gpu.run(copy_job(any_target, np.ones(2**16)))
 

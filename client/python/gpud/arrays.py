@@ -102,11 +102,11 @@ def _view_of_tensor(tensor: Any, is_output: bool) -> View:
         raise UnsupportedError("the array lies neither in host memory nor on a CUDA device")
     try:
         capsule = source.__dlpack__(stream=_DEFAULT_STREAM) if is_cuda else source.__dlpack__()
+        address, dtype, shape, strides = _gpud.describe_tensor(capsule)
     except (BufferError, TypeError, ValueError, RuntimeError) as error:
         if not is_output and not is_cuda and not is_torch and hasattr(tensor, "__array__"):
             return _view_of_numpy(np.asanyarray(tensor), False)
-        raise InvalidError(f"its library cannot hand it over: {error}") from error
-    address, dtype, shape, strides = _gpud.describe_tensor(capsule)
+        raise InvalidError(f"its library cannot hand it over by DLPack: {error}") from error
     if dtype < 0:
         raise InvalidError(f"its dtype, {getattr(tensor, 'dtype', 'unknown')}, is not one of gpud's")
     return View(tensor, capsule, address, dtype, shape, strides, is_cuda=is_cuda)

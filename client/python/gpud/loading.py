@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -38,7 +39,7 @@ def load(path: StrPath, params: Params = None) -> dict[str, Any]:
 
 def parse(text: str | bytes) -> Any:
     """JSON, so that it means the same to the daemon when it is written again."""
-    return json.loads(text, parse_float=_parse_float, parse_int=_parse_int)
+    return json.loads(text, parse_float=_parse_float, parse_int=_parse_int, object_pairs_hook=_parse_object)
 
 
 def with_keys(
@@ -54,6 +55,15 @@ def with_keys(
 
 def _settings_of(params: Params) -> tuple[bytes, ...]:
     return tuple(f"{name}=".encode() + _gpud.to_json(value) for name, value in (params or {}).items())
+
+
+def _parse_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A dictionary would keep only the last of them."""
+    parsed = dict(members)
+    if len(parsed) < len(members):
+        ((key, _),) = Counter(key for key, _ in members).most_common(1)
+        raise InvalidError(f'the key "{key}" is repeated; keep one')
+    return parsed
 
 
 def _parse_float(text: str) -> float | Spelled:
