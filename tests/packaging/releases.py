@@ -223,6 +223,16 @@ def test_pip_installs_a_folder_with_cuda_from_nvidias_wheels(work, tarball, from
         inspect = f"{venv}/bin/gpuctl --private inspect --arch sm_90 {name}"
         assert "registers" in sh(inspect, CHECKOUT / "tests/jobs/kernels", CUDA_HOME="/nowhere")
 
+    # Another venv's daemon finds these wheels once they are on sys.path.
+    (tmp_path / "far.py").write_text(f"""
+import os, sys
+from gpud._programs import daemon_program
+sys.path.append("{site}")
+gpuctl = os.path.dirname(daemon_program()) + "/gpuctl"
+os.execl(gpuctl, gpuctl, "--private", "inspect", "--arch", "sm_90", "wmma.cu")""")
+    far = f"{work}/from-wheel/bin/python {tmp_path}/far.py"
+    assert "registers" in sh(far, CHECKOUT / "tests/jobs/kernels", CUDA_HOME="/nowhere")
+
 
 def test_pip_names_a_missing_library(work, from_wheel, tmp_path):
     pip = f"{work}/from-wheel/bin/pip wheel --config-settings=cuda=no {CHECKOUT}/client/python"
