@@ -120,7 +120,15 @@ def test_a_cubin(daemon, tmp_path):
     kernel = by_name(inspect_cuda(daemon, path))["scale"]
     assert [(p["offset"], p["size"]) for p in kernel["parameters"]] == [(0, 8), (8, 4)]
     assert kernel["registers"] > 0
-    path.write_bytes(path.read_bytes()[:1000])
+
+    # CUDA 13.5 puts the table of sections at any multiple of 4.
+    image = path.read_bytes()
+    table = image[int.from_bytes(image[40:48], "little") :]
+    moved = (len(image) + 4).to_bytes(8, "little")
+    path.write_bytes(image[:40] + moved + image[48:] + bytes(4) + table)
+    assert by_name(inspect_cuda(daemon, path))["scale"] == kernel
+
+    path.write_bytes(image[:1000])
     assert "cut short" in inspect_cuda(daemon, path)["message"]
 
 

@@ -219,7 +219,7 @@ def test_pip_installs_a_folder_with_cuda_from_nvidias_wheels(work, tarball, from
     site = pip_install(venv, f"'{source}/client/python[cuda,images]'", CUDA_HOME="/nowhere")
     shutil.rmtree(source)
     assert package_files(site) == package_files(from_wheel)
-    for name in ("cub_block.cu 'sum<64>'", "curand.cu", "program.cu saxpy", "wmma.cu"):
+    for name in ("cub_block.cu 'sum<64>'", "curand.cu", "halves.cu", "program.cu saxpy", "wmma.cu"):
         inspect = f"{venv}/bin/gpuctl --private inspect --arch sm_90 {name}"
         assert "registers" in sh(inspect, CHECKOUT / "tests/jobs/kernels", CUDA_HOME="/nowhere")
 

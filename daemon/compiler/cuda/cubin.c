@@ -52,9 +52,10 @@ static const char *symbol_name(const struct cubin *cubin, const Elf64_Sym *symbo
 	return string_at(cubin->symbol_names, symbol->st_name);
 }
 
-bool cubin_open(struct span image, struct cubin *cubin, struct error *err)
+bool cubin_open(struct span image, struct arena *arena, struct cubin *cubin, struct error *err)
 {
 	const Elf64_Ehdr *header = image.data;
+	size_t symbols = 0;
 
 	*cubin = (struct cubin){.image = image};
 	if (image.size < sizeof(*header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -62,11 +63,12 @@ bool cubin_open(struct span image, struct cubin *cubin, struct error *err)
 		return error_set(err, ERR_COMPILE,
 		                 "this is not a cubin; make one with `nvcc -cubin`");
 
-	bool whole = header->e_shoff % sizeof(uint64_t) == 0 &&
-	             lies_inside(image, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) &&
+	bool whole = lies_inside(image, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) &&
 	             lies_inside(image, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
 	if (whole) {
-		cubin->sections = (const Elf64_Shdr *)((const char *)image.data + header->e_shoff);
+		/* The tables are copied, since CUDA 13.5 does not align them. */
+		cubin->sections = arena_copy(arena, (const char *)image.data + header->e_shoff,
+		                             header->e_shnum * sizeof(Elf64_Shdr));
 		cubin->n_sections = header->e_shnum;
 		cubin->section_names = section_data(cubin, header->e_shstrndx);
 	}
@@ -75,11 +77,15 @@ bool cubin_open(struct span image, struct cubin *cubin, struct error *err)
 
 		if (section->sh_type == SHT_PROGBITS)
 			whole &= lies_inside(image, section->sh_offset, section->sh_size);
-		if (section->sh_type == SHT_SYMTAB && section->sh_offset % sizeof(uint64_t) == 0) {
-			cubin->symbols = section_data(cubin, i).data;
-			cubin->n_symbols = section_data(cubin, i).size / sizeof(Elf64_Sym);
-			cubin->symbol_names = section_data(cubin, section->sh_link);
-		}
+		if (section->sh_type == SHT_SYMTAB)
+			symbols = i;
+	}
+	if (symbols) {
+		struct span table = section_data(cubin, symbols);
+
+		cubin->symbols = arena_copy(arena, table.data, table.size);
+		cubin->n_symbols = table.size / sizeof(Elf64_Sym);
+		cubin->symbol_names = section_data(cubin, cubin->sections[symbols].sh_link);
 	}
 	return (whole && cubin->n_symbols) ||
 	       error_set(err, ERR_COMPILE, "the cubin is cut short or damaged");

@@ -17,7 +17,7 @@ struct cubin {
 };
 
 /* Checks that every section lies inside the image, which a NUL must follow. */
-bool cubin_open(struct span image, struct cubin *cubin, struct error *err);
+bool cubin_open(struct span image, struct arena *arena, struct cubin *cubin, struct error *err);
 
 /* Machine code runs on its own compute capability, and on later ones of the same major number. */
 bool cubin_suits(const struct cubin *cubin, uint32_t target, struct error *err);

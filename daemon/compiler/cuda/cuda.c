@@ -35,7 +35,7 @@ static bool open_build(struct compilation *compilation, struct cuda_build *build
                        struct cubin *cubin)
 {
 	return (build->cubin.size || ptx_assemble(compilation, build)) &&
-	       cubin_open(build->cubin, cubin, &compilation->err);
+	       cubin_open(build->cubin, &compilation->arena, cubin, &compilation->err);
 }
 
 /* Lists the kernels that the code has by itself, which leaves out templates that it does not use.
@@ -200,7 +200,7 @@ static bool describe(struct compilation *compilation, const struct cuda_build *b
 	struct arena *arena = &compilation->arena;
 	struct cubin cubin;
 
-	if (!cubin_open(build->cubin, &cubin, &compilation->err) ||
+	if (!cubin_open(build->cubin, arena, &cubin, &compilation->err) ||
 	    (!compilation->request.inspects &&
 	     !cubin_suits(&cubin, compilation->request.target, &compilation->err)))
 		return false;
