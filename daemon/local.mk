@@ -95,6 +95,7 @@ builtin_sources = \
 	kernels/common.cuh shaders/common.glsl \
 	kernels/compare.cu shaders/compare.comp \
 	kernels/differs.cu shaders/differs.comp \
+	kernels/link.cu \
 	kernels/mipmap.cu shaders/mipmap.comp \
 	kernels/portable.cuh shaders/portable.glsl \
 	kernels/portable/compare.inc \

@@ -24,6 +24,7 @@ void plan_encode(struct bytes *out, const struct plan *plan)
 	wire_put_number(out, plan->n_steps);
 	wire_put_number(out, plan->n_depths);
 	wire_put_number(out, plan->differs_kernel);
+	wire_put_number(out, plan->link_kernel);
 	wire_put_number(out, plan->n_user_kernels);
 	wire_put_number(out, plan->guard);
 }
@@ -42,6 +43,7 @@ bool plan_decode(struct span encoded, struct plan *plan)
 	plan->n_steps = wire_get_number(&in);
 	plan->n_depths = wire_get_number(&in);
 	plan->differs_kernel = wire_get_number(&in);
+	plan->link_kernel = wire_get_number(&in);
 	plan->n_user_kernels = wire_get_number(&in);
 	plan->guard = wire_get_number(&in);
 	return wire_finished(&in);

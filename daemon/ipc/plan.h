@@ -10,6 +10,9 @@
 /* Regions and read-only kept buffers reach a runner as descriptors. */
 enum { MAX_DESCRIPTORS_A_JOB = 128, DIFFERS_THREADS = 256 };
 
+/* For kernels/link.cu. */
+enum { LINK_THREADS = 544, LINK_ALIGNMENT = 256, MAX_LINK_CHECKS = 16 };
+
 enum buffer_source {
 	SOURCE_ZEROS,
 	SOURCE_FILL,
@@ -178,6 +181,7 @@ struct plan {
 	size_t n_depths;       /* of loops */
 	size_t differs_kernel; /* kernels/differs.cu, if the job times kernels or has read-only
 	                          buffers */
+	size_t link_kernel;    /* kernels/link.cu, if the job may go in a chain; else 0 */
 	enum guard_mode guard;
 };
 

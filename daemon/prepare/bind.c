@@ -398,6 +398,7 @@ static bool encode(struct binder *binder, struct bytes *out)
 	        .n_steps = job->n_steps,
 	        .n_depths = binder->n_depths,
 	        .differs_kernel = job->differs_kernel,
+	        .link_kernel = job->link_kernel,
 	        .guard = job->guard,
 	};
 	views_merge(job, (struct plan_binding *)binder->bindings.data, plan.n_bindings);

@@ -27,6 +27,7 @@ EMBED_TEXT(compare_glsl,
            SHADER("common.glsl") SHADER("portable.glsl") COMPARE SHADER("compare.comp"));
 EMBED_TEXT(differs_cuda, KERNEL("differs.cu"));
 EMBED_TEXT(differs_glsl, SHADER("common.glsl") SHADER("differs.comp"));
+EMBED_TEXT(link_cuda, KERNEL("link.cu"));
 
 static const struct {
 	const char *name; /* also the CUDA kernel's */
@@ -38,6 +39,7 @@ static const struct {
         [BUILTIN_MATMUL] = {"matmul", {NULL, matmul_glsl}},
         [BUILTIN_COMPARE] = {"compare", {compare_cuda, compare_glsl}},
         [BUILTIN_DIFFERS] = {"differs", {differs_cuda, differs_glsl}},
+        [BUILTIN_LINK] = {"check_link", {link_cuda, NULL}},
         [BUILTIN_MIPMAP] = {"mipmap", {mipmap_cuda, mipmap_glsl}},
 };
 

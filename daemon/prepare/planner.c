@@ -45,6 +45,18 @@ static bool has_readonly_buffer(const struct job_spec *job)
 	return false;
 }
 
+/* Whether it is one launch on kept buffers, with nothing to bring back. Code that is compiled
+ * already must not come to need NVRTC for that. */
+static bool may_be_chained(const struct job_spec *job)
+{
+	for (size_t i = 0; i < job->n_buffers; i++)
+		if (!buffer_lies_in_kept(&job->buffers[i]) || job->buffers[i].output != OUTPUT_NONE)
+			return false;
+	return job->n_buffers && job->n_steps == 1 && job->steps.steps->kind == STEP_LAUNCH &&
+	       job->guard != GUARD_ALL &&
+	       job->kernels[job->steps.steps->launch.kernel].language == LANGUAGE_CUDA;
+}
+
 bool plan_builtins(struct job_spec *job, enum api api, const struct device_info *device,
                    struct arena *arena, struct error *err)
 {
@@ -54,6 +66,12 @@ bool plan_builtins(struct job_spec *job, enum api api, const struct device_info 
 	if (job->times_kernels || (job->n_user_kernels && has_readonly_buffer(job)))
 		job->differs_kernel = planner_add_kernel(
 		        &planner, &(struct variant){BUILTIN_DIFFERS, .threads = DIFFERS_THREADS});
+	if (may_be_chained(job))
+		job->link_kernel = planner_add_kernel(
+		        &planner, &(struct variant){BUILTIN_LINK,
+		                                    LINK_THREADS,
+		                                    {{"MAX_CHECKS", MAX_LINK_CHECKS},
+		                                     {"ALIGNMENT", LINK_ALIGNMENT}}});
 	for (size_t i = 0; ok && i < job->n_buffers; i++)
 		if (job->buffers[i].source == SOURCE_RANDOM && !plan_random(&planner, i))
 			ok = error_locate(err, "buffers.%s.random", job->buffers[i].name);

@@ -20,7 +20,6 @@ struct context {
 	uint64_t page_size; /* memory that is set apart comes in multiples of it */
 	bool sets_apart;    /* see MEMORY_APART */
 	bool maps_apart;    /* that holds for MEMORY_MAPPED and MEMORY_ROW too */
-	bool can_chain;     /* see open_chains() */
 	bool has_one_queue; /* so transfers wait for all that was enqueued before */
 };
 
@@ -82,30 +81,6 @@ struct launch {
 	bool is_independent;        /* of the launch before it, in a group */
 };
 
-/* What is checked by default on each side of a buffer in a block of its own. The part after the
- * buffer starts at its last aligned byte. */
-enum {
-	CHECKED_BYTES = 4096 + SLICE_ALIGNMENT,
-	MAX_CHAIN_CHECKS = 16,
-	MAX_CHAIN_LINKS = GROUP_LAUNCHES / 2
-};
-
-/* What follows one launch of a chain: the device checks zones, and then passes a fence. */
-struct chain_link {
-	struct zone_check {
-		struct slice buffer;
-		uint32_t poison;
-	} checks[MAX_CHAIN_CHECKS];
-	size_t n_checks;
-	uint64_t fence; /* set by launch_chain() */
-};
-
-/* A link whose zones have changed fills this in, and faults. */
-struct evidence {
-	uint64_t is_found;
-	char zones[MAX_CHAIN_CHECKS][2][CHECKED_BYTES];
-};
-
 struct backend {
 	/* Appends a struct device_info for each device. With no driver there are none; a driver
 	 * that fails is an error. */
@@ -159,13 +134,6 @@ struct backend {
 	/* Enqueued: the launches in order, so many times over, at far less cost than one by one. */
 	bool (*launch_group)(struct context *context, const struct launch *launches, size_t count,
 	                     uint64_t times, struct error *err);
-	/* For an idle device: sets the context's `can_chain`, which renew_heap() clears, if it can.
-	 * NULL if the API has no chains. */
-	void (*open_chains)(struct context *context);
-	/* Sends off a group in which a link follows each launch. `evidence` is pinned. */
-	bool (*launch_chain)(struct context *context, const struct launch *launches,
-	                     struct chain_link *links, size_t count, struct memory *evidence,
-	                     struct error *err);
 	/* Enqueued: writes the first word of pinned memory, which shows even if what follows
 	 * faults. */
 	bool (*note)(struct context *context, struct memory *memory, uint32_t word,
@@ -183,6 +151,9 @@ struct backend {
 	 * only copies takes nothing more until its fence has passed. */
 	bool (*signal)(struct context *context, enum device_queue queue, uint64_t *fence,
 	               struct error *err);
+	/* The next fence of the compute queue, which the caller's own kernel signals by writing it
+	 * to the returned word. NULL if the API has no means. */
+	struct slice (*take_fence)(struct context *context, uint64_t *fence);
 	/* A fence that passed before a fault still counts. It waits only briefly, and only on a
 	 * CPU. */
 	bool (*poll)(struct context *context, enum device_queue queue, uint64_t fence,

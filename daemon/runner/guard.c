@@ -49,8 +49,7 @@ static uint32_t choose_poison(struct guard *guard, size_t buffer, uint32_t prese
 	return poison_for(dtype, variant);
 }
 
-/* How much is fetched of each side of a block. The second part starts at an aligned byte of the
- * buffer, so it is a little wider than a zone. */
+/* How much is fetched of each side of a block. */
 static uint32_t fetched_bytes(const struct guard *guard)
 {
 	return guard->plan->guard == GUARD_ALL ? MARGIN_BYTES : CHECKED_BYTES;
@@ -149,18 +148,10 @@ static void point_at_zones(struct watch *watch, const char *found, uint64_t widt
 	watch->zones[AFTER] = (struct span){found + width + overlap, width - overlap};
 }
 
-void guard_describe(const struct guard *guard, struct chain_link *link)
-{
-	link->n_checks = guard->n_watches;
-	for (size_t i = 0; i < guard->n_watches; i++)
-		link->checks[i] = (struct zone_check){guard->watches[i].block->slice,
-		                                      guard->watches[i].poison};
-}
-
-void guard_take_evidence(struct guard *guard, const struct evidence *evidence)
+void guard_take_zones(struct guard *guard, const char *zones)
 {
 	for (size_t i = 0; i < guard->n_watches; i++)
-		point_at_zones(&guard->watches[i], (const char *)&evidence->zones[i],
+		point_at_zones(&guard->watches[i], zones + i * N_SIDES * CHECKED_BYTES,
 		               CHECKED_BYTES);
 }
 

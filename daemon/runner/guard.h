@@ -13,7 +13,10 @@
 #include "daemon/runner/pool.h"
 
 /* What is checked on each side by default. Up to here, a wider copy takes hardly any longer. */
-#define ZONE_BYTES ((uint64_t)CHECKED_BYTES - SLICE_ALIGNMENT)
+#define ZONE_BYTES (4 * KIB)
+/* Of a block, the part after the buffer starts at its last aligned byte, and so is a little wider.
+ */
+#define CHECKED_BYTES (ZONE_BYTES + SLICE_ALIGNMENT)
 
 enum side { BEFORE, AFTER, N_SIDES };
 
@@ -46,8 +49,7 @@ void guard_mirrored(struct guard *guard, size_t buffer, char *contents,
 
 /* Enqueues copies of the blocks' zones, to pinned memory that it grows as needed. */
 bool guard_fetch(struct guard *guard, struct memory **pinned, struct error *err);
-/* Instead of that, has the device check them. If it finds damage, take the zones from it. */
-void guard_describe(const struct guard *guard, struct chain_link *link);
-void guard_take_evidence(struct guard *guard, const struct evidence *evidence);
+/* Instead of that: they are here already, laid out the same. */
+void guard_take_zones(struct guard *guard, const char *zones);
 /* Call when all zones have arrived. Sets the buffer that is most likely to blame. */
 bool guard_check(const struct guard *guard, uint64_t *culprit, struct error *err);

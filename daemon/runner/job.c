@@ -84,7 +84,7 @@ static void study_buffers(struct loaded_plan *loaded, const struct context *cont
 
 static bool is_chainable(const struct plan *plan)
 {
-	if (plan->n_steps != 1 || plan->n_commands != 1 || plan->guard == GUARD_ALL)
+	if (!plan->link_kernel || plan->n_commands != 1)
 		return false;
 
 	const struct plan_launch *launch = &plan->commands->launch;
@@ -92,12 +92,12 @@ static bool is_chainable(const struct plan *plan)
 	for (size_t i = 0; i < plan->n_buffers; i++) {
 		const struct plan_buffer *buffer = &plan->buffers[i];
 
-		if (!(buffer->source == SOURCE_KEPT || buffer->is_in_place) ||
-		    buffer->output != OUTPUT_NONE || buffer->is_readonly != buffer->is_shared)
+		if ((buffer->source == SOURCE_VIEW && !buffer->is_in_place) ||
+		    buffer->is_readonly != buffer->is_shared)
 			return false;
 		n_guarded += plan_guards(plan, i);
 	}
-	return n_guarded <= MAX_CHAIN_CHECKS && launch->grid[0] && launch->grid[1] &&
+	return n_guarded <= MAX_LINK_CHECKS && launch->grid[0] && launch->grid[1] &&
 	       launch->grid[2] && !launch->cooperative && !launch->cluster[0];
 }
 

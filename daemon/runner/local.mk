@@ -2,6 +2,7 @@ pkglibexec_PROGRAMS += gpud-runner
 gpud_runner_SOURCES = \
 	daemon/runner/backend.h \
 	daemon/runner/buffers.c daemon/runner/buffers.h \
+	daemon/runner/chain.c daemon/runner/chain.h \
 	daemon/runner/commands.c daemon/runner/commands.h \
 	daemon/runner/differs.c daemon/runner/differs.h \
 	daemon/runner/forecast.c daemon/runner/forecast.h \
@@ -47,10 +48,8 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/driver.c daemon/runner/cuda/driver.h \
 	daemon/runner/cuda/graphs.c \
 	daemon/runner/cuda/kernels.c \
-	daemon/runner/cuda/link.c \
 	daemon/runner/cuda/memory.c \
 	daemon/runner/cuda/printed.c \
 	daemon/runner/cuda/stream.c
 endif
-daemon/runner/cuda/link.$(OBJEXT): daemon/runner/cuda/link.ptx
 gpud_runner_LDADD = $(confine_libs) $(ipc_libs) $(VULKAN_LIBS)

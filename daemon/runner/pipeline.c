@@ -3,8 +3,7 @@
  *   While it is next in line, its large inputs are uploaded beside the work of those ahead.
  *   It starts when they have computed or, if they are known to be quick, right behind them.
  *   Small jobs that are known to be quick start as one batch, with one fence for all.
- *   Quick launches on kept buffers start as one chain. They cannot be repeated, so each has a
- *   fence of its own, and the device checks each one's zones before the next begins.
+ *   Quick launches on kept buffers start as one chain, with a fence for each (chain.h).
  *   Its outputs are written once its zones are found intact, and all before it are reported.
  *
  * A fault is the oldest unfinished fence's. If that is one job's, it is blamed. A batch, or a
@@ -16,7 +15,7 @@
 
 #include "daemon/ipc/child.h"
 #include "daemon/runner/buffers.h"
-#include "daemon/runner/commands.h"
+#include "daemon/runner/chain.h"
 #include "daemon/runner/views.h"
 
 /* How much work is put on the device at once: well within a lease, so other users need not wait.
@@ -298,7 +297,7 @@ static bool may_chain(const struct pipeline *pipeline, const struct job *job)
 /* Each new length costs the driver a graph, so there are only a few. */
 static size_t round_chain(size_t length)
 {
-	size_t rounded = MAX_CHAIN_LINKS;
+	size_t rounded = MAX_CHAIN_JOBS;
 
 	while (rounded > length)
 		rounded /= 2;
@@ -311,29 +310,11 @@ static size_t measure_chain(const struct pipeline *pipeline)
 	size_t length = 0;
 
 	for (const struct job *job = pipeline->waiting;
-	     length < MAX_CHAIN_LINKS && !pipeline->lacks_chains && may_chain(pipeline, job) &&
+	     length < MAX_CHAIN_JOBS && may_chain(pipeline, job) &&
 	     (ns += expected_ns(pipeline, job)) < ahead_ns(pipeline);
 	     job = job->next)
 		length++;
 	return round_chain(length);
-}
-
-/* Loading code may wait for the device, and a hang there would be blamed on the next to report. */
-static bool open_chains(struct pipeline *pipeline)
-{
-	struct context *context = context_of(pipeline);
-	struct error ignored;
-
-	if (pipeline->running)
-		return false;
-	window_of(pipeline)->timed_from = UINT64_MAX;
-	if (pinned_reserve(context, &pipeline->evidence, sizeof(struct evidence), &ignored)) {
-		((struct evidence *)pipeline->evidence->host)->is_found = false;
-		context->backend->open_chains(context);
-	}
-	window_of(pipeline)->timed_from = monotonic_ns();
-	pipeline->lacks_chains = !context->can_chain;
-	return true;
 }
 
 /* Enqueues nothing. A job that would have to goes alone, and meets any error there again. */
@@ -358,28 +339,17 @@ static bool join_chain(struct pipeline *pipeline, struct job *job, uint64_t now)
 /* The like of each launch has just succeeded several times, so a failure is not a job's own. */
 static void start_chain(struct pipeline *pipeline, size_t length)
 {
-	struct context *context = context_of(pipeline);
-	struct chain_link links[MAX_CHAIN_LINKS];
 	struct launch_group group = {0};
-	struct job *job = pipeline->waiting;
-	struct job *first = job;
+	struct job *first = pipeline->waiting;
 	uint64_t now = monotonic_ns();
-	size_t count = 0;
 
-	for (; count < length && join_chain(pipeline, job, now); count++, job = pipeline->waiting) {
-		commands_collect(job, &group);
-		guard_describe(&job->guard, &links[count]);
-	}
-	if (count && !context->backend->launch_chain(
-	                     context, (const struct launch *)group.launches.data, links, count,
-	                     pipeline->evidence, &first->outcome.error)) {
-		first->outcome.error.kind = ERR_INTERNAL;
-		set_failed(pipeline, first);
-	} else {
-		for (size_t i = 0; i < count; i++, first = first->next)
-			first->fence = links[i].fence;
-	}
-	bytes_free(&group.launches);
+	for (struct job *job = first; length && join_chain(pipeline, job, now);
+	     length--, job = pipeline->waiting)
+		chain_add(job, pipeline->evidence, &group);
+	if (launch_group_run(&group, context_of(pipeline), 1, &first->outcome.error))
+		return;
+	first->outcome.error.kind = ERR_INTERNAL;
+	set_failed(pipeline, first);
 }
 
 /* Any trouble with this shows again when the job starts. A CPU has one queue, so the upload would
@@ -431,9 +401,10 @@ static bool start_next(struct pipeline *pipeline)
 		return false;
 
 	size_t length = measure_chain(pipeline);
-	if (length && !context_of(pipeline)->can_chain)
-		return open_chains(pipeline);
-	if (length) {
+	/* Short chains are slow. While the device has work, the next one may as well grow. */
+	if (length && length < MIN(pipeline->n_fences, MAX_CHAIN_JOBS))
+		return false;
+	if (length && chain_reserve_evidence(context_of(pipeline), &pipeline->evidence)) {
 		start_chain(pipeline, length);
 		return true;
 	}
@@ -485,16 +456,6 @@ static void end_computing(struct pipeline *pipeline, struct job *first, bool has
 	pipeline->n_fences--;
 }
 
-static void explain_chain_fault(const struct pipeline *pipeline, struct job *job)
-{
-	const struct evidence *evidence = pipeline->evidence->host;
-
-	if (!evidence->is_found)
-		return;
-	guard_take_evidence(&job->guard, evidence);
-	buffers_check(job, &job->outcome.error);
-}
-
 static bool await_results(struct pipeline *pipeline)
 {
 	struct context *context = context_of(pipeline);
@@ -510,7 +471,7 @@ static bool await_results(struct pipeline *pipeline)
 			return true;
 		}
 		if (first->is_chained)
-			explain_chain_fault(pipeline, first);
+			chain_explain_fault(first, pipeline->evidence);
 		set_failed(pipeline, first);
 	}
 	if (has_passed || first->has_failed)
@@ -679,6 +640,6 @@ static bool warm_up(struct pipeline *pipeline, struct error *err)
 bool pipeline_init(struct pipeline *pipeline, struct context *context, struct link *link,
                    struct error *err)
 {
-	*pipeline = (struct pipeline){.lacks_chains = !context->backend->open_chains};
+	*pipeline = (struct pipeline){0};
 	return executor_init(&pipeline->executor, context, link, err) && warm_up(pipeline, err);
 }

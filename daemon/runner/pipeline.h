@@ -27,8 +27,7 @@ struct pipeline {
 	struct memory *zones[MAX_FENCES]; /* for each fence, pinned memory that grows with use */
 	size_t next_zones;
 	struct memory *evidence; /* for chains */
-	bool lacks_chains;
-	struct bytes encoded; /* scratch, for one outcome */
+	struct bytes encoded;    /* scratch, for one outcome */
 };
 
 /* Pays every one-time cost, so that the first job is quick. */

@@ -199,6 +199,7 @@ struct job_spec {
 	bool isolate;
 	bool times_kernels;    /* a step with a user's kernel in it is timed */
 	size_t differs_kernel; /* the built-in that such timing needs, and read-only buffers too */
+	size_t link_kernel;    /* see struct plan */
 	double timeout;        /* in seconds */
 	struct kernel_spec *kernels;
 	size_t n_kernels;

@@ -38,7 +38,6 @@ struct cuda_context {
 	struct copy_stream copy_streams[N_COPY_QUEUES]; /* likewise */
 	struct cached_graph graphs[GROUP_LAUNCHES];     /* likewise */
 	struct cublasContext *blas;                     /* likewise */
-	CUfunction link;                                /* link.ptx, if it `can_chain` */
 	bool has_print_queue;
 };
 
@@ -87,13 +86,6 @@ bool cuda_launch(struct context *context, const struct launch *launch, struct er
 
 bool cuda_launch_group(struct context *context, const struct launch *launches, size_t count,
                        uint64_t times, struct error *err);
-bool cuda_launch_chain(struct context *context, const struct launch *launches,
-                       struct chain_link *links, size_t count, struct memory *evidence,
-                       struct error *err);
-
-void cuda_open_chains(struct context *context);
-bool cuda_launch_link(struct cuda_context *cuda, struct chain_link *link, struct memory *evidence,
-                      struct error *err);
 
 bool cuda_copy(struct context *context, struct slice to, struct slice from, struct error *err);
 bool cuda_transfer(struct context *context, enum device_queue queue, struct slice to,
@@ -108,6 +100,7 @@ bool cuda_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, stru
 bool cuda_finish(struct context *context, struct error *err);
 bool cuda_signal(struct context *context, enum device_queue queue, uint64_t *fence,
                  struct error *err);
+struct slice cuda_take_fence(struct context *context, uint64_t *fence);
 bool cuda_poll(struct context *context, enum device_queue queue, uint64_t fence, bool *has_passed,
                struct error *err);
 

@@ -77,7 +77,7 @@ bool cuda_discover(struct bytes *infos, struct error *err)
 static bool enter(struct cuda_context *cuda, CUcontext context, struct error *err)
 {
 	cuda->current = context;
-	cuda->has_print_queue = cuda->base.can_chain = false;
+	cuda->has_print_queue = false;
 	memset(cuda->marks, 0, sizeof(cuda->marks));
 	memset(cuda->copy_streams, 0, sizeof(cuda->copy_streams));
 	return cuda_ok(driver.cuCtxSetCurrent(context), "enter the context", err) &&

@@ -5,30 +5,17 @@
 
 enum { MIN_GRAPH_LAUNCHES = 4 };
 
-struct group {
-	const struct launch *launches;
-	size_t count;
-	struct chain_link *links; /* one after each launch, or NULL */
-	struct memory *evidence;
-};
-
-static size_t count_nodes(const struct group *group)
+static bool launch_each(struct context *context, const struct launch *launches, size_t count,
+                        struct error *err)
 {
-	return group->links ? 2 * group->count : group->count;
-}
-
-static bool launch_each(struct context *context, const struct group *group, struct error *err)
-{
-	for (size_t i = 0; i < group->count; i++)
-		if (!cuda_launch(context, &group->launches[i], err) ||
-		    (group->links && !cuda_launch_link(cuda_context(context), &group->links[i],
-		                                       group->evidence, err)))
+	for (size_t i = 0; i < count; i++)
+		if (!cuda_launch(context, &launches[i], err))
 			return false;
 	return true;
 }
 
-static bool capture(struct context *context, const struct group *group, CUgraph *graph,
-                    struct error *err)
+static bool capture(struct context *context, const struct launch *launches, size_t count,
+                    CUgraph *graph, struct error *err)
 {
 	CUstream stream = cuda_context(context)->stream;
 
@@ -36,21 +23,20 @@ static bool capture(struct context *context, const struct group *group, CUgraph 
 	             "make a graph", err))
 		return false;
 
-	bool ok = launch_each(context, group, err);
+	bool ok = launch_each(context, launches, count, err);
 	CUresult result = driver.cuStreamEndCapture(stream, graph);
 	return ok && cuda_ok(result, "make a graph", err);
 }
 
 /* An update succeeds, yet leaves a launch's cluster as it was. So only plain launches are updated.
  */
-static bool update(struct cached_graph *cached, CUgraph graph, const struct group *group,
-                   struct error *err)
+static bool update(struct cached_graph *cached, CUgraph graph, const struct launch *launches,
+                   size_t count, struct error *err)
 {
-	size_t count = count_nodes(group);
 	bool are_plain = true;
 
-	for (size_t i = 0; i < group->count; i++)
-		are_plain &= cuda_launch_is_plain(&group->launches[i]);
+	for (size_t i = 0; i < count; i++)
+		are_plain &= cuda_launch_is_plain(&launches[i]);
 	if (cached->handle && cached->n_launches == count && cached->are_plain && are_plain &&
 	    driver.cuGraphExecUpdate(cached->handle, graph, &(CUgraphExecUpdateResultInfo){0}) ==
 	            CUDA_SUCCESS)
@@ -62,35 +48,22 @@ static bool update(struct cached_graph *cached, CUgraph graph, const struct grou
 	               "make a graph", err);
 }
 
-static bool launch_graph(struct context *context, const struct group *group, uint64_t times,
-                         struct error *err)
+bool cuda_launch_group(struct context *context, const struct launch *launches, size_t count,
+                       uint64_t times, struct error *err)
 {
 	struct cuda_context *cuda = cuda_context(context);
-	struct cached_graph *cached =
-	        &cuda->graphs[count_nodes(group) % ARRAY_LENGTH(cuda->graphs)];
+	struct cached_graph *cached = &cuda->graphs[count % ARRAY_LENGTH(cuda->graphs)];
 	CUgraph graph = NULL;
 
-	if (times == 1 && group->count < MIN_GRAPH_LAUNCHES)
-		return launch_each(context, group, err);
+	if (times == 1 && count < MIN_GRAPH_LAUNCHES)
+		return launch_each(context, launches, count, err);
 
-	bool ok = capture(context, group, &graph, err) && update(cached, graph, group, err);
+	bool ok = capture(context, launches, count, &graph, err) &&
+	          update(cached, graph, launches, count, err);
 	for (uint64_t i = 0; ok && i < times; i++)
 		ok = cuda_ok(driver.cuGraphLaunch(cached->handle, cuda->stream), "launch a graph",
 		             err);
 	if (graph)
 		driver.cuGraphDestroy(graph);
 	return ok;
-}
-
-bool cuda_launch_group(struct context *context, const struct launch *launches, size_t count,
-                       uint64_t times, struct error *err)
-{
-	return launch_graph(context, &(struct group){launches, .count = count}, times, err);
-}
-
-bool cuda_launch_chain(struct context *context, const struct launch *launches,
-                       struct chain_link *links, size_t count, struct memory *evidence,
-                       struct error *err)
-{
-	return launch_graph(context, &(struct group){launches, count, links, evidence}, 1, err);
 }

@@ -186,6 +186,14 @@ bool cuda_signal(struct context *context, enum device_queue queue, uint64_t *fen
 	               err);
 }
 
+struct slice cuda_take_fence(struct context *context, uint64_t *fence)
+{
+	struct cuda_context *cuda = cuda_context(context);
+
+	*fence = ++cuda->last_fence;
+	return (struct slice){cuda->fence, 0, sizeof(uint32_t)};
+}
+
 static bool has_reached(const struct cuda_context *cuda, uint64_t fence)
 {
 	uint32_t reached = atomic_load((_Atomic uint32_t *)cuda->fence->host);
