@@ -18,6 +18,10 @@
 /* What all of one user's connections may take of a round of the loop. */
 #define SLICE_NS NS_PER_MS
 
+/* A burst of frames is taken a part at a time. Its first runs then end while they are still in the
+ * CPU's cache, and the later ones reuse their memory. */
+enum { FRAMES_A_ROUND = 32 };
+
 /* So many connections past a user's limit are told so in the reply to their first request. */
 enum { MAX_SURPLUS = 64 };
 
@@ -116,9 +120,17 @@ static bool take_frame(struct connection *connection)
 	return true;
 }
 
-/* Returns whether every whole request has been taken. */
+static bool has_only_frames(const struct connection *connection)
+{
+	return connection->frames && !connection->input_ended &&
+	       connection->input.start == connection->input.received.size;
+}
+
+/* Returns whether every whole line has been taken. */
 static bool take_requests(struct connection *connection, uint64_t deadline)
 {
+	size_t n_taken = 0;
+
 	if (connection->frames)
 		connection->frames->is_awaited = false;
 	for (connection_charge(connection); takes_requests(connection);
@@ -128,6 +140,10 @@ static bool take_requests(struct connection *connection, uint64_t deadline)
 		if (monotonic_ns() > deadline) {
 			task_defer(connection->rpc->tasks, &connection->service);
 			break;
+		}
+		if (++n_taken >= FRAMES_A_ROUND && has_only_frames(connection)) {
+			task_defer(connection->rpc->tasks, &connection->service);
+			return true;
 		}
 	}
 	return false;
