@@ -204,10 +204,10 @@ struct memory *vulkan_allocate(struct context *context, enum memory_kind kind, u
 	return memory;
 }
 
-struct memory *vulkan_import(struct context *context, void *pages, uint64_t size,
-                             UNUSED bool writable)
+/* Drivers pin pages for writing. After failing to, NVIDIA's may allocate no more pinned memory. */
+struct memory *vulkan_import(struct context *context, void *pages, uint64_t size, bool writable)
 {
-	uint32_t types = types_for_pages(vulkan_context(context), pages, size);
+	uint32_t types = writable ? types_for_pages(vulkan_context(context), pages, size) : 0;
 	struct error ignored;
 
 	return types ? create(context, (struct vulkan_memory){.base = {size, pages}}, MEMORY_HOST,
