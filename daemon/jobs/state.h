@@ -41,12 +41,11 @@ struct run {
 	struct booking booking;
 	struct task place_again;
 
-	int exported_fd; /* from its success until its reply */
-
 	struct error *failure; /* that it will end with, unless it is running and succeeds */
 	const char *log;
 	bool has_launched;
 	bool may_have_written_const; /* see struct outcome */
+	int exported_fd;             /* from its success until its reply */
 	uint64_t step;               /* that failed, or NOWHERE */
 	const struct outcome *outcome;
 	struct bytes outcome_message; /* that it points into, while a thread prints it */

@@ -234,3 +234,12 @@ def test_prepared_jobs_on_parts_keep_their_order(client, target):
         w[at : at + 3] = tallied(w[at], i), i, i
         expected[client.submit_prepared("get", at=4 * at, n=3)] = w[at : at + 3]
     assert {r: client.result(r)["buffers"]["x"]["data"] for r in expected} == expected
+
+
+def test_a_chain_on_views_in_place_counts_each_job_once(client, target):
+    keep(client, target, np.zeros(128, "u4"))
+    part = {"from": "w", "byte_offset": {"var": "at"}, "shape": [4]}
+    client.prepare("tally", target.tally(part, {"var": "add"}, guard=False))
+    for i in range(300):
+        client.submit_prepared("tally", at=i % 2 * 256, add=i)
+    assert fetch(client)[::64].tolist() == [tallied(0, *range(i, 300, 2)) for i in (0, 1)]
