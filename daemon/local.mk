@@ -97,6 +97,7 @@ builtin_sources = \
 	kernels/differs.cu shaders/differs.comp \
 	kernels/link.cu \
 	kernels/mipmap.cu shaders/mipmap.comp \
+	kernels/mover.cu \
 	kernels/portable.cuh shaders/portable.glsl \
 	kernels/portable/compare.inc \
 	kernels/portable/elements.inc \

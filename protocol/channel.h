@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 
 /* How long an end keeps polling after its last message: a little over a client's think time. */
-#define CHANNEL_POLL_NS (250 * NS_PER_US)
+#define CHANNEL_POLL_NS NS_PER_MS
 
 enum { RING_SIZE = 128 * 1024, CACHE_LINE = 64 };
 

@@ -9,7 +9,7 @@ const char *const buffer_keys[N_FILE_BUFFER_KEYS] = {
         "dtype",       "shape",  "like",   "output",   "keep", "readonly", "in_place",
         "byte_offset", "stamp",  "file",   "channels", "data", "base64",
         "fill",        "random", "region", "from",     "key",  "raw"};
-const char *const output_keys[N_OUTPUT_KEYS] = {"base64", "region", "kept", "byte_offset", "grow"};
+const char *const output_keys[N_OUTPUT_KEYS] = {"base64", "region", "kept", "byte_offset", "grow", "eager"};
 
 static bool is_plain_output(const struct reader *in, const cJSON *output)
 {

@@ -20,3 +20,6 @@ extern const struct limits default_limits;
 /* A runner pins a region in pieces: large enough that the bus stays busy, and small enough that a
  * sparse memfd stays sparse. */
 #define PINNED_PIECE_BYTES (64 * MIB)
+
+/* Up to here, an `eager` output comes back with the guard zones. */
+#define MAX_EAGER_BYTES (4 * MIB)

@@ -5,7 +5,7 @@
 #include "client/lib/threads.h"
 
 /* A part is worth handing to another thread, and is no more than one huge page. */
-#define MIN_PART_BYTES (64 * KIB)
+#define MIN_PART_BYTES (32 * KIB)
 #define MAX_PART_BYTES (2 * MIB)
 
 struct task {

@@ -140,6 +140,8 @@ static void add_output(const struct filling *filling, const struct transfer *tra
 	} else {
 		point_at(filling, transfer, OUTPUT, output);
 	}
+	if (route == ROUTE_HOST)
+		cJSON_AddTrueToObject(output, "eager");
 	json_set(buffer, "output", output);
 }
 

@@ -4,7 +4,7 @@
 #include "protocol/limits.h"
 
 /* Each way. Past this, the copies on the way cost more than a segment does. */
-#define MAX_INLINE_BYTES (16 * KIB)
+#define MAX_INLINE_BYTES (4 * KIB)
 
 /* The daemon takes 128 regions a job. The rest are left for files and shared arrays. */
 enum { MAX_MEMFDS = 64, HOST_ALIGNMENT = 256 };
@@ -109,7 +109,7 @@ static uint64_t reserve(uint64_t *used, uint64_t size, uint64_t alignment, uint6
 	return offset;
 }
 
-/* An output takes its own input's place. */
+/* An output takes its own input's place, unless that would keep it from being stored eagerly. */
 static bool route(struct transfers *transfers, struct transfer *transfer, enum direction direction,
                   struct error *err)
 {
@@ -120,7 +120,8 @@ static bool route(struct transfers *transfers, struct transfer *transfer, enum d
 	if (leg->route == ROUTE_DEVICE && !note_device(transfers, leg->view, err))
 		return error_locate(err, "buffers.%s", transfer->buffer->string);
 	if (leg->route >= ROUTE_HOST && direction == OUTPUT &&
-	    transfer->legs[INPUT].route == leg->route)
+	    transfer->legs[INPUT].route == leg->route &&
+	    (leg->route == ROUTE_DEVICE || transfer->size > MAX_EAGER_BYTES))
 		leg->offset = transfer->legs[INPUT].offset;
 	else if (leg->route == ROUTE_HOST)
 		leg->offset = reserve(&used[SEGMENT_HOST], transfer->size, HOST_ALIGNMENT, 0);

@@ -25,6 +25,7 @@ void plan_encode(struct bytes *out, const struct plan *plan)
 	wire_put_number(out, plan->n_depths);
 	wire_put_number(out, plan->differs_kernel);
 	wire_put_number(out, plan->link_kernel);
+	wire_put_number(out, plan->mover_kernel);
 	wire_put_number(out, plan->n_user_kernels);
 	wire_put_number(out, plan->guard);
 }
@@ -44,8 +45,12 @@ bool plan_decode(struct span encoded, struct plan *plan)
 	plan->n_depths = wire_get_number(&in);
 	plan->differs_kernel = wire_get_number(&in);
 	plan->link_kernel = wire_get_number(&in);
+	plan->mover_kernel = wire_get_number(&in);
 	plan->n_user_kernels = wire_get_number(&in);
 	plan->guard = wire_get_number(&in);
+	plan->has_eager_outputs = false;
+	for (size_t i = 0; i < plan->n_buffers; i++)
+		plan->has_eager_outputs |= plan->buffers[i].is_eager;
 	return wire_finished(&in);
 }
 

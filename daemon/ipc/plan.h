@@ -12,6 +12,8 @@ enum { MAX_DESCRIPTORS_A_JOB = 128, DIFFERS_THREADS = 256 };
 
 /* For kernels/link.cu. */
 enum { LINK_THREADS = 544, LINK_ALIGNMENT = 256, MAX_LINK_CHECKS = 16 };
+/* Likewise for kernels/mover.cu. */
+enum { MOVER_THREADS = 256, MOVER_MOVES = 16 };
 
 enum buffer_source {
 	SOURCE_ZEROS,
@@ -67,6 +69,7 @@ struct plan_buffer {
 	uint32_t target;  /* the buffer that OUTPUT_KEPT writes into */
 	bool is_in_place; /* it lies in its whole, or else in its first device region */
 	bool is_from_device, is_to_device; /* those regions are device regions */
+	bool is_eager; /* its output may be written before the job has succeeded */
 	bool is_bound;                     /* a command takes it */
 	bool is_kept;                      /* from now on, under a new id */
 	/* It is the same kept buffer as an earlier one, whose flags count for both. */
@@ -182,7 +185,9 @@ struct plan {
 	size_t differs_kernel; /* kernels/differs.cu, if the job times kernels or has read-only
 	                          buffers */
 	size_t link_kernel;    /* kernels/link.cu, if the job may go in a chain; else 0 */
+	size_t mover_kernel; /* kernels/mover.cu, if the job may be gathered; else 0 */
 	enum guard_mode guard;
+	bool has_eager_outputs; /* set by plan_decode() */
 };
 
 /* What one run has for a buffer of its plan. */

@@ -73,6 +73,7 @@ static bool bind_buffer(struct binder *binder, const struct buffer_spec *spec,
 	        .source = spec->source,
 	        .output = spec->output,
 	        .may_grow = spec->may_grow,
+	        .is_eager = spec->is_eager,
 	        .to_offset = spec->to.offset,
 	        .whole = spec->whole,
 	        .target = spec->target,
@@ -399,6 +400,7 @@ static bool encode(struct binder *binder, struct bytes *out)
 	        .n_depths = binder->n_depths,
 	        .differs_kernel = job->differs_kernel,
 	        .link_kernel = job->link_kernel,
+	        .mover_kernel = job->mover_kernel,
 	        .guard = job->guard,
 	};
 	views_merge(job, (struct plan_binding *)binder->bindings.data, plan.n_bindings);

@@ -28,6 +28,7 @@ EMBED_TEXT(compare_glsl,
 EMBED_TEXT(differs_cuda, KERNEL("differs.cu"));
 EMBED_TEXT(differs_glsl, SHADER("common.glsl") SHADER("differs.comp"));
 EMBED_TEXT(link_cuda, KERNEL("link.cu"));
+EMBED_TEXT(mover_cuda, KERNEL("mover.cu"));
 
 static const struct {
 	const char *name; /* also the CUDA kernel's */
@@ -40,6 +41,7 @@ static const struct {
         [BUILTIN_COMPARE] = {"compare", {compare_cuda, compare_glsl}},
         [BUILTIN_DIFFERS] = {"differs", {differs_cuda, differs_glsl}},
         [BUILTIN_LINK] = {"check_link", {link_cuda, NULL}},
+        [BUILTIN_MOVER] = {"mover", {mover_cuda, NULL}},
         [BUILTIN_MIPMAP] = {"mipmap", {mipmap_cuda, mipmap_glsl}},
 };
 

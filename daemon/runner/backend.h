@@ -151,6 +151,10 @@ struct backend {
 	 * only copies takes nothing more until its fence has passed. */
 	bool (*signal)(struct context *context, enum device_queue queue, uint64_t *fence,
 	               struct error *err);
+	/* Says that the device is idle, and that only a few copies, fills, notes and launches come
+	 * before the next signal() or finish(). They may then be held back, to go as one. `mover`
+	 * is kernels/mover.cu. NULL if the API does that anyway. */
+	void (*gather)(struct context *context, struct module *mover);
 	/* The next fence of the compute queue, which the caller's own kernel signals by writing it
 	 * to the returned word. NULL if the API has no means. */
 	struct slice (*take_fence)(struct context *context, uint64_t *fence);

@@ -4,6 +4,7 @@
 
 #include "daemon/runner/readonly.h"
 #include "daemon/runner/views.h"
+#include "protocol/limits.h"
 
 static struct mapped_region *source_region(const struct job *job, size_t index)
 {
@@ -19,13 +20,13 @@ static struct mapped_region *output_region(const struct job *job, size_t index)
 	               : NULL;
 }
 
-/* Whether the steps leave the output where it belongs. */
+/* Whether the output is where it belongs once the job has computed. */
 static bool is_stored_already(const struct job *job, size_t index)
 {
 	const struct plan_buffer *buffer = &job->plan->buffers[index];
 
 	if (!buffer->is_in_place || !buffer->is_to_device || buffer->source == SOURCE_VIEW)
-		return false;
+		return job->buffers[index].is_stored;
 	return !buffer->is_from_device || (source_region(job, index) == output_region(job, index) &&
 	                                   buffer->from_offset == buffer->to_offset);
 }
@@ -72,11 +73,37 @@ static bool may_have_block(const struct job *job, size_t index)
 	       job->loaded->pack_bytes > MAIN_PACK_BYTES;
 }
 
+static bool overwrites_input(const struct job *job, size_t index)
+{
+	const struct plan_buffer *output = &job->plan->buffers[index];
+
+	for (size_t i = 0; i < job->plan->n_buffers; i++) {
+		const struct plan_buffer *input = &job->plan->buffers[i];
+
+		if (input->source == SOURCE_REGION &&
+		    region_is_same_file(source_region(job, i), output_region(job, index)) &&
+		    MAX(input->from_offset, output->to_offset) <
+		            MIN(input->from_offset + input->size, output->to_offset + output->size))
+			return true;
+	}
+	return false;
+}
+
+/* A job ahead could write the same bytes later. And this one must stay fit to run again. */
+static bool may_store_eagerly(const struct job *job, size_t index)
+{
+	const struct plan_buffer *buffer = &job->plan->buffers[index];
+
+	return buffer->is_eager && job->is_first && buffer->size <= MAX_EAGER_BYTES && !buffer->is_to_device &&
+	       !pack_takes(job->plan, buffer) && !overwrites_input(job, index) &&
+	       region_is_pinned(output_region(job, index), buffer->to_offset, buffer->size);
+}
+
 bool buffers_have_downloads(const struct job *job)
 {
 	for (size_t i = 0; i < job->plan->n_buffers; i++)
 		if (job->plan->buffers[i].output == OUTPUT_REGION && may_have_block(job, i) &&
-		    !is_stored_already(job, i))
+		    !is_stored_already(job, i) && !may_store_eagerly(job, i))
 			return true;
 	return false;
 }
@@ -89,22 +116,6 @@ bool buffers_stream_outputs(const struct job *job)
 
 		if (output_leaves_device(buffer) && may_have_block(job, i) &&
 		    !(region && region_is_pinned(region, buffer->to_offset, buffer->size)))
-			return true;
-	}
-	return false;
-}
-
-static bool overwrites_input(const struct job *job, size_t index)
-{
-	const struct plan_buffer *output = &job->plan->buffers[index];
-
-	for (size_t i = 0; i < job->plan->n_buffers; i++) {
-		const struct plan_buffer *input = &job->plan->buffers[i];
-
-		if (input->source == SOURCE_REGION &&
-		    region_is_same_file(source_region(job, i), output_region(job, index)) &&
-		    MAX(input->from_offset, output->to_offset) <
-		            MIN(input->from_offset + input->size, output->to_offset + output->size))
 			return true;
 	}
 	return false;
@@ -368,6 +379,17 @@ bool buffers_load(struct job *job, struct error *err)
 		     !region_is_unchanged(source_region(job, i), job->run.buffers[i].stamp, err)))
 			return blame(job, i);
 	return keep_back_up(&job->executor->keep, plan, &job->run, &job->backups, err);
+}
+
+bool buffers_store_eagerly(struct job *job, struct error *err)
+{
+	for (size_t i = 0; i < job->plan->n_buffers; i++)
+		if (may_store_eagerly(job, i) &&
+		    !region_copy(output_region(job, i), QUEUE_COMPUTE, FROM_DEVICE,
+		                 job->buffers[i].slice, job->plan->buffers[i].to_offset,
+		                 &job->buffers[i].is_stored, err))
+			return blame(job, i);
+	return true;
 }
 
 bool buffers_check(struct job *job, struct error *err)

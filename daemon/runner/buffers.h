@@ -22,6 +22,8 @@ bool buffers_place(struct job *job, bool is_patient, struct error *err);
 bool buffers_prefetch(struct job *job, struct error *err);
 /* Gives each buffer its contents, those in the pack only as far as the mirror. */
 bool buffers_load(struct job *job, struct error *err);
+/* After the steps: enqueues the copies of those outputs that need not wait for the check. */
+bool buffers_store_eagerly(struct job *job, struct error *err);
 /* Once the zones have been fetched: fails if a kernel wrote outside a guarded buffer. */
 bool buffers_check(struct job *job, struct error *err);
 /* Writes the outputs to regions, and appends the inline ones. What goes by DMA is only enqueued,

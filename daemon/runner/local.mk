@@ -46,6 +46,7 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/context.h \
 	daemon/runner/cuda/devices.c \
 	daemon/runner/cuda/driver.c daemon/runner/cuda/driver.h \
+	daemon/runner/cuda/gather.c daemon/runner/cuda/gather.h \
 	daemon/runner/cuda/graphs.c \
 	daemon/runner/cuda/kernels.c \
 	daemon/runner/cuda/memory.c \

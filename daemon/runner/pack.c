@@ -4,6 +4,8 @@
 #define MIN_ZONE_BYTES KIB
 /* Up to this, reading over the bus beats asking the device for a copy. */
 #define MAX_READ_IN_PLACE 256
+/* Without a second wait, going straight from and to a region beats the copies to the mirror. */
+#define MAX_EAGER_PACKED_BYTES (4 * KIB)
 
 static bool pack_init(struct pack *pack, struct context *context, enum memory_kind kind,
                       struct slice mirror, struct error *err)
@@ -110,7 +112,10 @@ bool packs_set_apart(struct packs *packs, struct error *err)
 
 bool pack_takes(const struct plan *plan, const struct plan_buffer *buffer)
 {
-	return buffer->size <= MAX_SMALL_BYTES && buffer->source != SOURCE_KEPT &&
+	bool is_in_region = buffer->source == SOURCE_REGION || buffer->output == OUTPUT_REGION;
+	uint64_t most = is_in_region && plan->has_eager_outputs ? MAX_EAGER_PACKED_BYTES : MAX_SMALL_BYTES;
+
+	return buffer->size <= most && buffer->source != SOURCE_KEPT &&
 	       !buffer->is_in_place && !buffer->is_from_device && !buffer->is_to_device &&
 	       !buffer->is_kept && !buffer->is_readonly && plan->guard != GUARD_ALL;
 }

@@ -5,6 +5,7 @@
  *   Small jobs that are known to be quick start as one batch, with one fence for all.
  *   Quick launches on kept buffers start as one chain, with a fence for each (chain.h).
  *   Its outputs are written once its zones are found intact, and all before it are reported.
+ *   Eager ones that are small come back with the zones, which saves a second wait.
  *
  * A fault is the oldest unfinished fence's. If that is one job's, it is blamed. A batch, or a
  * download that the fault cut short, is left to the daemon, which runs each of those jobs alone.
@@ -133,6 +134,7 @@ static void begin_computing(struct pipeline *pipeline, struct job *job, uint64_t
 {
 	job->state = JOB_COMPUTING;
 	job->is_started = true;
+	job->is_first = !pipeline->running;
 	job->started_at = now;
 	job->expected_ns = expected_ns(pipeline, job);
 	job->has_downloads = buffers_have_downloads(job);
@@ -158,22 +160,26 @@ static bool fetch_results(struct pipeline *pipeline, struct job *job, struct err
 	       (!job->pack || pack_fetch(job->pack, 1, err));
 }
 
-static bool enqueue(struct pipeline *pipeline, struct job *job, bool is_first, struct error *err)
+static bool enqueue(struct pipeline *pipeline, struct job *job, struct error *err)
 {
+	struct context *context = context_of(pipeline);
 	struct window *window = window_of(pipeline);
 
-	if (is_first) {
+	if (job->is_first) {
 		*(volatile uint32_t *)pipeline->executor.step->host = NO_STEP;
 		window->timed_from = UINT64_MAX;
 	}
 	bool has_kernels = job_prepare_kernels(job, err);
-	if (is_first)
+	if (job->is_first)
 		window->timed_from = monotonic_ns();
+	if (job->is_first && has_kernels && job->plan->mover_kernel && is_brief(job))
+		context->backend->gather(context, job->kernels[job->plan->mover_kernel]->module);
 	return has_kernels &&
 	       (!needs_other_packs(job) || packs_set_apart(&pipeline->executor.packs, err)) &&
 	       (job->is_placed || buffers_place(job, true, err)) && buffers_load(job, err) &&
 	       (!job->pack || pack_upload(job->pack, 1, err)) && views_load(job, err) &&
 	       commands_run(job, err) && views_store(job, err) &&
+	       buffers_store_eagerly(job, err) &&
 	       fetch_results(pipeline, job, err) && signal_computed(pipeline, job, err);
 }
 
@@ -204,7 +210,7 @@ static bool start_single(struct pipeline *pipeline, struct job *job)
 	job->batch_size = 1;
 	pipeline->n_fences++;
 	begin_computing(pipeline, job, monotonic_ns());
-	if (!enqueue(pipeline, job, is_first, &job->outcome.error))
+	if (!enqueue(pipeline, job, &job->outcome.error))
 		set_failed(pipeline, job);
 	return true;
 }

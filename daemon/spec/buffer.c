@@ -231,13 +231,16 @@ static bool parse_output(const struct parser *parser, const cJSON *json, struct 
 		return reader_fail(in, json, "`byte_offset` goes with `region` or `kept`");
 	if (!fields[KEY_TO_REGION] && fields[KEY_TO_GROW])
 		return reader_fail(in, json, "`grow` goes with `region`");
+	if (!fields[KEY_TO_REGION] && fields[KEY_TO_EAGER])
+		return reader_fail(in, json, "`eager` goes with `region`");
 	buffer->output = fields[KEY_TO_REGION] ? OUTPUT_REGION
 	                 : fields[KEY_TO_KEPT] ? OUTPUT_KEPT
 	                 : in_base64           ? OUTPUT_BASE64
 	                                       : OUTPUT_DATA;
 	return read_data_name(in, name, &buffer->to.name) &&
 	       parse_size(parser, fields[KEY_TO_BYTE_OFFSET], 0, MAX_OFFSET, &buffer->to.offset) &&
-	       read_bool(in, fields[KEY_TO_GROW], &buffer->may_grow);
+	       read_bool(in, fields[KEY_TO_GROW], &buffer->may_grow) &&
+	       read_bool(in, fields[KEY_TO_EAGER], &buffer->is_eager);
 }
 
 static bool parse_buffer(const struct parser *parser, struct buffer_draft *drafts, size_t index)

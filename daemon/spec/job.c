@@ -105,7 +105,7 @@ bool job_parse(const cJSON *json, const struct job_rules *rules, struct arena *a
 	struct parser parser = {{json, arena, err},     rules, rules->limits, job, .vars = &vars,
 	                        .size_uses = &size_uses};
 
-	*job = (struct job_spec){.api = API_ANY};
+	*job = (struct job_spec){.api = API_ANY, .is_prepared = rules->takes_values};
 	bool ok = parse_job(&parser, json);
 	finish_vars(&parser);
 	return ok;

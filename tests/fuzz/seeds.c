@@ -287,7 +287,7 @@ static void sow_job(struct sower *sower, const cJSON *json, const char *folder, 
 
 static void sow_file(struct sower *sower, const char *path)
 {
-	struct job_file file;
+	struct job_file file = {0};
 	struct error error;
 	const cJSON *test;
 

@@ -118,7 +118,7 @@ static enum verdict run_test(struct replay *replay, const char *folder, const cJ
 static void run_file(struct replay *replay, const char *path)
 {
 	unsigned counts[3] = {0};
-	struct job_file file;
+	struct job_file file = {0};
 	struct error error;
 	const cJSON *test;
 

@@ -82,6 +82,12 @@ void cuda_unload(struct context *context, struct module *base);
 struct memory *cuda_variable(struct module *base, size_t index);
 /* Whether it has no clusters, and is not cooperative. */
 bool cuda_launch_is_plain(const struct launch *launch);
+/* Whether the kernel's last launch had the same block, and so the driver will take this one. */
+bool cuda_launch_is_proven(const struct launch *launch);
+/* Sets `values` to the launch's, with the buffers' addresses filled in. */
+void cuda_resolve_values(const struct launch *launch, struct bytes *values);
+/* Its parameters last until the next launch. */
+CUDA_KERNEL_NODE_PARAMS cuda_describe_launch(struct context *context, const struct launch *launch);
 bool cuda_launch(struct context *context, const struct launch *launch, struct error *err);
 
 bool cuda_launch_group(struct context *context, const struct launch *launches, size_t count,
@@ -93,6 +99,8 @@ bool cuda_transfer(struct context *context, enum device_queue queue, struct slic
 bool cuda_copy_rows(struct context *context, const struct slice *to, const struct slice *from,
                     size_t count, struct error *err);
 bool cuda_copy_ends(struct context *context, struct slice to, struct slice from, struct error *err);
+bool cuda_copy_each_end(struct context *context, struct slice to, struct slice from,
+                        typeof(cuda_copy) *copy, struct error *err);
 bool cuda_fill(struct context *context, struct slice slice, uint32_t word, struct error *err);
 bool cuda_note(struct context *context, struct memory *memory, uint32_t word, struct error *err);
 bool cuda_mark(struct context *context, unsigned index, struct error *err);

@@ -27,8 +27,11 @@
 	X(cuFuncSetAttribute)                          \
 	X(cuGetErrorName)                              \
 	X(cuGetErrorString)                            \
+	X(cuGraphAddKernelNode) \
+	X(cuGraphCreate) \
 	X(cuGraphDestroy)                              \
 	X(cuGraphExecDestroy)                          \
+	X(cuGraphExecKernelNodeSetParams) \
 	X(cuGraphExecUpdate)                           \
 	X(cuGraphInstantiateWithFlags)                 \
 	X(cuGraphLaunch)                               \

@@ -8,6 +8,7 @@ struct cuda_function {
 	int registers;
 	int max_dynamic_shared;
 	int cluster_width; /* by __cluster_dims__, or 0 */
+	struct plan_launch proven; /* the last that the driver took */
 };
 
 struct cuda_module {
@@ -124,21 +125,47 @@ static bool admit_shape(struct cuda_function *function, const struct plan_launch
 	return true;
 }
 
-/* A pointer to each parameter, with the buffers' addresses filled in. */
+static struct cuda_function *function_of(const struct launch *launch)
+{
+	return &((struct cuda_module *)launch->module)->functions[launch->entry];
+}
+
+void cuda_resolve_values(const struct launch *launch, struct bytes *values)
+{
+	size_t size = launch->module->program->entries[launch->entry].value_bytes;
+
+	bytes_clear(values);
+	memcpy(bytes_reserve(values, size), launch->values, size);
+	bytes_commit(values, size);
+	for (size_t i = 0; i < launch->n_bindings; i++)
+		memcpy(values->data + launch->bindings[i].address,
+		       &(CUdeviceptr){cuda_address(launch->slices[i])}, sizeof(CUdeviceptr));
+}
+
+/* A pointer to each parameter. */
 static void **lay_out_parameters(struct cuda_context *cuda, const struct launch *launch)
 {
 	const struct signature *signature = &launch->module->program->entries[launch->entry];
-	char *values = bytes_reserve(&cuda->values, signature->value_bytes);
 	void **pointers =
 	        (void **)bytes_reserve(&cuda->pointers, signature->n_parameters * sizeof(void *));
 
-	memcpy(values, launch->values, signature->value_bytes);
-	for (size_t i = 0; i < launch->n_bindings; i++)
-		memcpy(values + launch->bindings[i].address,
-		       &(CUdeviceptr){cuda_address(launch->slices[i])}, sizeof(CUdeviceptr));
+	cuda_resolve_values(launch, &cuda->values);
 	for (size_t i = 0; i < signature->n_parameters; i++)
-		pointers[i] = values + signature->parameters[i].offset;
+		pointers[i] = cuda->values.data + signature->parameters[i].offset;
 	return pointers;
+}
+
+CUDA_KERNEL_NODE_PARAMS cuda_describe_launch(struct context *context, const struct launch *launch)
+{
+	const struct plan_launch *shape = launch->shape;
+
+	return (CUDA_KERNEL_NODE_PARAMS){
+	        function_of(launch)->handle,
+	        shape->grid[0], shape->grid[1], shape->grid[2],
+	        shape->block[0], shape->block[1], shape->block[2],
+	        shape->shared_bytes,
+	        .kernelParams = lay_out_parameters(cuda_context(context), launch),
+	};
 }
 
 static unsigned list_attributes(CUfunction function, const struct plan_launch *shape,
@@ -178,14 +205,21 @@ static bool too_many_cooperate(const struct context *context, CUfunction functio
 bool cuda_launch_is_plain(const struct launch *launch)
 {
 	return !launch->shape->cooperative && !launch->shape->cluster[0] &&
-	       !((struct cuda_module *)launch->module)->functions[launch->entry].cluster_width;
+	       !function_of(launch)->cluster_width;
+}
+
+bool cuda_launch_is_proven(const struct launch *launch)
+{
+	const struct plan_launch *proven = &function_of(launch)->proven;
+
+	return !memcmp(proven->block, launch->shape->block, sizeof(proven->block)) &&
+	       launch->shape->shared_bytes <= proven->shared_bytes && !proven->cluster[0];
 }
 
 bool cuda_launch(struct context *context, const struct launch *launch, struct error *err)
 {
 	struct cuda_context *cuda = cuda_context(context);
-	struct cuda_function *function =
-	        &((struct cuda_module *)launch->module)->functions[launch->entry];
+	struct cuda_function *function = function_of(launch);
 	const struct plan_launch *shape = launch->shape;
 	CUlaunchConfig config = {
 	        shape->grid[0],  shape->grid[1],  shape->grid[2],      shape->block[0],
@@ -200,6 +234,8 @@ bool cuda_launch(struct context *context, const struct launch *launch, struct er
 	config.numAttrs = list_attributes(function->handle, shape, attributes);
 	CUresult result = driver.cuLaunchKernelEx(&config, function->handle,
 	                                          lay_out_parameters(cuda, launch), NULL);
+	if (result == CUDA_SUCCESS)
+		function->proven = *shape;
 	if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
 		return too_many_cooperate(context, function->handle, shape, err);
 	if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_CLUSTER_SIZE)

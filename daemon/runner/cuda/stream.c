@@ -80,6 +80,16 @@ bool cuda_copy_rows(struct context *context, const struct slice *to, const struc
 	return true;
 }
 
+bool cuda_copy_each_end(struct context *context, struct slice to, struct slice from,
+                        typeof(cuda_copy) *copy, struct error *err)
+{
+	uint64_t width = to.size / 2;
+
+	return copy(context, slice_part(to, 0, width), slice_part(from, 0, width), err) &&
+	       copy(context, slice_part(to, width, width),
+	            slice_part(from, from.size - width, width), err);
+}
+
 /* One copy of two rows takes half as long as two copies, but rows can only be so far apart. */
 bool cuda_copy_ends(struct context *context, struct slice to, struct slice from, struct error *err)
 {
@@ -98,9 +108,7 @@ bool cuda_copy_ends(struct context *context, struct slice to, struct slice from,
 
 	if (rows.srcPitch <= cuda->max_pitch)
 		return cuda_ok(driver.cuMemcpy2DAsync(&rows, cuda->stream), "copy memory", err);
-	return cuda_copy(context, slice_part(to, 0, width), slice_part(from, 0, width), err) &&
-	       cuda_copy(context, slice_part(to, width, width),
-	                 slice_part(from, rows.srcPitch, width), err);
+	return cuda_copy_each_end(context, to, from, cuda_copy, err);
 }
 
 bool cuda_fill(struct context *context, struct slice slice, uint32_t word, struct error *err)
