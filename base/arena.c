@@ -21,9 +21,10 @@ struct arena_block {
 	max_align_t data[];
 };
 
-static void *add_block(struct arena *arena, size_t size)
+/* Most arenas use a small part of their one block, so that is zeroed piece by piece. */
+static void *add_block(struct arena *arena, size_t size, bool is_zeroed)
 {
-	struct arena_block *block = allocate(sizeof(*block) + size);
+	struct arena_block *block = is_zeroed ? allocate(sizeof(*block) + size) : reallocate(NULL, sizeof(*block) + size);
 
 	block->next = arena->blocks;
 	arena->blocks = block;
@@ -35,20 +36,20 @@ void *arena_allocate(struct arena *arena, size_t size)
 {
 #ifdef HAS_ADDRESS_SANITIZER
 	/* It sees an overrun only at the end of a block. */
-	return add_block(arena, size);
+	return add_block(arena, size, true);
 #endif
 	size = roundup(MAX(size, 1), alignof(max_align_t));
 	if (size > arena->room) {
 		/* A block of its own leaves the current one in use. */
 		if (size > BLOCK_SIZE / 4)
-			return add_block(arena, size);
-		arena->next = add_block(arena, BLOCK_SIZE);
+			return add_block(arena, size, true);
+		arena->next = add_block(arena, BLOCK_SIZE, false);
 		arena->room = BLOCK_SIZE;
 	}
 	void *memory = arena->next;
 	arena->next += size;
 	arena->room -= size;
-	return memory;
+	return memset(memory, 0, size);
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t size)

@@ -1,7 +1,10 @@
 /* Does a small job's copies and fills, between the device and pinned memory too. Each block takes
  * BLOCK_BYTES of one move. If there is a fence, the last block to finish signals it. */
 struct Moves {
-	unsigned *n_finished;
+	struct Tally {
+		unsigned n_finished;
+		volatile unsigned fence;
+	} *tally;
 	const volatile unsigned *next_fence;
 	volatile unsigned *fence_word; /* or null */
 	struct {
@@ -30,7 +33,8 @@ static __device__ void move_block(char *to, const char *from, unsigned size, uns
 extern "C" __global__ void __launch_bounds__(THREADS) mover(const Moves moves)
 {
 	bool signals = moves.fence_word && threadIdx.x == 0;
-	unsigned fence = signals ? *moves.next_fence : 0;
+	/* Reads of one word over the bus take turns, so only one block makes it. */
+	unsigned fence = signals && blockIdx.x == 0 ? *moves.next_fence : 0;
 
 #pragma unroll
 	for (int i = 0; i < MAX_MOVES; i++) {
@@ -48,11 +52,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) mover(const Moves moves)
 	__syncthreads();
 	if (!signals)
 		return;
+	if (blockIdx.x == 0)
+		moves.tally->fence = fence;
+	__threadfence();
+	if (atomicInc(&moves.tally->n_finished, gridDim.x - 1) != gridDim.x - 1)
+		return;
 	__threadfence_system();
-	if (gridDim.x > 1) {
-		if (atomicInc(moves.n_finished, gridDim.x - 1) != gridDim.x - 1)
-			return;
-		__threadfence_system();
-	}
-	*moves.fence_word = fence;
+	*moves.fence_word = moves.tally->fence;
 }

@@ -4,7 +4,7 @@
 #define MIN_ZONE_BYTES KIB
 /* Up to this, reading over the bus beats asking the device for a copy. */
 #define MAX_READ_IN_PLACE 256
-/* Without a second wait, going straight from and to a region beats the copies to the mirror. */
+/* The mover goes straight from and to a region, which beats the copies to the mirror. */
 #define MAX_EAGER_PACKED_BYTES (4 * KIB)
 
 static bool pack_init(struct pack *pack, struct context *context, enum memory_kind kind,
@@ -113,7 +113,7 @@ bool packs_set_apart(struct packs *packs, struct error *err)
 bool pack_takes(const struct plan *plan, const struct plan_buffer *buffer)
 {
 	bool is_in_region = buffer->source == SOURCE_REGION || buffer->output == OUTPUT_REGION;
-	uint64_t most = is_in_region && plan->has_eager_outputs ? MAX_EAGER_PACKED_BYTES : MAX_SMALL_BYTES;
+	uint64_t most = is_in_region && plan->has_eager_outputs && plan->mover_kernel ? MAX_EAGER_PACKED_BYTES : MAX_SMALL_BYTES;
 
 	return buffer->size <= most && buffer->source != SOURCE_KEPT &&
 	       !buffer->is_in_place && !buffer->is_from_device && !buffer->is_to_device &&

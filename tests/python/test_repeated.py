@@ -22,7 +22,7 @@ def poke(buffer, index):
 
 def test_sizes_and_values_that_change(axpy):
     chance = np.random.default_rng(1)
-    for n in [*chance.integers(1, 3000, 20), *chance.integers(3000, 100_000, 10)] * 2:
+    for n in chance.integers(1, [3000, 3000, 100_000] * 10).tolist() * 2:
         x, y = chance.integers(0, 99, (2, n)).astype("f4")
         expected = y + n % 7 * x
         assert_same(axpy(gpud.out_like(x), x, n, n % 7), n % 7 * x)

@@ -5,11 +5,11 @@
 /* Past this, the copy engine is as quick. */
 #define MAX_MOVE_BYTES (2 * MIB)
 
-enum { MAX_NODES = 8, MOVER_BLOCK_BYTES = MOVER_THREADS * 16 };
+enum { MAX_NODES = 8, MOVER_BLOCK_BYTES = MOVER_THREADS * 16, TALLY_BYTES = 8 };
 
 /* As kernels/mover.cu has them. */
 struct moves {
-	CUdeviceptr n_finished, next_fence, fence_word;
+	CUdeviceptr tally, next_fence, fence_word;
 	struct move {
 		CUdeviceptr to, from;
 		uint32_t size, word, first_block, end_block;
@@ -38,7 +38,7 @@ static struct {
 	struct moves moves; /* for the next node */
 	size_t n_moves;
 	struct replay replays[MAX_NODES]; /* by their number of nodes */
-	struct memory *n_finished;
+	struct memory *tally;
 	struct memory *next_fence; /* pinned, so that a new fence changes no node */
 } gathered;
 
@@ -116,11 +116,11 @@ static bool make_words(struct context *context)
 {
 	struct error ignored;
 
-	if (!gathered.n_finished)
-		gathered.n_finished =
-		        cuda_allocate(context, MEMORY_DEVICE, sizeof(uint32_t), &ignored);
-	if (gathered.n_finished &&
-	    cuda_fill(context, (struct slice){gathered.n_finished, 0, sizeof(uint32_t)}, 0, &ignored))
+	if (!gathered.tally)
+		gathered.tally =
+		        cuda_allocate(context, MEMORY_DEVICE, TALLY_BYTES, &ignored);
+	if (gathered.tally &&
+	    cuda_fill(context, (struct slice){gathered.tally, 0, TALLY_BYTES}, 0, &ignored))
 		gathered.next_fence = cuda_allocate(context, MEMORY_HOST, sizeof(uint32_t), &ignored);
 	return gathered.next_fence;
 }
@@ -241,7 +241,7 @@ bool gather_signal(struct context *context, enum device_queue queue, uint64_t *f
 {
 	if (!gathered.mover)
 		return cuda_signal(context, queue, fence, err);
-	gathered.moves.n_finished = cuda_address((struct slice){.memory = gathered.n_finished});
+	gathered.moves.tally = cuda_address((struct slice){.memory = gathered.tally});
 	gathered.moves.next_fence = cuda_address((struct slice){.memory = gathered.next_fence});
 	gathered.moves.fence_word = cuda_address(cuda_take_fence(context, fence));
 	*(volatile uint32_t *)gathered.next_fence->host = *fence;

@@ -7,6 +7,11 @@
 #include "daemon/runner/vulkan/pace.h"
 #include "daemon/runner/wait.h"
 
+/* A fence raises an interrupt, which in a virtual machine holds up one core for 40 us. If that is
+ * a core that polls, a small job takes twice as long. So most batches only set an event. They are
+ * used again once a later fence has passed. */
+enum { MAX_UNFENCED = 7 };
+
 static const VkPipelineStageFlags device_stages =
         VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 
@@ -59,6 +64,18 @@ bool batches_init(struct vulkan_context *vulkan, struct error *err)
 	return start_recording(vulkan, err);
 }
 
+static void reuse_spent(struct vulkan_context *vulkan)
+{
+	DL_CONCAT(vulkan->idle, vulkan->spent);
+	vulkan->spent = NULL;
+}
+
+void batches_reclaim(struct vulkan_context *vulkan)
+{
+	if (vulkan->spent && !vulkan->running && vkQueueWaitIdle(vulkan->queue) == VK_SUCCESS)
+		reuse_spent(vulkan);
+}
+
 /* Retires the oldest batch that is running, if it has finished. */
 static bool poll_oldest(struct vulkan_context *vulkan, bool *has_passed, struct error *err)
 {
@@ -76,7 +93,9 @@ static bool poll_oldest(struct vulkan_context *vulkan, bool *has_passed, struct 
 	vulkan->was_cut |=
 	        batch->n_verdicts && loop_guard_was_cut(batch->verdicts->host, batch->n_verdicts);
 	DL_DELETE(vulkan->running, batch);
-	DL_PREPEND(vulkan->idle, batch);
+	DL_PREPEND(vulkan->spent, batch);
+	if (!batch->recorder.is_unfenced)
+		reuse_spent(vulkan);
 	return true;
 }
 
@@ -101,6 +120,8 @@ static bool submit(struct vulkan_context *vulkan, bool waits, struct error *err)
 
 	if (!batch->n_commands)
 		return true;
+	batch->recorder.is_unfenced = vulkan->base.info.kind != DEVICE_CPU && !waits && vulkan->n_unfenced < MAX_UNFENCED;
+	vulkan->n_unfenced = batch->recorder.is_unfenced ? vulkan->n_unfenced + 1 : 0;
 	if (!recorder_submit(&batch->recorder, vulkan->queue, device_stages, err))
 		return false;
 	DL_APPEND(vulkan->running, batch);
@@ -181,7 +202,5 @@ bool batches_poll(struct vulkan_context *vulkan, uint64_t fence, bool *has_passe
 
 bool batches_finish(struct vulkan_context *vulkan, struct error *err)
 {
-	uint64_t fence;
-
-	return batches_signal(vulkan, &fence, err) && wait_until(vulkan, fence, err);
+	return submit(vulkan, true, err) && wait_until(vulkan, vulkan->last_serial, err);
 }

@@ -11,6 +11,8 @@ struct recorder {
 	VkCommandPool pool;
 	VkCommandBuffer commands;
 	VkFence fence;
+	VkEvent event;
+	bool is_unfenced; /* the event shows when it has finished */
 	uint64_t submitted_at;
 };
 
@@ -64,7 +66,9 @@ struct vulkan_context {
 
 	struct submission *batch; /* the one being recorded */
 	struct submission *running;
+	struct submission *spent; /* unfenced and finished, but not yet fit to be used again */
 	struct submission *idle;
+	size_t n_unfenced; /* submissions in a row */
 	uint64_t last_serial, passed_serial;
 	uint64_t passed_at;
 	VkQueryPool marks;
@@ -174,6 +178,8 @@ bool vulkan_begin_command(struct vulkan_context *vulkan, struct error *err);
 bool batches_signal(struct vulkan_context *vulkan, uint64_t *fence, struct error *err);
 bool batches_poll(struct vulkan_context *vulkan, uint64_t fence, bool *has_passed,
                   struct error *err);
+/* Call before destroying anything that a batch has used. */
+void batches_reclaim(struct vulkan_context *vulkan);
 bool batches_finish(struct vulkan_context *vulkan, struct error *err);
 
 bool vulkan_transfer(struct context *context, enum device_queue queue, struct slice to,

@@ -180,6 +180,8 @@ struct image *images_get(struct vulkan_context *vulkan, const struct image_type 
 
 void images_free(struct vulkan_context *vulkan)
 {
+	if (vulkan->images)
+		batches_reclaim(vulkan);
 	while (vulkan->images) {
 		struct image *image = vulkan->images;
 

@@ -243,6 +243,7 @@ void vulkan_unload(struct context *context, struct module *base)
 	VkDevice device = vulkan_context(context)->device;
 	struct vulkan_module *module = (struct vulkan_module *)base;
 
+	batches_reclaim(vulkan_context(context));
 	vkDestroyPipeline(device, module->pipeline, NULL);
 	vkDestroyPipelineLayout(device, module->layout, NULL);
 	for (uint32_t set = 0; set < module->n_sets; set++)

@@ -15,11 +15,13 @@ bool recorder_create(const struct vulkan_context *vulkan, struct recorder *recor
 	        .queueFamilyIndex = family,
 	};
 	VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+	VkEventCreateInfo event = {.sType = VK_STRUCTURE_TYPE_EVENT_CREATE_INFO};
 
 	return commands_ok(vkCreateCommandPool(device, &pool, NULL, &recorder->pool), err) &&
 	       recorder_allocate(vulkan, recorder, VK_COMMAND_BUFFER_LEVEL_PRIMARY,
 	                         &recorder->commands, err) &&
-	       commands_ok(vkCreateFence(device, &fence, NULL, &recorder->fence), err);
+	       commands_ok(vkCreateFence(device, &fence, NULL, &recorder->fence), err) &&
+	       commands_ok(vkCreateEvent(device, &event, NULL, &recorder->event), err);
 }
 
 bool recorder_allocate(const struct vulkan_context *vulkan, const struct recorder *recorder,
@@ -43,7 +45,10 @@ bool recorder_begin(const struct vulkan_context *vulkan, struct recorder *record
 	        .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
 	};
 
-	vkResetFences(vulkan->device, 1, &recorder->fence);
+	if (recorder->is_unfenced)
+		vkResetEvent(vulkan->device, recorder->event);
+	else
+		vkResetFences(vulkan->device, 1, &recorder->fence);
 	vkResetCommandPool(vulkan->device, recorder->pool, 0);
 	return commands_ok(vkBeginCommandBuffer(recorder->commands, &begin), err);
 }
@@ -61,9 +66,11 @@ bool recorder_submit(struct recorder *recorder, VkQueue queue, VkPipelineStageFl
 
 	vkCmdPipelineBarrier(recorder->commands, stages, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier,
 	                     0, NULL, 0, NULL);
+	if (recorder->is_unfenced)
+		vkCmdSetEvent(recorder->commands, recorder->event, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
 	recorder->submitted_at = monotonic_ns();
 	return commands_ok(vkEndCommandBuffer(recorder->commands), err) &&
-	       commands_ok(vkQueueSubmit(queue, 1, &submission, recorder->fence), err);
+	       commands_ok(vkQueueSubmit(queue, 1, &submission, recorder->is_unfenced ? NULL : recorder->fence), err);
 }
 
 /* Asking for the status is quickest, but NVIDIA's driver looks for a fault only in a wait, and only
@@ -72,12 +79,16 @@ bool recorder_submit(struct recorder *recorder, VkQueue queue, VkPipelineStageFl
 bool recorder_poll(const struct vulkan_context *vulkan, const struct recorder *recorder,
                    bool *has_passed, struct error *err)
 {
+	VkDevice device = vulkan->device;
 	bool is_cpu = vulkan->base.info.kind == DEVICE_CPU;
-	VkResult result = !is_cpu && monotonic_ns() - recorder->submitted_at < ASK_STATUS_NS
-	                          ? vkGetFenceStatus(vulkan->device, recorder->fence)
-	                          : vkWaitForFences(vulkan->device, 1, &recorder->fence, true,
-	                                            is_cpu ? CPU_WAIT_NS : 0);
+	VkResult result = VK_NOT_READY;
 
-	*has_passed = result == VK_SUCCESS;
-	return result == VK_NOT_READY || result == VK_TIMEOUT || commands_ok(result, err);
+	if (is_cpu || monotonic_ns() - recorder->submitted_at > ASK_STATUS_NS)
+		result = vkWaitForFences(device, 1, &recorder->fence, true, is_cpu ? CPU_WAIT_NS : 0);
+	else if (!recorder->is_unfenced)
+		result = vkGetFenceStatus(device, recorder->fence);
+	if (recorder->is_unfenced && result >= 0)
+		result = vkGetEventStatus(device, recorder->event);
+	*has_passed = result == (recorder->is_unfenced ? VK_EVENT_SET : VK_SUCCESS);
+	return result >= 0 || commands_ok(result, err);
 }
