@@ -22,4 +22,4 @@ extern const struct limits default_limits;
 #define PINNED_PIECE_BYTES (64 * MIB)
 
 /* Up to here, an `eager` output comes back with the guard zones. */
-#define MAX_EAGER_BYTES (4 * MIB)
+#define MAX_EAGER_BYTES (16 * MIB)

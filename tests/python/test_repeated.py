@@ -8,7 +8,7 @@ from support import assert_same, copy_job, kernel
 
 N_RUNS = 5
 # Around each limit of a route, of a move's block, and of a move.
-BYTES = [1, 15, 4096, 4097, 8191, 32769, 100_003, 2**21, 2**21 + 1, 2**22 + 3]
+BYTES = [1, 15, 4096, 4097, 8191, 32769, 100_003, 2**24, 2**24 + 1]
 
 
 def code(target, name):

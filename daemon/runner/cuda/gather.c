@@ -3,7 +3,7 @@
 #include "daemon/runner/cuda/context.h"
 
 /* Past this, the copy engine is as quick. */
-#define MAX_MOVE_BYTES (2 * MIB)
+#define MAX_MOVE_BYTES (16 * MIB)
 
 enum { MAX_NODES = 8, MOVER_BLOCK_BYTES = MOVER_THREADS * 16, TALLY_BYTES = 8 };
 

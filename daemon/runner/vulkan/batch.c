@@ -10,7 +10,7 @@
 /* A fence raises an interrupt, which in a virtual machine holds up one core for 40 us. If that is
  * a core that polls, a small job takes twice as long. So most batches only set an event. They are
  * used again once a later fence has passed. */
-enum { MAX_UNFENCED = 7 };
+enum { MAX_UNFENCED = 3 };
 
 static const VkPipelineStageFlags device_stages =
         VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
@@ -56,12 +56,6 @@ static bool start_recording(struct vulkan_context *vulkan, struct error *err)
 	batch->ends_in_launches = false;
 	batch->commands = batch->recorder.commands;
 	return recorder_begin(vulkan, &batch->recorder, err);
-}
-
-bool batches_init(struct vulkan_context *vulkan, struct error *err)
-{
-	vulkan->last_serial = vulkan->passed_serial = 1;
-	return start_recording(vulkan, err);
 }
 
 static void reuse_spent(struct vulkan_context *vulkan)
@@ -203,4 +197,18 @@ bool batches_poll(struct vulkan_context *vulkan, uint64_t fence, bool *has_passe
 bool batches_finish(struct vulkan_context *vulkan, struct error *err)
 {
 	return submit(vulkan, true, err) && wait_until(vulkan, vulkan->last_serial, err);
+}
+
+/* A batch's first use takes milliseconds, so all that small jobs go round in are used here. */
+bool batches_init(struct vulkan_context *vulkan, struct error *err)
+{
+	uint64_t fence;
+
+	vulkan->last_serial = vulkan->passed_serial = 1;
+
+	bool ok = start_recording(vulkan, err);
+	for (int i = 0; ok && vulkan->base.info.kind != DEVICE_CPU && i <= MAX_UNFENCED + 1; i++)
+		ok = vulkan_begin_command(vulkan, err) && batches_signal(vulkan, &fence, err) &&
+		     wait_until(vulkan, fence, err);
+	return ok;
 }

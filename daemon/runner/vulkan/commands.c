@@ -1,16 +1,21 @@
 /* The commands that need no shader: copies, fills and the clock. */
 #include "daemon/runner/vulkan/images.h"
 
+#define MIN_SPLIT_BYTES (32 * KIB)
+
+/* On NVIDIA's driver a long copy of an odd size is several times slower, so its end goes apart. */
 bool vulkan_copy(struct context *context, struct slice to, struct slice from, struct error *err)
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
+	uint64_t end = to.size < MIN_SPLIT_BYTES ? 0 : to.size % SLICE_ALIGNMENT;
+	uint64_t most = to.size - end;
+	const VkBufferCopy parts[] = {{from.offset, to.offset, most}, {from.offset + most, to.offset + most, end}};
 
 	if (!images_before(vulkan, &from, err) || !images_before(vulkan, &to, err) ||
 	    !vulkan_begin_command(vulkan, err))
 		return false;
 	vkCmdCopyBuffer(vulkan->batch->commands, vulkan_memory(from.memory)->buffer,
-	                vulkan_memory(to.memory)->buffer, 1,
-	                &(VkBufferCopy){from.offset, to.offset, to.size});
+	                vulkan_memory(to.memory)->buffer, end ? 2 : 1, parts);
 	return images_after_write(vulkan, to, err);
 }
 
