@@ -67,6 +67,8 @@ static bool expected(const struct scan *scan, const char *what)
 		hint = "; strings take plain double quotes";
 	else if (looking_at(scan, "True") || looking_at(scan, "False") || looking_at(scan, "None"))
 		hint = "; JSON spells them true, false and null";
+	else if (looking_at(scan, "```"))
+		hint = "; remove Markdown's ``` lines";
 	else if (!*scan->at || looking_at(scan, "\xff\xfe") || looking_at(scan, "\xfe\xff"))
 		hint = "; this looks like UTF-16, so save it as UTF-8";
 	else if (looking_at(scan, "\xc2\xa0"))

@@ -196,7 +196,7 @@ def test_gpuctl_returns_and_keeps_nothing(start_daemon, any_target, tmp_path, dt
         process = subprocess.Popen(
             [*command, "load.json", "read.json"], cwd=tmp_path, stdout=subprocess.PIPE
         )
-        watcher.wait_for_states("running", "queued")
+        watcher.wait_for_states("running", "queued", "queued")
         np.save(tmp_path / "x.npy", np.array([4, 5, 6], dtype))
     changed, behind = map(json.loads, process.communicate(timeout=PATIENCE)[0].splitlines())
     assert "was changed" in changed["error"]["message"]

@@ -43,6 +43,10 @@ def test_runs_that_are_not_waited_for(daemon, target, scenario):
     play(daemon.path, scenario, target)
 
 
+def test_whole_jobs_on_the_callers_arrays(daemon, any_target):
+    play(daemon.path, "whole_jobs", any_target)
+
+
 def test_a_kernel_that_the_caller_prepares(start_daemon, target):
     play(start_daemon().path, "prepared", target)
 

@@ -435,3 +435,17 @@ def test_no_old_handle_stands_in_for_one_that_was_not_read(client, any_target, m
     assert [client.error(request)["kind"] for request in behind] == ["lost", "lost"]
     client.error(unread)
     assert output(run(client, n=1, a=1)) == [3]
+
+
+def test_check_finds_mistakes_and_runs_nothing(client, target):
+    client.run(target.job(buffers={"w": {"dtype": "float32", "data": [1], "keep": "w"}}))
+    job = {
+        "kernels": {"k": target.kernel("poke")},
+        "buffers": {"x": {"from": "w"}, "y": {"like": "x", "keep": "v"}},
+        "steps": [{"kernel": "k", "grid": 1, "block": 1, "args": ["x", 0]}],
+    }
+    assert client.call("check", job) == {}
+    assert output(client.run({"buffers": {"y": {"from": "w", "output": True}}})) == [1]
+    assert client.fail({"buffers": {"y": {"from": "v"}}})["data"]["kind"] == "invalid"
+    job["steps"][0]["args"][1] = 0.5
+    assert client.error(client.send("check", job))["data"]["path"] == "steps[0].args[1]"

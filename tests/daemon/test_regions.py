@@ -41,6 +41,31 @@ def test_bytes_pass_through_at_odd_offsets(client, target, make_file, size):
         assert contents(sink) == bytes(4099) + data[7:-3] + bytes(901)
 
 
+@pytest.mark.parametrize("size", [5, 40_001, 1_000_003])
+@pytest.mark.parametrize("offset", [0, 3, 2_000_000], ids=["in place", "overlapping", "apart"])
+def test_eager_outputs_end_up_as_others_do(client, target, make_file, size, offset):
+    data = np.random.default_rng(size).bytes(size)
+    with make_file(data, size=offset + size) as file:
+        client.attach("r", file)
+        output = into("r", offset) | {"eager": True}
+        client.run(target.job(buffers={"x": region("r", size, output=output)}))
+        assert contents(file) == (data + bytes(offset))[:offset] + data
+
+
+def test_eager_outputs_to_one_place_keep_their_order(client, target):
+    with memfd(size=100_000) as file:
+        client.attach("r", file)
+        buffer = {"dtype": "uint8", "shape": [100_000]}
+        for first in range(0, 100, 10):
+            buffers = [
+                buffer | {"fill": value, "output": into("r") | {"eager": value % 2 == 1}}
+                for value in range(first, first + 10)
+            ]
+            for request in [client.submit(target.job(buffers={"x": x})) for x in buffers]:
+                client.result(request)
+            assert contents(file) == bytes([first + 9]) * 100_000
+
+
 def test_each_job_sees_the_regions_present_contents_and_size(client, target, make_file):
     with make_file(size=100_000) as file:
         client.attach("r", file)

@@ -125,8 +125,10 @@ static void wrong_arguments(struct gpud *gpud)
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, NULL, 4), a), "invalid", "is NULL");
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, SIZE_MAX), a), "invalid", "no array");
 	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, unreadable, 4), a), "invalid", "cannot copy");
-	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, 1024 * GIB), a), "invalid", "cannot copy");
-	fails(run_axpy(gpud, gpud_out(GPUD_FLOAT32, "read-only", 2), x, a), "invalid", "may not write");
+	fails(run_axpy(gpud, y, gpud_in(GPUD_FLOAT32, values, 1024 * GIB), a), "invalid",
+	      "cannot copy");
+	fails(run_axpy(gpud, gpud_out(GPUD_FLOAT32, "read-only", 2), x, a), "invalid",
+	      "may not write");
 	fails(run_axpy(gpud, y, (struct gpud_arg){0}, a), "invalid", "gpud_in()");
 	fails(run_axpy(gpud, y, y, gpud_json("[1,")), "invalid", "args[3]: line 1");
 	fails(run_axpy(gpud, y, y, gpud_json(NULL)), "invalid", "args[3]");
@@ -597,6 +599,55 @@ static void own_daemon(struct gpud *shared)
 	close(copy);
 }
 
+static void *allocate_output(void *context, const char *buffer, const struct gpud_array *layout)
+{
+	CHECK(!strcmp(buffer, "y") && layout->dtype == GPUD_INT16);
+	CHECK(layout->rank == 2 && layout->shape[0] == 3 && layout->shape[1] == 2);
+	return context;
+}
+
+static const char *finish_job(struct gpud *gpud, struct gpud_job *job, void *output)
+{
+	gpud_job_start(gpud, job, &(struct gpud_job_options){0, allocate_output, output});
+	CHECK(!gpud_job_reply(job) && gpud_job_wait(job, -1));
+	return gpud_reply_error(gpud_job_reply(job)) ?: "";
+}
+
+static void whole_jobs(struct gpud *gpud)
+{
+	const int16_t expected[] = {1, 4, 2, 5, 3, 6};
+	int16_t x[2][3] = {{1, 2, 3}, {4, 5, 6}};
+	struct gpud_array transposed = {x, GPUD_INT16,        0,
+	                                2, (int64_t[]){3, 2}, .strides = (int64_t[]){2, 6}};
+	const char *text = "{\"buffers\": {\"y\": {\"data\": {\"$arg\": 0}, \"output\": true}}}";
+	struct gpud_arg argument = gpud_array(&transposed);
+
+	for (int run = 0; run < 3; run++) {
+		struct gpud_job *job = gpud_job_create(text, &argument, 1);
+		int16_t y[6] = {0};
+
+		CHECK(!*finish_job(gpud, job, y) && !memcmp(y, expected, sizeof(y)));
+		gpud_job_free(job);
+	}
+
+	struct gpud_job *broken[] = {gpud_job_create(text, NULL, 0), gpud_job_create("{", NULL, 0),
+	                             gpud_job_read("/no/such/job.json")};
+	for (size_t i = 0; i < ARRAY_LENGTH(broken); i++) {
+		CHECK(!strcmp(finish_job(gpud, broken[i], NULL), "invalid"));
+		CHECK(i == 0 || !gpud_job_request(broken[i]));
+		gpud_job_free(broken[i]);
+	}
+
+	struct gpud_job *job = gpud_job_create(text, &argument, 1);
+	CHECK(!strcmp(finish_job(gpud, job, NULL), "out_of_memory"));
+	gpud_job_free(job);
+	job = gpud_job_create(text, &argument, 1);
+	gpud_job_start(gpud, job, NULL);
+	gpud_job_cancel(job);
+	CHECK(gpud_job_wait(job, 0) && !strcmp(gpud_reply_error(gpud_job_reply(job)), "cancelled"));
+	gpud_job_free(job);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -614,6 +665,7 @@ int main(int argc, char **argv)
 	        {"polled", polled},
 	        {"failures_in_flight", failures_in_flight},
 	        {"prepared", prepared},
+	        {"whole_jobs", whole_jobs},
 	        {"forked", forked},
 	        {"abandoned", abandoned},
 	        {"file_size_limit", file_size_limit},

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 from pathlib import Path
+from unittest import mock
 
 import gpud
 import numpy as np
@@ -108,6 +109,20 @@ def survive(cluster, node, kill):
     assert [result["total"] for result in cluster.map(jobs())] == [i * 50_000 for i in range(60)]
 
 
+def survive_the_memory_monitor(cluster):
+    """Really running out of memory would harm the machine, so only Ray's answer is staged."""
+    wait_until_both_work(cluster)
+    errors, get = [ray.exceptions.OutOfMemoryError("the actor was killed")], ray.get
+
+    def get_or_fail(call):
+        if errors:
+            raise errors.pop()
+        return get(call)
+
+    with mock.patch.object(ray, "get", get_or_fail):
+        assert cluster.map([summing(2)])[0]["total"] == 100_000 and not errors
+
+
 def main():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray must reach no network"
     nodes = ray.cluster_utils.Cluster()
@@ -129,6 +144,8 @@ def main():
 
         survive(cluster, "head", lambda daemon: os.kill(daemon, signal.SIGKILL))
         print("passed: a dead daemon", flush=True)
+        survive_the_memory_monitor(cluster)
+        print("passed: the memory monitor", flush=True)
         an_error_stops_the_other_jobs(cluster)
         print("passed: an error", flush=True)
 

@@ -50,6 +50,7 @@ def transcript():
         "spreading",
         "files",
         "a dead daemon",
+        "the memory monitor",
         "an error",
         "a dead node",
         "closing",

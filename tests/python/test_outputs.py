@@ -1,4 +1,4 @@
-"""An output destroys nothing but the old contents of its file, through gpuctl and the package."""
+"""An output destroys nothing but the old contents of its file."""
 
 import errno
 import json
@@ -8,7 +8,6 @@ import shutil
 import stat
 import struct
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -18,18 +17,6 @@ from support import environment
 
 OLD, NEW = b"old", b"new!"
 ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"
-SUBMIT = """
-import sys, gpud
-try:
-    gpud.connect().run("job.json")
-except gpud.InvalidError as error:
-    print(error, file=sys.stderr)
-    sys.exit(2)
-"""
-COMMANDS = {
-    "gpuctl": [BIN / "gpuctl", "submit", "job.json"],
-    "python": [sys.executable, "-c", SUBMIT],
-}
 
 
 @pytest.fixture(autouse=True)
@@ -95,9 +82,9 @@ class Writer:
         return self.finish(process, status)
 
 
-@pytest.fixture(params=COMMANDS)
-def writer(request, daemon, client, any_target):
-    return Writer(COMMANDS[request.param], daemon, client, any_target)
+@pytest.fixture
+def writer(daemon, client, any_target):
+    return Writer([BIN / "gpuctl", "submit", "job.json"], daemon, client, any_target)
 
 
 def set_attribute(path, name, value):

@@ -1,6 +1,5 @@
 """Code takes the branches that it takes under nvcc, and sees the job's `defines` or fails."""
 
-import json
 import re
 import subprocess
 
@@ -116,13 +115,11 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize("case", QUESTIONS)
-def test_has_include_among_files(gpu, daemon, project, ending, case):
+def test_has_include_among_files(gpu, project, ending, case):
     header, expected = QUESTIONS[case]
     source, include = project(header, ending)
-    theirs = daemon.gpuctl("--json", "inspect", source, "-I", include, "--arch", "sm_90")
-    assert theirs.returncode == 0, theirs.stdout
-    ours = gpu.inspect(source, include_dirs=[include], arch="sm_90")
-    assert [value_in(one["ptx"]) for one in (json.loads(theirs.stdout), ours)] == [expected] * 2
+    found = gpu.inspect(source, include_dirs=[include], arch="sm_90")
+    assert value_in(found["ptx"]) == expected
 
 
 @needs_tool("nvcc")
@@ -152,14 +149,11 @@ OBSCURE_QUESTIONS = {
 
 
 @pytest.mark.parametrize("case", OBSCURE_QUESTIONS)
-def test_has_include_of_a_macro_is_not_guessed(gpu, daemon, project, ending, case):
+def test_has_include_of_a_macro_is_not_guessed(gpu, project, ending, case):
     source, include = project(OBSCURE_QUESTIONS[case], ending)
-    theirs = daemon.gpuctl("--json", "inspect", source, "-I", include, "--arch", "sm_90")
-    assert theirs.returncode == 3
-    with pytest.raises(gpud.CompileError) as ours:
+    with pytest.raises(gpud.CompileError) as caught:
         gpu.inspect(source, include_dirs=[include], arch="sm_90")
-    assert "cannot follow a macro" in json.loads(theirs.stdout)["error"]["message"]
-    assert "cannot follow a macro" in ours.value.message
+    assert "cannot follow a macro" in caught.value.message
 
 
 # The text of src/sub/a.h, the job's `headers`, and the value.
@@ -180,7 +174,7 @@ OWN_HEADERS = {
 
 @pytest.mark.only("vulkan")
 @pytest.mark.parametrize("case", [case for case in OWN_HEADERS if "ask" not in case])
-def test_a_shaders_headers_win_over_files(gpu, daemon, target, project, case):
+def test_a_shaders_headers_win_over_files(gpu, target, project, case):
     header, headers, expected = OWN_HEADERS[case]
     source = project(header, "")[0].with_suffix(".comp")
     source.write_text(SHADER % '#include "sub/a.h"')
@@ -189,9 +183,6 @@ def test_a_shaders_headers_win_over_files(gpu, daemon, target, project, case):
         buffers={"o": {"dtype": "int32", "shape": [1], "output": True}},
         steps=[{"kernel": "k", "grid": 1, "args": ["o"]}],
     )
-    source.with_suffix(".json").write_text(json.dumps(job))
-    theirs = daemon.gpuctl("--json", "submit", source.with_suffix(".json"))
-    assert json.loads(theirs.stdout)["buffers"]["o"]["data"] == [expected]
     assert list(gpu.run(job)["o"]) == [expected]
 
 

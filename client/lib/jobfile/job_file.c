@@ -23,6 +23,8 @@ bool job_file_read(struct job_file *file, const char *path, struct error *err)
 	limits.request_values *= 8;
 	limits.nesting *= 8;
 	file->folder = dirname(arena_string(&file->arena, path));
+	if (ok && !text.size)
+		ok = error_set(err, ERR_INVALID, "the file is empty");
 	if (ok && text_to_utf8(&text, err)) {
 		locale_t callers = c_locale_enter();
 

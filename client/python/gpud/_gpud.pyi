@@ -11,9 +11,7 @@ def bind(hooks: ModuleType, /) -> None:
 def note_shared() -> None:
     """Says that from now on, a view may lie in shared memory."""
 
-def describe_tensor(
-    capsule: object, /
-) -> tuple[int, int, tuple[int, ...], tuple[int, ...] | None]:
+def describe_tensor(capsule: object, /) -> tuple[int, int, tuple[int, ...], tuple[int, ...] | None]:
     """A DLPack tensor's address, dtype or -1, shape, and strides in bytes."""
 
 def to_json(value: object, /) -> bytes: ...
@@ -23,7 +21,6 @@ def start(session: object, job: dict[str, Any], settings: tuple[bytes, ...] = ()
 
 def run(session: object, job: dict[str, Any], settings: tuple[bytes, ...] = (), /) -> Ticket:
     """Returns once the job is done. An exception meanwhile, as from Ctrl-C, cancels it."""
-
 @final
 class Connection:
     def __new__(cls, path: bytes, flags: tuple[bytes, ...] = ..., /) -> Self:

@@ -61,7 +61,7 @@ def is_array(value: object) -> bool:
 
 
 def is_immutable(tensor: object) -> bool:
-    return _library_of(type(tensor)) in ("jax", "jaxlib")
+    return _library_of(tensor) in ("jax", "jaxlib")
 
 
 def view_of(value: Any, is_output: bool) -> View:
@@ -76,8 +76,13 @@ def view_of(value: Any, is_output: bool) -> View:
     return _view_of_numpy(np.asanyarray(value), is_output)
 
 
+def _library_of(tensor: object) -> str:
+    kind: type = type(tensor)
+    return _library_of_class(kind)
+
+
 @lru_cache
-def _library_of(kind: type) -> str:
+def _library_of_class(kind: type) -> str:
     """Programs have subclasses of their own."""
     names = [base.__module__.partition(".")[0] for base in kind.__mro__]
     return next((name for name in names if name in ("torch", "cupy", "jax", "jaxlib")), names[0])
@@ -96,7 +101,7 @@ def _view_of_numpy(array: Array, is_output: bool) -> View:
 def _view_of_tensor(tensor: Any, is_output: bool) -> View:
     if not hasattr(tensor, "__dlpack__"):
         return _view_by_cuda_interface(tensor, is_output)
-    is_torch = _library_of(type(tensor)) == "torch"
+    is_torch = _library_of(tensor) == "torch"
     source = _plain_torch(tensor, is_output) if is_torch else tensor
     device = source.__dlpack_device__()[0]
     is_cuda = device in (CUDA, _CUDA_MANAGED)
@@ -110,7 +115,9 @@ def _view_of_tensor(tensor: Any, is_output: bool) -> View:
             return _view_of_numpy(np.asanyarray(tensor), False)
         raise InvalidError(f"its library cannot hand it over by DLPack: {error}") from error
     if dtype < 0:
-        raise InvalidError(f"its dtype, {getattr(tensor, 'dtype', 'unknown')}, is not one of gpud's")
+        raise InvalidError(
+            f"its dtype, {getattr(tensor, 'dtype', 'unknown')}, is not one of gpud's"
+        )
     return View(tensor, capsule, address, dtype, shape, strides, is_cuda=is_cuda)
 
 
@@ -144,7 +151,7 @@ def _view_by_cuda_interface(tensor: Any, is_output: bool) -> View:
 
 
 def _empty_like(model: Any) -> Any:
-    name = _library_of(type(model))
+    name = _library_of(model)
     if hasattr(model, "__array_namespace__") and name != "cupy":
         library = model.__array_namespace__()
         # JAX would share a scalar's memory with other arrays.

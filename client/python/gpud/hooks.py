@@ -13,6 +13,9 @@ from .kept import Kept
 from .layout import DTYPES, dtype_name
 from .loading import Spelled
 
+# The extension takes these from here too.
+__all__ = ["Buffer", "Kept", "NoDaemonError", "empty", "failure", "generic", "is_array", "ndarray"]
+
 __all__ = [
     *("Buffer", "InvalidError", "Kept", "NoDaemonError", "dtypes", "empty", "failure", "generic"),
     *("is_array", "ndarray", "plain", "typed"),

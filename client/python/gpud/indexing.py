@@ -25,8 +25,13 @@ class Part(NamedTuple):
 
     def span(self) -> range:
         """The elements from its first to its last."""
-        reaches = [(side - 1) * stride for side, stride in zip(self.shape, self.strides, strict=True)]
-        below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+        reaches = [
+            (side - 1) * stride for side, stride in zip(self.shape, self.strides, strict=True)
+        ]
+        below, above = (
+            sum(min(reach, 0) for reach in reaches),
+            sum(max(reach, 0) for reach in reaches),
+        )
         return range(self.offset + below, self.offset + above + 1)
 
 
@@ -50,7 +55,9 @@ def select(part: Part, index: Any) -> Part:
         elif -sides[axis] <= item < sides[axis]:
             offset += item % sides[axis] * steps[axis]
         else:
-            raise IndexError(f"index {item} is out of bounds for axis {axis} with size {sides[axis]}")
+            raise IndexError(
+                f"index {item} is out of bounds for axis {axis} with size {sides[axis]}"
+            )
         axis += 1
     return Part(offset, shape + sides[axis:], strides + steps[axis:])
 
@@ -70,6 +77,6 @@ def _spell_out(index: Any, rank: int) -> list[Any]:
 def _parse_item(item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
-    if isinstance(item, bool) or not hasattr(item, "__index__") or getattr(item, "ndim", 0):
+    if isinstance(item, bool) or not hasattr(item, "__index__") or getattr(item, "ndim", 0) > 0:
         raise IndexError("a kept buffer takes integers, slices, None and ... as indices")
     return operator.index(item)

@@ -55,7 +55,11 @@ def parse_shape(value: Any) -> Shape:
 
 def _parse_side(value: Any) -> int:
     try:
-        side = int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else operator.index(value)
+        side = (
+            int(value)
+            if isinstance(value, float | np.floating) and value % 1 == 0
+            else operator.index(value)
+        )
         if side >= 0 and not isinstance(value, bool):
             return side
     except TypeError:

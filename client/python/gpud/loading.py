@@ -39,7 +39,9 @@ def load(path: StrPath, params: Params = None) -> dict[str, Any]:
 
 def parse(text: str | bytes) -> Any:
     """JSON, so that it means the same to the daemon when it is written again."""
-    return json.loads(text, parse_float=_parse_float, parse_int=_parse_int, object_pairs_hook=_parse_object)
+    return json.loads(
+        text, parse_float=_parse_float, parse_int=_parse_int, object_pairs_hook=_parse_object
+    )
 
 
 def with_keys(
@@ -54,7 +56,9 @@ def with_keys(
 
 
 def _settings_of(params: Params) -> tuple[bytes, ...]:
-    return tuple(f"{name}=".encode() + _gpud.to_json(value) for name, value in (params or {}).items())
+    return tuple(
+        f"{name}=".encode() + _gpud.to_json(value) for name, value in (params or {}).items()
+    )
 
 
 def _parse_object(members: list[tuple[str, Any]]) -> dict[str, Any]:

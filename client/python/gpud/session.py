@@ -47,7 +47,9 @@ class Session:
 
     def call(self, method: str, params: bytes | None = None) -> Any:
         connection = self.connection
-        return self._result_in(connection.call(method, params) if params else connection.call(method))
+        return self._result_in(
+            connection.call(method, params) if params else connection.call(method)
+        )
 
     def run(self, job: dict[str, Any], settings: tuple[bytes, ...] = ()) -> _gpud.Ticket:
         ticket = _gpud.run(self, job, settings)
@@ -124,7 +126,9 @@ class Session:
     def spell(self, name: str, buffer: Any, kept: dict[str, Handle]) -> Any:
         """For the extension: a buffer in the keys that libgpud knows."""
         if not isinstance(buffer, dict | Kept):
-            return {"data": buffer} if is_array(buffer) or isinstance(buffer, np.generic) else buffer
+            return (
+                {"data": buffer} if is_array(buffer) or isinstance(buffer, np.generic) else buffer
+            )
         keys = dict(buffer) if isinstance(buffer, dict) else {"from": buffer}
         if isinstance(source := keys.get("from"), Kept):
             with blaming(f"buffers.{name}.from"):
@@ -146,11 +150,11 @@ class Session:
             return None
         with blaming(f"buffers.{name}.output" if is_output else f"buffers.{name}"):
             view = view_of(np.asarray(value) if isinstance(value, Kept) else value, is_output)
-        if self._shares_memory and isinstance(view.owner, np.ndarray):
-            if (memory := memory_of(view.owner)) is not None:
-                region = self._region_of(memory)
-                return view._replace(region=region, byte_offset=view.address - memory.address)
-        return view
+        may_be_shared = self._shares_memory and isinstance(view.owner, np.ndarray)
+        if not may_be_shared or (memory := memory_of(view.owner)) is None:
+            return view
+        region = self._region_of(memory)
+        return view._replace(region=region, byte_offset=view.address - memory.address)
 
     def _result_in(self, reply: str) -> Any:
         parsed = json.loads(reply)
@@ -189,6 +193,10 @@ def _end(connection: _gpud.Connection, queue: Queue, watcher: Watcher) -> None:
             errors.append(error)
         for unseen in filter(None, errors):
             text = "".join(traceback.format_exception_only(unseen))
-            print(f"gpud: a job failed, and its error was never read:\n{text}", end="", file=sys.stderr)
+            print(
+                f"gpud: a job failed, and its error was never read:\n{text}",
+                end="",
+                file=sys.stderr,
+            )
     finally:
         connection.hang_up()

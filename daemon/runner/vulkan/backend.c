@@ -1,11 +1,17 @@
 #include "daemon/runner/vulkan/context.h"
 
+static void free_memory(struct context *context, struct memory *memory)
+{
+	batches_reclaim(vulkan_context(context));
+	vulkan_free(context, memory);
+}
+
 const struct backend vulkan_backend = {
         .discover = vulkan_discover,
         .open = vulkan_open,
         .allocate = vulkan_allocate,
         .import = vulkan_import,
-        .free = vulkan_free,
+        .free = free_memory,
         .share = vulkan_share,
         .adopt = vulkan_adopt,
         .load = vulkan_load,

@@ -240,10 +240,9 @@ struct memory *vulkan_adopt(struct context *context, int fd, uint64_t size, stru
 
 void vulkan_free(struct context *context, struct memory *base)
 {
-	struct vulkan_context *vulkan = vulkan_context(context);
+	const struct vulkan_context *vulkan = vulkan_context(context);
 	struct vulkan_memory *memory = vulkan_memory(base);
 
-	batches_reclaim(vulkan);
 	vkDestroyBuffer(vulkan->device, memory->sparse, NULL);
 	vkDestroyBuffer(vulkan->device, memory->buffer, NULL);
 	vkFreeMemory(vulkan->device, memory->handle, NULL);
