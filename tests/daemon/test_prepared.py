@@ -446,6 +446,6 @@ def test_check_finds_mistakes_and_runs_nothing(client, target):
     }
     assert client.call("check", job) == {}
     assert output(client.run({"buffers": {"y": {"from": "w", "output": True}}})) == [1]
-    assert client.fail({"buffers": {"y": {"from": "v"}}})["data"]["kind"] == "invalid"
+    assert client.fail({"buffers": {"y": {"from": "v"}}})["kind"] == "invalid"
     job["steps"][0]["args"][1] = 0.5
-    assert client.error(client.send("check", job))["data"]["path"] == "steps[0].args[1]"
+    assert client.error(client.send("check", job))["path"] == "steps[0].args[1]"
