@@ -10,6 +10,7 @@ base_libbase_a_SOURCES = \
 	base/json.h \
 	base/json_parse.c \
 	base/json_print.c \
+	base/library.c base/library.h \
 	base/lines.c base/lines.h \
 	base/path.c base/path.h \
 	base/suggest.c base/suggest.h \

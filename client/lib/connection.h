@@ -91,7 +91,7 @@ struct gpud_reply *connection_find(struct gpud_reply *table, uint64_t id);
 /* Says that an awaited reply will go to connection_deliver(). */
 void connection_promise(struct connection *connection, uint64_t id);
 /* A receiver, which keeps the reply for the caller. */
-void connection_deliver(void *connection, struct gpud_reply *reply, struct span outputs);
+void connection_deliver(void *context, struct gpud_reply *reply, struct span outputs);
 /* Takes an arrived reply out. Takes NULL. */
 struct gpud_reply *connection_hand_over(struct connection *connection, struct gpud_reply *reply);
 

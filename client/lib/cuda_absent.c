@@ -7,7 +7,7 @@ static bool refuse(struct error *err)
 	                 "this gpud was built without CUDA, so it cannot use arrays on a GPU");
 }
 
-bool cuda_uuid(UNUSED int device, UNUSED char uuid[CUDA_UUID_SIZE], struct error *err)
+bool cuda_uuid(UNUSED int device, UNUSED char uuid[UUID_TEXT_SIZE], struct error *err)
 {
 	return refuse(err);
 }

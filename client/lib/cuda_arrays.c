@@ -1,13 +1,12 @@
 #include "client/lib/cuda_arrays.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "base/library.h"
 #include "client/lib/cuda_strided.h"
 
 enum { BLOCK_THREADS = 256, MAX_BLOCKS = 65536 };
@@ -47,7 +46,7 @@ enum { BLOCK_THREADS = 256, MAX_BLOCKS = 65536 };
 /* Everything here lasts until the process ends. */
 struct local_device {
 	CUdevice handle;
-	char uuid[CUDA_UUID_SIZE];
+	char uuid[UUID_TEXT_SIZE];
 
 	pthread_mutex_t lock; /* for making what follows, each on first use, and for using `mark` */
 	CUcontext context;
@@ -57,7 +56,7 @@ struct local_device {
 };
 
 static struct {
-#define X(function) __typeof__ (&(function))(function);
+#define X(function) IMPORTED(function);
 	DRIVER_FUNCTIONS(X)
 #undef X
 } driver;
@@ -84,28 +83,15 @@ static bool succeeded(CUresult result, const char *doing, struct error *err)
 	                 text ? text : "unknown error", (int)result);
 }
 
-static bool load_function(void *library, const char *name, void *pointer, struct error *err)
-{
-	void *function = dlsym(library, name);
-
-	memcpy(pointer, &function, sizeof(function));
-	return function ||
-	       error_set(err, ERR_UNSUPPORTED, "libcuda.so.1 is too old: it lacks %s", name);
-}
-
 static bool load_driver(struct error *err)
 {
-	void *library = dlopen("libcuda.so.1", RTLD_LAZY);
-
-	if (!library)
-		return error_set(err, ERR_UNSUPPORTED, "arrays on a GPU need CUDA's driver: %s",
-		                 dlerror());
-
-/* In two steps, so that the header's macros turn a name into its versioned one. */
-#define NAME(function) #function
-#define X(function) load_function(library, NAME(function), &driver.function, err) &&
-	return DRIVER_FUNCTIONS(X) succeeded(driver.cuInit(0), "start CUDA", err);
+#define X(function) IMPORT(driver, function),
+	const struct import imports[] = {DRIVER_FUNCTIONS(X)};
 #undef X
+
+	if (!library_load("libcuda.so.1", imports, ARRAY_LENGTH(imports), err))
+		return error_prefix(err, "arrays on a GPU need CUDA's driver: ");
+	return succeeded(driver.cuInit(0), "start CUDA", err);
 }
 
 static bool describe(struct local_device *device, int ordinal, struct error *err)
@@ -118,13 +104,7 @@ static bool describe(struct local_device *device, int ordinal, struct error *err
 	    !succeeded(driver.cuDeviceGetName(name, sizeof(name) - 1, device->handle),
 	               "read a device's name", err))
 		return false;
-
-	char *end = stpcpy(device->uuid, strstr(name, " MIG ") ? "MIG-" : "GPU-");
-	for (size_t i = 0; i < sizeof(uuid.bytes); i++) {
-		if (i == 4 || i == 6 || i == 8 || i == 10)
-			*end++ = '-';
-		end += snprintf(end, 3, "%02x", (uint8_t)uuid.bytes[i]);
-	}
+	uuid_spell(device_kind_of_cuda_name(name), (uint8_t *)uuid.bytes, device->uuid);
 	pthread_mutex_init(&device->lock, NULL);
 	return true;
 }
@@ -215,12 +195,12 @@ static bool leave_with(CUresult result, const char *doing, struct error *err)
 	return succeeded(result, doing, err);
 }
 
-bool cuda_uuid(int device, char uuid[CUDA_UUID_SIZE], struct error *err)
+bool cuda_uuid(int device, char uuid[UUID_TEXT_SIZE], struct error *err)
 {
 	const struct local_device *local = find(device, err);
 
 	if (local)
-		memcpy(uuid, local->uuid, CUDA_UUID_SIZE);
+		memcpy(uuid, local->uuid, UUID_TEXT_SIZE);
 	return local != NULL;
 }
 

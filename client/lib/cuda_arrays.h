@@ -8,8 +8,7 @@
 
 #include "base/error.h"
 #include "protocol/shape.h"
-
-enum { CUDA_UUID_SIZE = 41 }; /* "GPU-" or "MIG-", 36 characters and a NUL */
+#include "protocol/uuid.h"
 
 /* Memory that the daemon's runner maps too. */
 struct cuda_memory {
@@ -27,7 +26,7 @@ struct cuda_array {
 };
 
 /* As the daemon spells it. */
-bool cuda_uuid(int device, char uuid[CUDA_UUID_SIZE], struct error *err);
+bool cuda_uuid(int device, char uuid[UUID_TEXT_SIZE], struct error *err);
 bool cuda_device_of_uuid(const char *uuid, int *device, struct error *err);
 /* An empty array may have no address, and so no device. */
 bool cuda_device_of_address(uint64_t address, int *device, struct error *err);

@@ -85,8 +85,8 @@ static void end(struct gpud_job *job)
 
 static bool plan(struct gpud_job *job, struct error *err)
 {
-	return transfers_plan(&job->transfers, job_json(job), &job->arguments, job->options.allocate,
-	                      &job->file.arena, err);
+	return transfers_plan(&job->transfers, job_json(job), &job->arguments,
+	                      job->options.allocate, &job->file.arena, err);
 }
 
 void job_start(struct gpud *gpud, struct gpud_job *job)
@@ -184,8 +184,8 @@ static struct progress stage(struct gpud_job *job)
 		const struct segment *segment = transfers->segments[i];
 
 		has_work |= transfers->segment_bytes[i];
-		if (transfers->segment_bytes[i] &&
-		    !(segment && segment->attachment.reply && !segment->attachment.reply->has_failed))
+		if (transfers->segment_bytes[i] && !(segment && segment->attachment.reply &&
+		                                     !segment->attachment.reply->has_failed))
 			return take_segment(job, i);
 	}
 	if (!job->reply && has_work) {
@@ -214,7 +214,8 @@ static void on_reply(void *context, struct gpud_reply *reply, struct span framed
 	struct gpud_job *job = context;
 
 	job->gpud->n_cancelling -= job->is_cancelled;
-	job->failure.is_unparsed = reply->has_failed && gpud_reply_json(reply, "error.data.all_unwritten");
+	job->failure.is_unparsed =
+	        reply->has_failed && gpud_reply_json(reply, "error.data.all_unwritten");
 	job->reply = job_files_explain(job, reply);
 	if (!job->reply->has_failed && job->description)
 		job->description->is_sound = true;
@@ -292,8 +293,8 @@ static struct progress send(struct gpud_job *job)
 
 	enum dispatch dispatch = dispatch_prepare(job);
 	if (dispatch != DISPATCH_READY)
-		return (struct progress){dispatch == DISPATCH_AWAITS_ROOM ? AWAITS_ROOM : AWAITS_DAEMON,
-		                         NULL};
+		return (struct progress){
+		        dispatch == DISPATCH_AWAITS_ROOM ? AWAITS_ROOM : AWAITS_DAEMON, NULL};
 	if (gpud->connection.has_failed)
 		return fail_unsent(job, &gpud->connection.failure);
 	gpud->next_to_send = job->next;
@@ -326,7 +327,7 @@ static struct progress step(struct gpud_job *job)
 		return (struct progress){AWAITS_THREAD, NULL};
 	if (job->is_cancelled && job->state < JOB_SENT)
 		return fail_cancelled(job);
-	switch (job->state) {
+	switch ((enum job_state)job->state) {
 	case JOB_STARTED:
 		return open_files(job);
 	case JOB_PLANNED:
@@ -352,7 +353,8 @@ bool job_drive(struct gpud_job *job, enum job_state goal, uint64_t deadline)
 		if (progress.kind == AWAITS_ROOM)
 			connection_await(connection, MIN(deadline, monotonic_ns() + ROOM_POLL_NS));
 		if ((progress.kind == AWAITS_ROOM && monotonic_ns() >= deadline) ||
-		    (progress.kind == AWAITS_THREAD && !connection_await_thread(connection, deadline)) ||
+		    (progress.kind == AWAITS_THREAD &&
+		     !connection_await_thread(connection, deadline)) ||
 		    (progress.kind == AWAITS_DAEMON && !connection_await(connection, deadline)))
 			return job->state >= goal;
 	}

@@ -41,11 +41,9 @@ static bool check_apart(const struct transfers *transfers, const struct transfer
 
 static bool check_distinct(const struct view *view, struct error *err)
 {
-	for (size_t i = 0; view && view->size && i < view->array.rank; i++)
-		if (!view->array.strides[i])
-			return error_set(err, ERR_INVALID,
-			                 "the array is broadcast, so its elements overlap");
-	return true;
+	return !view || view_is_distinct(view) ||
+	       error_set(err, ERR_INVALID,
+	                 "the array is broadcast or a sliding window, so its elements overlap");
 }
 
 static bool measure(const struct transfers *transfers, struct transfer *transfer,
@@ -137,9 +135,8 @@ static bool route(struct transfers *transfers, struct transfer *transfer, enum d
 	return true;
 }
 
-bool transfers_plan(struct transfers *transfers, const cJSON *job,
-                    const struct job_args *arguments, bool has_new_arrays, struct arena *arena,
-                    struct error *err)
+bool transfers_plan(struct transfers *transfers, const cJSON *job, const struct job_args *arguments,
+                    bool has_new_arrays, struct arena *arena, struct error *err)
 {
 	const cJSON *buffers = json_get(job, "buffers");
 	size_t index = 0;

@@ -88,7 +88,7 @@ static int make_on_host(struct segment *segment, struct error *err)
 
 static int make_on_device(struct segment *segment, cJSON *params, struct error *err)
 {
-	char uuid[CUDA_UUID_SIZE];
+	char uuid[UUID_TEXT_SIZE];
 	int fd = cuda_uuid(segment->device, uuid, err)
 	                 ? cuda_allocate(segment->device, segment->size, &segment->cuda, err)
 	                 : -1;
@@ -128,7 +128,9 @@ static uint64_t machine_bytes(void)
 {
 	static _Atomic uint64_t size;
 
-	return size ?: (size = (uint64_t)get_phys_pages() * getpagesize());
+	if (!size)
+		size = (uint64_t)get_phys_pages() * getpagesize();
+	return size;
 }
 
 struct segment *staging_take(struct staging *staging, int device, uint64_t size, bool is_pinned,

@@ -46,12 +46,30 @@ bool view_init(struct view *view, const struct gpud_array *array, struct arena *
 		                                                          : (int64_t)row_major;
 		view->is_packed &= strides[i] == (int64_t)row_major;
 		if (view->size)
-			*(strides[i] < 0 ? &view->start : &view->end) += strides[i] * (shape[i] - 1);
+			*(strides[i] < 0 ? &view->start : &view->end) +=
+			        strides[i] * (shape[i] - 1);
 		row_major *= shape[i];
 	}
 	view->array.shape = shape;
 	view->array.strides = strides;
 	view->array.region = array->region ? arena_string(arena, array->region) : NULL;
+	return true;
+}
+
+bool view_is_distinct(const struct view *view)
+{
+	const struct gpud_array *array = &view->array;
+
+	for (size_t axis = 0; view->size && !view->is_packed && axis < array->rank; axis++) {
+		uint64_t stride = llabs(array->strides[axis]);
+		uint64_t spanned = view_element_size(view);
+
+		for (size_t other = 0; other < array->rank; other++)
+			if (other != axis && (uint64_t)llabs(array->strides[other]) <= stride)
+				spanned += llabs(array->strides[other]) * (array->shape[other] - 1);
+		if (array->shape[axis] > 1 && stride < spanned)
+			return false;
+	}
 	return true;
 }
 
@@ -127,7 +145,8 @@ bool view_overlaps(const struct view *one, const struct view *other)
 
 		add_term(terms, &count, 1, view_element_size(views[i]) - 1);
 		for (size_t axis = 0; axis < array->rank; axis++)
-			add_term(terms, &count, llabs(array->strides[axis]), array->shape[axis] - 1);
+			add_term(terms, &count, llabs(array->strides[axis]),
+			         array->shape[axis] - 1);
 	}
 	qsort(terms, count, sizeof(*terms), by_step);
 	for (size_t i = 0; i < count; i++) {

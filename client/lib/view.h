@@ -37,6 +37,8 @@ static inline bool view_is_shared(const struct view *view)
 	return view->array.region && view->is_packed && view->size;
 }
 
+/* Whether each axis steps over all that the smaller ones span, so that no two elements overlap. */
+bool view_is_distinct(const struct view *view);
 bool view_equals(const struct view *one, const struct view *other);
 /* Whether they have a byte in common. Interleaved arrays, such as two columns, have none. */
 bool view_overlaps(const struct view *one, const struct view *other);

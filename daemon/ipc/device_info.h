@@ -2,16 +2,7 @@
 #pragma once
 
 #include "base/base.h"
-
-enum { UUID_SIZE = 16 };
-
-enum device_kind {
-	DEVICE_GPU,
-	DEVICE_MIG,
-	DEVICE_CPU,
-	DEVICE_UNFIT, /* a GPU without Vulkan 1.2 or without compute; it has only a name */
-	DEVICE_N_KINDS,
-};
+#include "protocol/uuid.h"
 
 enum { VENDOR_AMD = 0x1002, VENDOR_NVIDIA = 0x10de, VENDOR_INTEL = 0x8086 };
 

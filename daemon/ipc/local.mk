@@ -5,7 +5,6 @@ daemon_ipc_libipc_a_SOURCES = \
 	daemon/ipc/device_info.c daemon/ipc/device_info.h \
 	daemon/ipc/embed.h \
 	daemon/ipc/kernel.h \
-	daemon/ipc/library.c daemon/ipc/library.h \
 	daemon/ipc/link.c daemon/ipc/link.h \
 	daemon/ipc/messages.h \
 	daemon/ipc/outcome.c daemon/ipc/outcome.h \

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "daemon/ipc/library.h"
+#include "base/library.h"
 
 /* A library may also lie in lib64, and have a version at its end. */
 #define TOOLKIT_NVRTC "lib/libnvrtc.so"

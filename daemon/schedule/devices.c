@@ -27,20 +27,6 @@ static int rank(const struct device *device)
 	return device_info(device)->is_integrated ? RANK_INTEGRATED : RANK_DISCRETE;
 }
 
-static void format_uuid(struct device *device)
-{
-	static const char *const tags[] = {
-	        [DEVICE_GPU] = "GPU-", [DEVICE_MIG] = "MIG-", [DEVICE_CPU] = ""};
-	const struct device_info *info = device_info(device);
-	char *end = stpcpy(device->uuid, tags[info->kind]);
-
-	for (size_t i = 0; i < UUID_SIZE; i++) {
-		if (i == 4 || i == 6 || i == 8 || i == 10)
-			*end++ = '-';
-		end += snprintf(end, 3, "%02x", info->uuid[i]);
-	}
-}
-
 static int compare_devices(const struct device *a, const struct device *b)
 {
 	return rank(a) != rank(b) ? rank(a) - rank(b) : strcmp(a->uuid, b->uuid);
@@ -88,7 +74,7 @@ void devices_add(struct devices *devices, enum api api, const struct device_info
 	if (!device->has_api[api])
 		device->views[api] = *info;
 	device->has_api[api] = true;
-	format_uuid(device);
+	uuid_spell(device_info(device)->kind, device_info(device)->uuid, device->uuid);
 	DL_SORT(devices->list, compare_devices);
 }
 

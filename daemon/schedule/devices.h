@@ -7,7 +7,7 @@
 #include "protocol/api.h"
 
 struct device {
-	char uuid[48]; /* as nvidia-smi prints it */
+	char uuid[UUID_TEXT_SIZE];
 	bool has_api[API_COUNT];
 	struct device_info views[API_COUNT];
 	bool served;                 /* false if the daemon was given other devices */

@@ -16,6 +16,6 @@ example_manual_LDFLAGS = $(beside_program)
 
 CLEANFILES += example-manual.c
 example-manual.c: docs/library.md
-	$(AM_V_GEN)sed -n '/^```c$$/,/^```$$/{/^```/!p}' '$<' >'$@'
+	$(AM_V_GEN)sed -n '/^```c$$/,/^```$$/{/^```$$/q; /^```/!p}' '$<' >'$@'
 
 EXTRA_DIST += tests/packaging tests/stand_in.py

@@ -242,3 +242,9 @@ def test_a_fault_loses_kept_buffers(gpu, target):
         assert caught.value.data["lost"] == [kept.name]
         with pytest.raises(gpud.LostError):
             kept.get()
+
+
+def test_an_output_whose_windows_overlap(gpu, any_target):
+    windows = np.lib.stride_tricks.sliding_window_view(np.zeros(5), 2, writeable=True)
+    with pytest.raises(gpud.InvalidError, match="elements overlap"):
+        gpu.run(copy_job(any_target, np.ones((4, 2)), windows))

@@ -408,3 +408,12 @@ def test_a_buffer_kept_by_vulkan_is_not_exported(gpu, target):
     refusal = pytest.raises((BufferError, gpud.UnsupportedError), match="(?i)vulkan|cuda")
     with gpu.keep(numbers(12), **target.job()) as kept, refusal:
         kept.__dlpack__()
+
+
+def test_pytorch_knows_that_an_output_has_changed(gpu, any_target):
+    torch = pytest.importorskip("torch")
+    weights, x = torch.ones(4, requires_grad=True), torch.ones(4)
+    loss = (weights * x).sum()
+    gpu.run(any_target.job(buffers={"x": {"data": np.zeros(4, "f4"), "output": x}}))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

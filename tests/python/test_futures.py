@@ -163,6 +163,64 @@ for crashes in [0] * 10 + [1]:
     assert "tally" in errors and "script.py:6" in errors
 
 
+def test_close_shows_the_error_of_another_threads_call(daemon, any_target, tmp_path):
+    file = str(KERNELS / f"tally.{any_target.extension}")
+    entry = "k" if any_target.api == "cuda" else "main"
+    code = f"""import threading
+gpu = gpud.connect()
+tally = gpu.kernel({file!r}, entry={entry!r}, device={any_target.uuid!r})
+kept = gpu.keep(np.zeros(2, "u4"), **{any_target.job()})
+thread = threading.Thread(target=lambda: tally(kept, 1, 0, 1, 0, grid=1, block=1024))
+thread.start()
+thread.join()
+while gpu.jobs():
+    pass
+gpu.close()
+"""
+    assert "the queued call of tally" in run_to_its_end(daemon, tmp_path, code)
+
+
+def test_a_callback_finishes_before_the_program_does(daemon, any_target, tmp_path):
+    code = f"""import sys, threading, time
+gpu, has_begun = gpud.connect(), threading.Event()
+def note(_):
+    has_begun.set()
+    time.sleep(0.2)
+    print("called", file=sys.stderr)
+gpu.submit({any_target.add()}).add_done_callback(note)
+has_begun.wait()
+"""
+    assert run_to_its_end(daemon, tmp_path, code) == "called\n"
+
+
+def test_interrupts_leave_no_shared_arrays_or_kept_buffers(daemon, any_target, tmp_path):
+    code = f"""import gc, os, random, signal
+def interrupt(*_):
+    raise KeyboardInterrupt
+def work():
+    gpu.keep(gpud.empty(10), **{any_target.job()})
+def holdings():
+    gc.collect()
+    while gpu.jobs():
+        pass
+    (user,) = gpu.status()["users"]
+    return len(os.listdir("/proc/self/fd")), user["descriptors"], user["kept_bytes"]
+gpu = gpud.private()
+work(), work()
+before = holdings()
+signal.signal(signal.SIGALRM, interrupt)
+for _ in range(500):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 5e-4))
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            work()
+    except KeyboardInterrupt:
+        pass
+assert holdings() == before, (holdings(), before)
+"""
+    assert run_to_its_end(daemon, tmp_path, code) == ""
+
+
 def test_interrupts_leave_no_descriptors_or_regions(gpu, any_target):
     """Most of the jobs are refused, since stopping a real one can take a new runner."""
     x, chance = np.ones(100_000), random.Random(1)

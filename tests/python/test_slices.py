@@ -1,6 +1,7 @@
 """A slice of a kept buffer is a view, which behaves as NumPy's would."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import gpud
 import numpy as np
@@ -154,3 +155,38 @@ def test_a_view_holds_its_buffer_until_that_is_released(gpu, any_target):
         view = kept[2:]
     with pytest.raises(gpud.InvalidError, match="released"):
         view.get()
+
+
+def test_threads_assign_to_interleaved_columns(gpu, any_target):
+    kept = gpu.keep(np.zeros((100, 2), "i4"), **any_target.job())
+
+    def count_up(column):
+        for i in range(100):
+            kept[:, column] = i
+            assert (kept[:, column].get() == i).all()
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(count_up, range(2)))
+
+
+def test_what_cannot_be_assigned_changes_nothing(gpu, any_target):
+    kept, other = (gpu.keep(numbers(6, dtype="i4"), **any_target.job()) for _ in range(2))
+    for index in np.s_[:3], np.s_[::2]:
+        for values, words in (
+            (np.ma.array(np.int32([7, 8, 9]), mask=[0, 1, 0]), "mask"),
+            (0.5, "0.5"),
+        ):
+            with pytest.raises(gpud.InvalidError, match=words):
+                kept[index] = values
+    with pytest.raises(gpud.InvalidError, match="assign to a slice"):
+        other.get(out=kept)
+    assert kept.get().tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_bfloat16_stays_so_between_kept_buffers(gpu, any_target):
+    buffer = {"dtype": "bfloat16", "data": [1, 2, 3, 4], "keep": True}
+    kept = gpu.run(any_target.job(buffers={"x": buffer})).kept["x"]
+    kept[:] = kept[::-1]
+    kept[::2] = kept[:2]
+    copy = gpu.keep(kept, **any_target.job())
+    assert (copy.dtype, copy.get().tolist()) == ("bfloat16", [4, 3, 3, 1])

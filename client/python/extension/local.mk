@@ -6,6 +6,7 @@ python_gpud__gpud_abi3_so_SOURCES = \
 	client/python/extension/connection.c client/python/extension/connection.h \
 	client/python/extension/encoder.c client/python/extension/encoder.h \
 	client/python/extension/extension.h \
+	client/python/extension/finalizer.c client/python/extension/finalizer.h \
 	client/python/extension/hooks.c client/python/extension/hooks.h \
 	client/python/extension/kernel.c client/python/extension/kernel.h \
 	client/python/extension/module.c \

@@ -1,5 +1,6 @@
 #include "client/python/extension/arrays.h"
 #include "client/python/extension/code.h"
+#include "client/python/extension/finalizer.h"
 #include "client/python/extension/hooks.h"
 #include "client/python/extension/kernel.h"
 #include "client/python/extension/tensors.h"
@@ -27,7 +28,8 @@ static PyObject *list_dtypes(UNUSED PyObject *module, UNUSED PyObject *unused)
 static PyObject *to_json(UNUSED PyObject *module, PyObject *value)
 {
 	struct encoder encoder = {0};
-	PyObject *text = encode_plain(&encoder, value) ? PyBytes_FromString(encoder.text.data) : NULL;
+	PyObject *text =
+	        encode_plain(&encoder, value) ? PyBytes_FromString(encoder.text.data) : NULL;
 
 	encoder_free(&encoder);
 	return text;
@@ -37,8 +39,9 @@ static PyObject *load(UNUSED PyObject *module, PyObject *args)
 {
 	const char *path;
 	PyObject *settings;
-	const char **list =
-	        PyArg_ParseTuple(args, "yO!", &path, &PyTuple_Type, &settings) ? settings_list(settings) : NULL;
+	const char **list = PyArg_ParseTuple(args, "yO!", &path, &PyTuple_Type, &settings)
+	                            ? settings_list(settings)
+	                            : NULL;
 
 	if (!list)
 		return NULL;
@@ -67,6 +70,7 @@ static PyMethodDef functions[] = {
         {"to_json", to_json, METH_O, NULL},
         {"load", load, METH_VARARGS, NULL},
         {"start", tickets_start, METH_VARARGS, NULL},
+        {"start_together", tickets_start_together, METH_VARARGS, NULL},
         {"run", tickets_run, METH_VARARGS, NULL},
         {0},
 };
@@ -90,7 +94,8 @@ PyMODINIT_FUNC PyInit__gpud(void)
 	return module && words_init() && (code_type = add_type(module, &code_spec)) &&
 	                       (connection_type = add_type(module, &connection_spec)) &&
 	                       (ticket_type = add_type(module, &ticket_spec)) &&
-	                       add_type(module, &kernel_spec) && add_type(module, &mapping_spec)
+	                       add_type(module, &kernel_spec) && add_type(module, &mapping_spec) &&
+	                       add_type(module, &finalizer_spec)
 	               ? give_away(&module)
 	               : NULL;
 }

@@ -102,21 +102,34 @@ static bool finish_queued(PyObject *session)
 	if (!has_items(session, WORD(queued)) && !has_items(session, WORD(failed)))
 		return true;
 
-	OWNED PyObject *none = PyErr_Occurred() ? NULL : PyObject_CallMethod(session, "finish_queued", NULL);
+	OWNED PyObject *none =
+	        PyErr_Occurred() ? NULL : PyObject_CallMethod(session, "finish_queued", NULL);
 	return none;
 }
 
 static bool make_job(struct ticket *ticket, PyObject *session, PyObject *job, enum sending how)
 {
-	struct encoder encoder = {.session = session, .held = ticket->held, .outputs = ticket->outputs, .kept = ticket->kept};
+	struct encoder encoder = {.session = session,
+	                          .held = ticket->held,
+	                          .outputs = ticket->outputs,
+	                          .kept = ticket->kept};
 
 	if (encode_job(&encoder, job))
-		ticket->job = gpud_job_create(encoder.text.data, (struct gpud_arg *)encoder.args.data,
-		                              encoder.args.size / sizeof(struct gpud_arg));
+		ticket->job =
+		        gpud_job_create(encoder.text.data, (struct gpud_arg *)encoder.args.data,
+		                        encoder.args.size / sizeof(struct gpud_arg));
 	ticket->is_queued = how == SEND_OR_QUEUE && !encoder.is_slow;
 	ticket->is_plain = !encoder.reply_has_more;
 	encoder_free(&encoder);
 	return ticket->job;
+}
+
+static void start(struct ticket *ticket)
+{
+	gpud_job_start(ticket->connection->gpud, ticket->job,
+	               &(struct gpud_job_options){GPUD_JOB_COPY_SMALL_FILES |
+	                                                  (ticket->is_queued ? GPUD_JOB_CHECK : 0),
+	                                          allocate_output, ticket});
 }
 
 struct ticket *ticket_send(PyObject *session, PyObject *job, PyObject *settings, enum sending how)
@@ -131,10 +144,7 @@ struct ticket *ticket_send(PyObject *session, PyObject *job, PyObject *settings,
 	bool waits = how != SEND_ONLY && !ticket->is_queued;
 	if (waits && !finish_queued(session))
 		return NULL;
-	gpud_job_start(ticket->connection->gpud, ticket->job,
-	               &(struct gpud_job_options){GPUD_JOB_COPY_SMALL_FILES |
-	                                                  (ticket->is_queued ? GPUD_JOB_CHECK : 0),
-	                                          allocate_output, ticket});
+	start(ticket);
 	if (wait_for(waits ? try_to_finish : try_to_send, ticket->job, -1) == WAIT_DONE)
 		return (struct ticket *)give_away(&self);
 	abandon(ticket);
@@ -147,7 +157,8 @@ static PyObject *send_as(PyObject *args, enum sending how)
 	PyObject *job;
 	PyObject *settings = NULL;
 
-	return PyArg_ParseTuple(args, "OO!|O!", &session, &PyDict_Type, &job, &PyTuple_Type, &settings)
+	return PyArg_ParseTuple(args, "OO!|O!", &session, &PyDict_Type, &job, &PyTuple_Type,
+	                        &settings)
 	               ? (PyObject *)ticket_send(session, job, settings, how)
 	               : NULL;
 }
@@ -155,6 +166,29 @@ static PyObject *send_as(PyObject *args, enum sending how)
 PyObject *tickets_start(UNUSED PyObject *module, PyObject *args)
 {
 	return send_as(args, SEND_ONLY);
+}
+
+/* No Python code runs between the starts, so no other thread's job gets in among them. */
+PyObject *tickets_start_together(UNUSED PyObject *module, PyObject *args)
+{
+	PyObject *session;
+	PyObject *jobs;
+	OWNED PyObject *tickets = PyArg_ParseTuple(args, "OO!", &session, &PyTuple_Type, &jobs)
+	                                  ? PyList_New(0)
+	                                  : NULL;
+
+	for (Py_ssize_t i = 0; tickets && i < PyTuple_Size(jobs); i++) {
+		OWNED PyObject *ticket = (PyObject *)create(session);
+
+		if (!ticket ||
+		    !make_job((struct ticket *)ticket, session, PyTuple_GetItem(jobs, i),
+		              SEND_ONLY) ||
+		    PyList_Append(tickets, ticket))
+			return NULL;
+	}
+	for (Py_ssize_t i = 0; tickets && i < PyList_Size(tickets); i++)
+		start((struct ticket *)PyList_GetItem(tickets, i));
+	return give_away(&tickets);
 }
 
 PyObject *tickets_run(UNUSED PyObject *module, PyObject *args)
@@ -201,8 +235,9 @@ static PyObject *ticket_wait(PyObject *self, PyObject *args)
 	if (PyErr_Occurred())
 		return NULL;
 
-	enum waited waited =
-	        gpud_job_reply(job_of(self)) ? WAIT_DONE : wait_for(try_to_finish, job_of(self), timeout);
+	enum waited waited = gpud_job_reply(job_of(self))
+	                             ? WAIT_DONE
+	                             : wait_for(try_to_finish, job_of(self), timeout);
 	return waited == WAIT_RAISED ? NULL : PyBool_FromLong(waited == WAIT_DONE);
 }
 

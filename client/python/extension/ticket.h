@@ -4,13 +4,12 @@
 #include "client/python/extension/connection.h"
 
 struct ticket {
-	PyObject_HEAD
-	struct connection *connection;
+	PyObject_HEAD struct connection *connection;
 	struct gpud_job *job;
 	PyObject *held, *outputs, *kept; /* see struct encoder */
 	PyObject *origin;                /* of a queued call, or NULL */
 	bool has_bfloat16;               /* among its new arrays */
-	bool is_plain;     /* `outputs` will be all that comes back */
+	bool is_plain;                   /* `outputs` will be all that comes back */
 	bool is_queued;
 };
 
@@ -27,6 +26,7 @@ enum sending {
 struct ticket *ticket_send(PyObject *session, PyObject *job, PyObject *settings, enum sending how);
 
 PyObject *tickets_start(PyObject *module, PyObject *args);
+PyObject *tickets_start_together(PyObject *module, PyObject *args);
 PyObject *tickets_run(PyObject *module, PyObject *args);
 /* `settings` as libgpud takes them, for free(). NULL with an exception. */
 const char **settings_list(PyObject *settings);

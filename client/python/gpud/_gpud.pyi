@@ -1,5 +1,6 @@
 """libgpud for Python. Replies are JSON text, and every wait lets go of the GIL."""
 
+from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any, Self, final
 
@@ -19,6 +20,9 @@ def load(path: bytes, settings: tuple[bytes, ...], /) -> str: ...
 def start(session: object, job: dict[str, Any], settings: tuple[bytes, ...] = (), /) -> Ticket:
     """Returns once the job is sent."""
 
+def start_together(session: object, jobs: tuple[dict[str, Any], ...], /) -> list[Ticket]:
+    """Gives them their places in the order, with no other job between them. Never waits."""
+
 def run(session: object, job: dict[str, Any], settings: tuple[bytes, ...] = (), /) -> Ticket:
     """Returns once the job is done. An exception meanwhile, as from Ctrl-C, cancels it."""
 @final
@@ -37,6 +41,12 @@ class Connection:
 
     def trim(self) -> None: ...
     def hang_up(self) -> None: ...
+
+@final
+class Finalizer:
+    """Calls a built-in function when it is freed, where no Ctrl-C can get in the way."""
+
+    def __new__(cls, function: Callable[..., object], args: tuple[object, ...], /) -> Self: ...
 
 @final
 class Code:

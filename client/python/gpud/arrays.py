@@ -64,6 +64,11 @@ def is_immutable(tensor: object) -> bool:
     return _library_of(tensor) in ("jax", "jaxlib")
 
 
+def refuse_mask(array: object) -> None:
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise InvalidError("a kernel cannot see an array's mask; give array.filled(value)")
+
+
 def view_of(value: Any, is_output: bool) -> View:
     if isinstance(value, Like):
         return view_of(_empty_like(value.model), False)
@@ -89,8 +94,7 @@ def _library_of_class(kind: type) -> str:
 
 
 def _view_of_numpy(array: Array, is_output: bool) -> View:
-    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
-        raise InvalidError("a kernel cannot see an array's mask; give array.filled(value)")
+    refuse_mask(array)
     if is_output and not array.flags.writeable:
         raise InvalidError("the array is read-only")
     address = array.__array_interface__["data"][0]
@@ -124,6 +128,9 @@ def _view_of_tensor(tensor: Any, is_output: bool) -> View:
 def _plain_torch(tensor: Any, is_output: bool) -> Any:
     """PyTorch refuses to export the first kind, and exports the second with the wrong sign."""
     if not tensor.requires_grad and not tensor.is_neg():
+        if is_output and not tensor.is_inference():
+            # A backward pass that needs the old values then fails, as after its own changes.
+            sys.modules["torch"].autograd.graph.increment_version(tensor)
         return tensor
     if is_output:
         raise InvalidError("PyTorch would not know that this tensor has changed; give a plain one")

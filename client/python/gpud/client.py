@@ -106,7 +106,7 @@ class Client:
 
     def keep(self, array: Any, *, readonly: bool = False, **keys: Any) -> Kept:
         """Copies an array to a device. `keys` are a job's, such as `device` and `api`."""
-        data = array if is_tensor(array) and not isinstance(array, Kept) else np.asanyarray(array)
+        data = array if is_tensor(array) else np.asanyarray(array)
         buffer = {"data": data, "keep": True, "readonly": readonly}
         return self.run({"buffers": {"array": buffer}} | keys).kept["array"]
 

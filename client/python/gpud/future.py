@@ -130,6 +130,13 @@ class Watcher:
         for future in self.unseen.copy():
             future.settle(None)
 
+    def await_callbacks(self) -> None:
+        """After drain(). The interpreter would end the thread in the middle of one."""
+        while (thread := self._thread) and thread.is_alive() and self._pending:
+            if thread is threading.current_thread():
+                return
+            thread.join(_DELAY_SECONDS)
+
     def _watch(self) -> None:
         n_idle = 0
         while n_idle < _IDLE_DELAYS or not self._may_end():

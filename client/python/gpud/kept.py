@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _gpud
-from .arrays import CPU, CUDA, is_tensor, view_of
+from .arrays import CPU, CUDA, is_tensor, refuse_mask, view_of
 from .errors import InvalidError, UnsupportedError
 from .indexing import Part, select, whole
 from .layout import DTYPES, NUMBERS, Array, Shape, dtype_name
@@ -30,17 +29,17 @@ class Handle:
         self.mapping: _gpud.Mapping | None = None
         # The session that may simply name it in a job. The extension reads this.
         self.user: Session | None = session
-        params = _gpud.to_json({"name": name})
-        self._release = weakref.finalize(self, session.connection.notify, "release", params)
-        self._release.atexit = False
-        if is_chosen:
-            self._release.detach()
+        self._releaser = None if is_chosen else self._make_releaser()
 
     def release(self) -> None:
         if not self.is_released:
-            self.is_released, self.user, self.mapping = True, None, None
-            self._release.detach()
-            self.session.connection.notify("release", _gpud.to_json({"name": self.name}))
+            releaser = self._releaser or self._make_releaser()
+            self.is_released, self.user, self.mapping, self._releaser = True, None, None, None
+            del releaser
+
+    def _make_releaser(self) -> _gpud.Finalizer:
+        params = _gpud.to_json({"name": self.name})
+        return _gpud.Finalizer(self.session.connection.notify, ("release", params))
 
     def check(self, session: Session) -> None:
         if self.is_released:
@@ -87,13 +86,19 @@ class Kept:
 
     def get(self, out: Any = None) -> Any:
         """Copies the contents to a new array, or into `out`."""
-        if self._buffer is not None:
-            return widened(self._fetch(True if out is None else out))
-        span = self._span()
-        array = self._within(span, span._fetch(True))
         if out is None:
-            return widened(array.copy())
-        return self._run({"data": array, "output": out}).outputs["kept"]
+            return widened(self.fetch())
+        if self._buffer is not None:
+            return self._fetch(out)
+        return self._run({"data": self.fetch(), "output": out}).outputs["kept"]
+
+    def fetch(self) -> Array:
+        """As get(), but bfloat16 stays in two bytes."""
+        if self._buffer is None:
+            span = self._span()
+            return self._within(span, span.fetch()).copy()
+        array: Array = self._fetch(True)
+        return array
 
     def release(self) -> None:
         """Frees the whole buffer, once the jobs already submitted are done with it."""
@@ -114,13 +119,19 @@ class Kept:
     def __setitem__(self, index: Any, values: Any) -> None:
         view = self[index]
         source = view._source_of(values)
-        if view._buffer is None:
-            span = view._span()
-            contents = span._fetch(True)
-            view._within(span, contents)[...] = view._run(source | {"output": True}).outputs["kept"]
-            view, source = span, {"data": contents}
-        offset = view.spell(self._handle.session)["byte_offset"]
-        self._run(source | {"output": {"kept": self.name, "byte_offset": offset}})
+        session = self._handle.session
+        if view._buffer is not None:
+            self._run(view._receiving(source))
+            return
+        # The gaps are read and written back, so nothing may change them meanwhile.
+        span = view._span()
+        contents = np.empty(span.shape, DTYPES[self.dtype])
+        patch = source | {"output": view._within(span, contents)}
+        session.run_together(
+            {"buffers": {"kept": span.spell(session) | {"output": contents}}},
+            {"buffers": {"kept": patch, "for_its_device": {"from": self.name}}},
+            {"buffers": {"kept": span._receiving({"data": contents})}},
+        )
 
     def __len__(self) -> int:
         if not self.shape:
@@ -178,6 +189,10 @@ class Kept:
     def _fetch(self, output: Any) -> Any:
         return self._run({**self.spell(self._handle.session), "output": output}).outputs["kept"]
 
+    def _receiving(self, source: dict[str, Any]) -> dict[str, Any]:
+        offset = self.spell(self._handle.session)["byte_offset"]
+        return source | {"output": {"kept": self.name, "byte_offset": offset}}
+
     def _span(self) -> Kept:
         span = self._part.span()
         return Kept(self._handle, self.dtype, whole((len(span),))._replace(offset=span.start), True)
@@ -201,6 +216,8 @@ class Kept:
             return layout | {"data": values}
         if np.isscalar(values):
             return layout | {"fill": values}
+        values = values.fetch() if isinstance(values, Kept) else values
+        refuse_mask(values)
         is_array = hasattr(values, "__array__")
         try:
             array = np.broadcast_to(np.asarray(values, None if is_array else object), self.shape)

@@ -53,6 +53,10 @@ class Queue:
         if failed:
             raise _combine([_explain(call) for call in failed])
 
+    def forget_unfinished(self) -> None:
+        """For calls that are about to be cancelled."""
+        self._forget([call for call in self.calls if not call.wait(0)])
+
     def _take_ended(self) -> None:
         with self._lock:
             for call in [call for call in self.calls if call.is_done]:

@@ -13,11 +13,11 @@ import numpy as np
 
 from . import _gpud
 from .arrays import Like, View, is_array, view_of
-from .errors import Error, blaming, failure
+from .errors import Error, InvalidError, blaming, failure
 from .future import Future, Watcher
 from .indexing import whole
 from .kept import Handle, Kept
-from .queued import Queue, show_text
+from .queued import Queue, abandon, show_text
 from .result import Result
 from .shared import SharedMemory, memory_of
 
@@ -33,7 +33,6 @@ class Session:
         self._queue = Queue()
         self._watcher = Watcher()
         self._shares_memory = shares_memory
-        self._regions: weakref.WeakKeyDictionary[SharedMemory, str] = weakref.WeakKeyDictionary()
         self._attaching = threading.Lock()
 
         # The extension uses these four, and the methods that say so.
@@ -56,6 +55,18 @@ class Session:
         if ticket.has_failed:
             raise self.report(ticket)
         return ticket
+
+    def run_together(self, *jobs: dict[str, Any]) -> None:
+        """No other thread's job comes between these."""
+        self._queue.finish()
+        tickets = _gpud.start_together(self, jobs)
+        try:
+            for ticket in tickets:
+                ticket.wait()
+                if ticket.has_failed:
+                    raise failure(ticket.reply, self.connection.failure)
+        finally:
+            abandon(tickets)
 
     def submit(self, job: dict[str, Any], settings: tuple[bytes, ...]) -> Future:
         ticket = _gpud.start(self, job, settings)
@@ -102,12 +113,16 @@ class Session:
 
     def close(self) -> None:
         self._finalizer.detach()
-        self.connection.hang_up()
-        if not self.connection.is_inherited:
-            self._watcher.drain()
-            self._watcher.unseen.clear()
-            self.queued.clear()
-            self.failed.clear()
+        if self.connection.is_inherited:
+            self.connection.hang_up()
+            return
+        try:
+            self._queue.forget_unfinished()
+            _show([], self._queue)
+        finally:
+            self.connection.hang_up()
+        self._watcher.drain()
+        self._watcher.unseen.clear()
 
     def finish_call(self, ticket: _gpud.Ticket) -> Any:
         """For the extension: what a kernel's call returns."""
@@ -149,7 +164,11 @@ class Session:
         if not isinstance(value, Like) and not is_array(value):
             return None
         with blaming(f"buffers.{name}.output" if is_output else f"buffers.{name}"):
-            view = view_of(np.asarray(value) if isinstance(value, Kept) else value, is_output)
+            if is_output and isinstance(value, Kept):
+                raise InvalidError(
+                    "a kept buffer is no array to write into; assign to a slice of it"
+                )
+            view = view_of(value.fetch() if isinstance(value, Kept) else value, is_output)
         may_be_shared = self._shares_memory and isinstance(view.owner, np.ndarray)
         if not may_be_shared or (memory := memory_of(view.owner)) is None:
             return view
@@ -165,38 +184,36 @@ class Session:
     def _region_of(self, memory: SharedMemory) -> str:
         """Attaches the memory when it is first used, and detaches it when it is freed."""
         with self._attaching:
-            if memory not in self._regions:
+            if self not in memory.regions:
                 region = f"shared array #{next(_numbers)}"
-                weakref.finalize(memory, _detach, weakref.ref(self), region).atexit = False
+                params = _gpud.to_json({"region": region})
+                detacher = _gpud.Finalizer(self.connection.notify, ("detach", params))
                 self._result_in(self.connection.attach(region, memory.file.fileno()))
-                self._regions[memory] = region
-            return self._regions[memory]
-
-
-def _detach(reference: weakref.ref[Session], region: str) -> None:
-    if session := reference():
-        session.connection.notify("detach", _gpud.to_json({"region": region}))
+                memory.regions[self] = region, detacher
+            return memory.regions[self][0]
 
 
 def _end(connection: _gpud.Connection, queue: Queue, watcher: Watcher) -> None:
-    """Nobody is left to raise an error to, so it is shown."""
     if connection.is_inherited:
         return
     try:
-        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        # At a prompt, the last exception may be long past.
+        last = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+        if isinstance(last, KeyboardInterrupt):
             return
         watcher.drain()
-        errors = [future.exception() for future in watcher.unseen.copy()]
-        try:
-            queue.finish(True)
-        except Error as error:
-            errors.append(error)
-        for unseen in filter(None, errors):
-            text = "".join(traceback.format_exception_only(unseen))
-            print(
-                f"gpud: a job failed, and its error was never read:\n{text}",
-                end="",
-                file=sys.stderr,
-            )
+        watcher.await_callbacks()
+        _show([future.exception() for future in watcher.unseen.copy()], queue)
     finally:
         connection.hang_up()
+
+
+def _show(errors: list[BaseException | None], queue: Queue) -> None:
+    """Nobody is left to raise these to, nor the failures of the queued calls."""
+    try:
+        queue.finish(True)
+    except Error as error:
+        errors.append(error)
+    for unseen in filter(None, errors):
+        text = "".join(traceback.format_exception_only(unseen))
+        print(f"gpud: a job failed, and its error was never read:\n{text}", end="", file=sys.stderr)

@@ -20,7 +20,10 @@ class SharedMemory(mmap.mmap):
     """A sealed memfd, mapped. It lives as long as any array that looks into it."""
 
     file: FileIO
+    closer: _gpud.Finalizer
     address: int
+    # For each session that has attached it: its name there, and what detaches it.
+    regions: weakref.WeakKeyDictionary[object, tuple[str, _gpud.Finalizer]]
 
 
 def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike = float) -> Array:
@@ -30,17 +33,16 @@ def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike = flo
     # A memfd is sparse, so a size beyond the machine's would show only as a killed process.
     np.empty(size, np.uint8)
 
-    file = FileIO(os.memfd_create("gpud-array", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "r+")
-    try:
-        file.truncate(size)
-        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-        memory = SharedMemory(file.fileno(), size)
-    except BaseException:
-        file.close()
-        raise
-    weakref.finalize(memory, file.close).atexit = False
+    # With no Python code between the two calls, a Ctrl-C cannot leak the descriptor.
+    descriptors = map(os.memfd_create, ["gpud-array"], [os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING])
+    file = next(map(FileIO, descriptors, ["r+"]))
+    closer = _gpud.Finalizer(file.close, ())
+    file.truncate(size)
+    fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+    memory = SharedMemory(file.fileno(), size)
     array: Array = np.ndarray(sides, known if isinstance(dtype, str) else dtype, memory)
-    memory.file, memory.address = file, array.ctypes.data
+    memory.file, memory.closer, memory.address = file, closer, array.ctypes.data
+    memory.regions = weakref.WeakKeyDictionary()
     _gpud.note_shared()
     return array
 

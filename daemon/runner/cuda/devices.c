@@ -29,7 +29,7 @@ static bool describe(int ordinal, CUdevice *handle, struct device_info *info, st
 
 	CUdevice device = *handle;
 	memcpy(info->uuid, uuid.bytes, UUID_SIZE);
-	info->kind = strstr(info->name, " MIG ") ? DEVICE_MIG : DEVICE_GPU;
+	info->kind = device_kind_of_cuda_name(info->name);
 	info->is_integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED);
 	info->target = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
 	               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

@@ -3,7 +3,7 @@
 
 #include <cuda.h>
 
-#include "daemon/ipc/library.h"
+#include "base/library.h"
 
 #define DRIVER_FUNCTIONS(X)                            \
 	X(cuCtxCreate)                                 \
@@ -27,11 +27,11 @@
 	X(cuFuncSetAttribute)                          \
 	X(cuGetErrorName)                              \
 	X(cuGetErrorString)                            \
-	X(cuGraphAddKernelNode) \
-	X(cuGraphCreate) \
+	X(cuGraphAddKernelNode)                        \
+	X(cuGraphCreate)                               \
 	X(cuGraphDestroy)                              \
 	X(cuGraphExecDestroy)                          \
-	X(cuGraphExecKernelNodeSetParams) \
+	X(cuGraphExecKernelNodeSetParams)              \
 	X(cuGraphExecUpdate)                           \
 	X(cuGraphInstantiateWithFlags)                 \
 	X(cuGraphLaunch)                               \
