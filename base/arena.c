@@ -24,7 +24,8 @@ struct arena_block {
 /* Most arenas use a small part of their one block, so that is zeroed piece by piece. */
 static void *add_block(struct arena *arena, size_t size, bool is_zeroed)
 {
-	struct arena_block *block = is_zeroed ? allocate(sizeof(*block) + size) : reallocate(NULL, sizeof(*block) + size);
+	struct arena_block *block = is_zeroed ? allocate(sizeof(*block) + size)
+	                                      : reallocate(NULL, sizeof(*block) + size);
 
 	block->next = arena->blocks;
 	arena->blocks = block;

@@ -6,10 +6,11 @@ const char *const job_keys[N_JOB_KEYS] = {"kernels", "buffers", "steps",  "devic
                                           "api",     "timeout", "label",  "guard",
                                           "isolate", "params",  "$schema"};
 const char *const buffer_keys[N_FILE_BUFFER_KEYS] = {
-        "dtype",       "shape",  "like",   "output",   "keep", "readonly", "in_place",
-        "byte_offset", "stamp",  "file",   "channels", "data", "base64",
-        "fill",        "random", "region", "from",     "key",  "raw"};
-const char *const output_keys[N_OUTPUT_KEYS] = {"base64", "region", "kept", "byte_offset", "grow", "eager"};
+        "dtype",       "shape",  "like", "output",   "keep", "readonly", "in_place",
+        "byte_offset", "stamp",  "file", "channels", "data", "base64",   "fill",
+        "random",      "region", "from", "key",      "raw"};
+const char *const output_keys[N_OUTPUT_KEYS] = {"base64",      "region", "kept",
+                                                "byte_offset", "grow",   "eager"};
 
 static bool is_plain_output(const struct reader *in, const cJSON *output)
 {

@@ -45,7 +45,15 @@ enum {
 	N_FILE_BUFFER_KEYS
 };
 
-enum { KEY_TO_BASE64, KEY_TO_REGION, KEY_TO_KEPT, KEY_TO_BYTE_OFFSET, KEY_TO_GROW, KEY_TO_EAGER, N_OUTPUT_KEYS };
+enum {
+	KEY_TO_BASE64,
+	KEY_TO_REGION,
+	KEY_TO_KEPT,
+	KEY_TO_BYTE_OFFSET,
+	KEY_TO_GROW,
+	KEY_TO_EAGER,
+	N_OUTPUT_KEYS
+};
 
 extern const char *const job_keys[N_JOB_KEYS];
 extern const char *const buffer_keys[N_FILE_BUFFER_KEYS];

@@ -209,7 +209,8 @@ static void update_progress(struct batch_run *run)
 	}
 
 	struct gpud_reply *reply =
-	        run->progress_request ? gpud_wait_for(run->gpud, run->progress_request, TICK_MS) : NULL;
+	        run->progress_request ? gpud_wait_for(run->gpud, run->progress_request, TICK_MS)
+	                              : NULL;
 	if (reply) {
 		run->progress_request = 0;
 		show_listing(run, reply, request);

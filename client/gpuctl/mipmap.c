@@ -25,7 +25,9 @@ static bool prepare(const struct batch *batch, struct batch_job *job, UNUSED str
 {
 	const struct options *options = batch->options;
 
-	job->job = gpud_job_mipmap(&(struct gpud_mipmap){options->operands[job->index], options->values[OPTION_OUTPUT], !!options->values[OPTION_RAW], is_an_image, (void *)batch});
+	job->job = gpud_job_mipmap(
+	        &(struct gpud_mipmap){options->operands[job->index], options->values[OPTION_OUTPUT],
+	                              !!options->values[OPTION_RAW], is_an_image, (void *)batch});
 	job->options.flags = GPUD_JOB_TRIAL;
 	return true;
 }
@@ -62,8 +64,7 @@ static void summarise(struct batch_job *job, const char *path)
 	cJSON_AddItemToObject(summary, "levels", cJSON_Duplicate(levels, true));
 	cJSON *times = cJSON_AddObjectToObject(summary, "times_us");
 	cJSON_AddNumberToObject(times, "read", round((double)job->reading_ns / NS_PER_US));
-	cJSON_AddNumberToObject(times, "process",
-	                        json_get_number(phases, "run"));
+	cJSON_AddNumberToObject(times, "process", json_get_number(phases, "run"));
 	cJSON_AddNumberToObject(times, "write", json_get_number(phases, "write"));
 	json_set(job->reply, "result", summary);
 }
@@ -151,8 +152,8 @@ int command_mipmap(const struct options *options)
 		images[i] = path_resolve(options->operands[i]);
 	qsort(images, options->n_operands, sizeof(char *), by_path);
 
-	int status = batch_run(&(struct batch){options, options->n_operands, prepare,
-	                                       report, .context = images});
+	int status = batch_run(
+	        &(struct batch){options, options->n_operands, prepare, report, .context = images});
 	for (size_t i = 0; i < options->n_operands; i++)
 		free(images[i]);
 	free(images);

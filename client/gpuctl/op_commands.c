@@ -12,8 +12,8 @@
 #define OP_RESULT "result"
 
 /* Takes over `step`, which has the op's own keys. With no `output`, the result is in the reply. */
-static struct gpud_job *create_op_job(const char *op, cJSON *step, char *const *paths, size_t n_paths,
-                               const char *output)
+static struct gpud_job *create_op_job(const char *op, cJSON *step, char *const *paths,
+                                      size_t n_paths, const char *output)
 {
 	static const char *const names[] = {"a", "b"};
 	cJSON *json = cJSON_CreateObject();
@@ -49,7 +49,8 @@ static bool prepare_reduce(const struct batch *batch, struct batch_job *job, str
 	cJSON *step = cJSON_CreateObject();
 	if (options->values[OPTION_AXIS])
 		cJSON_AddStringToObject(step, "axis", options->values[OPTION_AXIS]);
-	job->job = create_op_job(op, step, options->operands + 1, 1, options->values[OPTION_OUTPUT]);
+	job->job =
+	        create_op_job(op, step, options->operands + 1, 1, options->values[OPTION_OUTPUT]);
 	return true;
 }
 

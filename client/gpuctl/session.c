@@ -38,8 +38,8 @@ char *session_print(const cJSON *value)
 	return text.data;
 }
 
-static int show_and_free(const struct options *options, const char *subject, struct gpud_reply *reply,
-                         void (*show_result)(const cJSON *result))
+static int show_and_free(const struct options *options, const char *subject,
+                         struct gpud_reply *reply, void (*show_result)(const cJSON *result))
 {
 	cJSON *json = session_parse(reply, "");
 	int status = show_reply(options, subject, json, show_result);
@@ -49,7 +49,8 @@ static int show_and_free(const struct options *options, const char *subject, str
 	return status;
 }
 
-int session_show_failure(const struct options *options, const char *subject, struct gpud_reply *failure)
+int session_show_failure(const struct options *options, const char *subject,
+                         struct gpud_reply *failure)
 {
 	return show_and_free(options, subject, failure, show_json);
 }

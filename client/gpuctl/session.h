@@ -11,7 +11,8 @@ struct gpud *session_open(const struct options *options);
 int session_ask(const struct options *options, const char *method, const cJSON *params,
                 void (*show_result)(const cJSON *result));
 /* Shows a failure, frees it, and returns the exit status. */
-int session_show_failure(const struct options *options, const char *subject, struct gpud_reply *failure);
+int session_show_failure(const struct options *options, const char *subject,
+                         struct gpud_reply *failure);
 
 /* The value at a path of the reply, for the caller to delete. NULL if there is none. */
 cJSON *session_parse(struct gpud_reply *reply, const char *path);

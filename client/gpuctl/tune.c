@@ -277,8 +277,7 @@ static int run_sweep(const struct options *options, struct sweep *sweep, cJSON *
 		cJSON_AddItemToObject(trials[i].line, "params",
 		                      cJSON_DetachItemFromArray(combinations, 0));
 	}
-	int status =
-	        batch_run(&(struct batch){options, count, prepare, record, .context = sweep});
+	int status = batch_run(&(struct batch){options, count, prepare, record, .context = sweep});
 
 	show_ranking(options, trials, count);
 	if (sweep->cut_status || isfinite(trials->median))
@@ -293,7 +292,8 @@ static int sweep_job(const struct options *options, struct sweep *sweep)
 {
 	size_t n_settings;
 	char *const *settings = options_all(options, OPTION_PARAM, &n_settings);
-	struct gpud_reply *reply = gpud_job_sweep(sweep->job, (const char *const *)settings, n_settings);
+	struct gpud_reply *reply =
+	        gpud_job_sweep(sweep->job, (const char *const *)settings, n_settings);
 
 	if (gpud_reply_error(reply))
 		return session_show_failure(options, options->operands[0], reply);

@@ -6,7 +6,16 @@
 #include "protocol/number.h"
 
 /* The `kind` of a struct gpud_arg. Programs hold these values, so they may not change. */
-enum arg_kind { ARG_IN = 1, ARG_OUT, ARG_INOUT, ARG_INTEGER, ARG_REAL, ARG_JSON, ARG_ARRAY, ARG_CODE };
+enum arg_kind {
+	ARG_IN = 1,
+	ARG_OUT,
+	ARG_INOUT,
+	ARG_INTEGER,
+	ARG_REAL,
+	ARG_JSON,
+	ARG_ARRAY,
+	ARG_CODE
+};
 
 struct job_arg {
 	enum arg_kind kind; /* ARG_INTEGER, ARG_REAL, ARG_ARRAY or ARG_CODE */

@@ -26,7 +26,8 @@ static void drop(struct cache *cache, struct entry *entry)
 	const struct gpud_reply *reply = entry->question.reply;
 
 	if (entry->question.id && !(reply && reply->has_failed))
-		connection_tell(cache->connection, "forget", connection_params("name", entry->name));
+		connection_tell(cache->connection, "forget",
+		                connection_params("name", entry->name));
 	connection_forget(cache->connection, &entry->question);
 	description_release(entry->description);
 	HASH_DEL(cache->by_key, entry);

@@ -100,7 +100,8 @@ static uint64_t expect(struct connection *connection, struct gpud_reply *reply, 
 
 uint64_t connection_send(struct connection *connection, const struct request *request)
 {
-	struct gpud_reply *reply = request->refusal ? reply_refuse(request->refusal) : reply_create();
+	struct gpud_reply *reply =
+	        request->refusal ? reply_refuse(request->refusal) : reply_create();
 	const char *method = request->refusal ? "" : request->method ?: "";
 	struct client *client = &connection->client;
 
@@ -129,9 +130,9 @@ static void answer(void *question, struct gpud_reply *reply, UNUSED struct span 
 void connection_ask(struct connection *connection, struct question *question, const char *method,
                     cJSON *params)
 {
-	question->id = connection_send(
-	        connection,
-	        &(struct request){method, params, ALL_ERRORS, .receiver = {answer, question}});
+	question->id =
+	        connection_send(connection, &(struct request){method, params, ALL_ERRORS,
+	                                                      .receiver = {answer, question}});
 	cJSON_Delete(params);
 }
 
@@ -283,7 +284,8 @@ static bool explain_stray(const cJSON *json, struct error *err)
 
 	if (error && cJSON_IsNull(json_get(json, "id")))
 		return error_set(err, rpc_error_kind(error),
-		                 "the daemon refused the connection: %s", json_text(error, "message"));
+		                 "the daemon refused the connection: %s",
+		                 json_text(error, "message"));
 	return error_set(err, ERR_INTERNAL, "what answers on that socket is not gpud");
 }
 
@@ -319,7 +321,8 @@ static bool accept_result(struct connection *connection, struct message message)
 {
 	struct result_frame result;
 	bool is_result = message.type == FRAME_RESULT && frame_get_result(message.body, &result);
-	struct gpud_reply *reply = is_result ? connection_find(connection->awaited, result.id) : NULL;
+	struct gpud_reply *reply =
+	        is_result ? connection_find(connection->awaited, result.id) : NULL;
 
 	if (!reply || !reply->is_framed)
 		return false;

@@ -89,7 +89,8 @@ static void copy_rows(enum copy_direction direction, struct copy copy, uint64_t 
 	}
 }
 
-static void copy_range(enum copy_direction direction, struct copy copy, uint64_t start, uint64_t end)
+static void copy_range(enum copy_direction direction, struct copy copy, uint64_t start,
+                       uint64_t end)
 {
 	char *data = copy.view->array.data;
 

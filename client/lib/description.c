@@ -21,9 +21,9 @@ static void find_roles(struct description *description, const struct job_args *a
                        const cJSON *json, unsigned kind)
 {
 	static const char *const value_keys[] = {"args", "fill", NULL};
-	static const char *const size_keys[] = {"shape",   "grid",        "size",         "block",
-	                                        "tile",    "cluster",     "shared_bytes", "repeat",
-	                                        "offset", "byte_offset", NULL};
+	static const char *const size_keys[] = {
+	        "shape",        "grid",   "size",   "block",       "tile", "cluster",
+	        "shared_bytes", "repeat", "offset", "byte_offset", NULL};
 	const struct job_arg *argument = arguments_find(arguments, json);
 
 	if (json->string && is_one_of(json->string, value_keys))
@@ -90,7 +90,8 @@ static uint64_t hash_sizes(const struct description *description, const struct j
 			mix(&hash, argument->view->array.dtype);
 			for (size_t axis = 0; axis < argument->view->array.rank; axis++)
 				mix(&hash, argument->view->array.shape[axis]);
-		} else if (argument_is_number(argument) && description->roles[i].kind != ROLE_VALUE) {
+		} else if (argument_is_number(argument) &&
+		           description->roles[i].kind != ROLE_VALUE) {
 			mix(&hash, argument->integer);
 		}
 		mix(&hash, argument->kind == ARG_ARRAY ? argument->view->array.rank : 0);

@@ -17,7 +17,7 @@ struct description {
 	bool has_vars;      /* each placeholder stands where a prepared job takes a var */
 
 	/* The connection's lock covers these. */
-	bool is_sound;                           /* the daemon has accepted such a job */
+	bool is_sound;                             /* the daemon has accepted such a job */
 	uint64_t accepted_sizes[N_ACCEPTED_SIZES]; /* hashes, in a ring */
 	size_t n_accepted;
 };

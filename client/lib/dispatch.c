@@ -8,7 +8,8 @@
 /* A job that reads only its own data cannot be stale, whatever has failed. */
 static uint64_t errors_read(const struct gpud_job *job)
 {
-	return job->uses.reads_in_place ? connection_errors_read(&job->gpud->connection) : ALL_ERRORS;
+	return job->uses.reads_in_place ? connection_errors_read(&job->gpud->connection)
+	                                : ALL_ERRORS;
 }
 
 static struct span make_key(struct gpud *gpud, enum entry_kind kind, uint64_t number)
@@ -124,9 +125,9 @@ uint64_t dispatch_send(struct gpud_job *job, struct receiver receiver)
 	gpud->has_unchecked = true;
 	job_files_attach(job);
 
-	uint64_t id = connection_send(
-	        &gpud->connection,
-	        &(struct request){"submit", copy ?: job->file.json, errors_read(job), .receiver = receiver});
+	uint64_t id = connection_send(&gpud->connection,
+	                              &(struct request){"submit", copy ?: job->file.json,
+	                                                errors_read(job), .receiver = receiver});
 	job_files_detach(job);
 	cJSON_Delete(copy);
 	return id;

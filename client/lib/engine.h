@@ -62,10 +62,10 @@ struct gpud {
 	uint64_t last_job;
 	struct gpud_job *unfinished; /* in the order started */
 	struct gpud_job *next_to_send;
-	struct gpud_job *holders; /* those of them that later ones may have to wait for */
-	size_t n_under_way;       /* sent, and not done */
-	size_t n_cancelling;      /* of those */
-	bool has_unchecked;       /* the daemon may yet refuse to parse one of them */
+	struct gpud_job *holders;  /* those of them that later ones may have to wait for */
+	size_t n_under_way;        /* sent, and not done */
+	size_t n_cancelling;       /* of those */
+	bool has_unchecked;        /* the daemon may yet refuse to parse one of them */
 	struct question roll_call; /* its reply comes after all such refusals */
 
 	struct gpud_kernel *kernels; /* the latest to be used comes first */

@@ -20,7 +20,8 @@ static bool lists_name(const cJSON *names, const char *name)
 }
 
 /* From here on, USE_WRITES stands for all that the job has left unwritten. */
-void failures_add(struct failures *failures, struct failure *failure, const struct gpud_reply *reply)
+void failures_add(struct failures *failures, struct failure *failure,
+                  const struct gpud_reply *reply)
 {
 	const cJSON *data = json_get(json_get(reply_tree(reply), "error"), "data");
 	bool daemon_knows = json_get(data, "job") && !json_get(data, "all_unwritten");
@@ -89,7 +90,8 @@ static void note_array(const struct failures *failures, const struct view *view,
 
 	DL_FOREACH (failures->list, failure)
 		for (size_t i = 0; failure->number < number && i < failure->uses->count; i++)
-			if (failure->uses->list[i].view && view_equals(failure->uses->list[i].view, view))
+			if (failure->uses->list[i].view &&
+			    view_equals(failure->uses->list[i].view, view))
 				failure->uses->list[i].access = 0;
 }
 
@@ -130,9 +132,10 @@ static bool was_to_write(const struct failure *failure, const struct use *input)
 
 static void explain(const struct failure *failure, const struct use *input, struct error *err)
 {
-	char *what = input->kind == USE_ARRAY  ? string_copy("an array")
-	             : input->kind == USE_KEPT ? string_format("the kept buffer \"%s\"", input->name)
-	                                       : string_copy(input->name);
+	char *what = input->kind == USE_ARRAY ? string_copy("an array")
+	             : input->kind == USE_KEPT
+	                     ? string_format("the kept buffer \"%s\"", input->name)
+	                     : string_copy(input->name);
 
 	if (failure->is_unparsed && failure->name)
 		error_format(err, ERR_LOST,
@@ -153,7 +156,7 @@ const struct use *failures_find_stale(const struct failures *failures, const str
 		const struct writer *writer = use->name ? find_writer(failures, use) : NULL;
 		const struct failure *failure;
 
-		DL_FOREACH (use->access & USE_READS ? failures->list : NULL, failure) {
+		DL_FOREACH (use->access &USE_READS ? failures->list : NULL, failure) {
 			if ((writer && writer->number > failure->number) ||
 			    !((failure->is_unparsed && use->name) || was_to_write(failure, use)))
 				continue;

@@ -10,7 +10,7 @@
 
 /* Part of a job. */
 struct failure {
-	uint64_t number; /* later jobs have higher ones */
+	uint64_t number;  /* later jobs have higher ones */
 	const char *name; /* of its file, or NULL */
 	struct uses *uses;
 	const struct gpud_reply *reply; /* NULL unless it is listed */
@@ -24,7 +24,8 @@ struct failures {
 	struct writer *writers; /* the last job that wrote each file and kept buffer */
 };
 
-void failures_add(struct failures *failures, struct failure *failure, const struct gpud_reply *reply);
+void failures_add(struct failures *failures, struct failure *failure,
+                  const struct gpud_reply *reply);
 /* Takes one that is not listed too. */
 void failures_remove(struct failures *failures, struct failure *failure);
 /* For a job that has succeeded while an earlier one has failed, or may yet fail. */

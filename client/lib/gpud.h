@@ -198,7 +198,8 @@ struct gpud_mipmap {
 	const char *image;
 	const char *folder;
 	int is_raw; /* its values are not sRGB */
-	/* If this is set, it says which files no level may replace, given their paths without links. */
+	/* If this is set, it says which files no level may replace, given their paths without
+	 * links. */
 	int (*is_spared)(void *context, const char *path);
 	void *context;
 };
@@ -213,7 +214,8 @@ void gpud_job_set_params(struct gpud_job *job, const char *const *settings, size
 void gpud_job_set(struct gpud_job *job, const char *key, const char *json);
 /* Readies it for tuning: it loses its outputs and its params, and is guarded. The reply's result
  * lists the combinations of those params, as changed by the settings. */
-struct gpud_reply *gpud_job_sweep(struct gpud_job *job, const char *const *settings, size_t n_settings);
+struct gpud_reply *gpud_job_sweep(struct gpud_job *job, const char *const *settings,
+                                  size_t n_settings);
 /* A copy of such a job, with one of those combinations filled in. */
 struct gpud_job *gpud_job_vary(const struct gpud_job *job, const char *combination);
 /* A reply whose result is the job, with paths that are relative to the current folder. */
@@ -234,7 +236,8 @@ struct gpud_job_options {
 };
 
 /* Gives the job its place in the order, and never waits. The options may be NULL. */
-void gpud_job_start(struct gpud *gpud, struct gpud_job *job, const struct gpud_job_options *options);
+void gpud_job_start(struct gpud *gpud, struct gpud_job *job,
+                    const struct gpud_job_options *options);
 /* These do the work, for this job and for those that it has to wait for. They return 0 if the time
  * runs out or a signal interrupts them. Once a job is sent, its inputs may change. Once it is done,
  * its outputs are written. */

@@ -90,13 +90,14 @@ struct gpud_arg *launch_list_arguments(const struct launch_call *call, struct gp
 
 	*count = 0;
 	for (const struct gpud_arg *arg = call->args; *count < call->n_args; arg++) {
-		struct gpud_array *array = is_array(arg) ? ARENA_NEW(arena, struct gpud_array, 1) : NULL;
+		struct gpud_array *array =
+		        is_array(arg) ? ARENA_NEW(arena, struct gpud_array, 1) : NULL;
 
 		if (array)
 			*array = (struct gpud_array){arg->value.array, arg->dtype, .rank = 1,
 			                             .shape = (const int64_t *)&arg->count};
 		/* JSON stands in the job itself, so anything can hold its place here. */
-		list[(*count)++] = array                  ? gpud_array(array)
+		list[(*count)++] = array                   ? gpud_array(array)
 		                   : arg->kind == ARG_JSON ? gpud_code(code)
 		                                           : *arg;
 	}
@@ -185,7 +186,9 @@ static bool add_dimensions(cJSON *step, const struct launch_call *call, struct e
 	cJSON *block = has_block ? cJSON_AddArrayToObject(step, "block") : NULL;
 
 	for (size_t i = 0; size && i < count_axes(launch); i++)
-		cJSON_AddItemToArray(size, count_sides(launch) ? placeholder_create(call->n_args + 1 + i) : cJSON_CreateNumber((double)launch->size[i]));
+		cJSON_AddItemToArray(size, count_sides(launch)
+		                                   ? placeholder_create(call->n_args + 1 + i)
+		                                   : cJSON_CreateNumber((double)launch->size[i]));
 	for (size_t i = 0; block && i < count_axes(launch); i++)
 		cJSON_AddItemToArray(block, cJSON_CreateNumber((double)launch->block[i]));
 	for (size_t i = 0; has_size && has_no_threads(launch) && i < call->n_args; i++)

@@ -137,9 +137,9 @@ void layout_infer(struct layout_finder *finder, const cJSON *buffer, struct know
 		return;
 
 	const cJSON *data = json_get(buffer, "data");
-	const struct view *view = arguments_find_view(finder->arguments, data)
-	                                  ?: arguments_find_view(finder->arguments,
-	                                                         json_get(buffer, "output"));
+	const struct view *view =
+	        arguments_find_view(finder->arguments, data)
+	                ?: arguments_find_view(finder->arguments, json_get(buffer, "output"));
 	if (view)
 		fill_in(layout, (struct known_layout){true, true, (enum dtype)view->array.dtype,
 		                                      view_shape(view)});

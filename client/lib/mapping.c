@@ -1,9 +1,9 @@
 /* Kept buffers in the caller's own address space. */
 #include <stdlib.h>
 
+#include "client/lib/connection.h"
 #include "client/lib/cuda_arrays.h"
 #include "client/lib/json_text.h"
-#include "client/lib/connection.h"
 
 struct mapping {
 	struct gpud_mapping public;
@@ -16,7 +16,8 @@ static bool import(struct mapping *mapping, const struct gpud_reply *reply, stru
 	int *device = &mapping->public.device;
 
 	if (reply->fd < 0)
-		return error_set(err, ERR_LIMIT, "this process has no descriptor left for the buffer");
+		return error_set(err, ERR_LIMIT,
+		                 "this process has no descriptor left for the buffer");
 	if (!cuda_device_of_uuid(json_text(result, "device"), device, err) ||
 	    !cuda_import(*device, reply->fd, (uint64_t)json_get_number(result, "bytes"),
 	                 !cJSON_IsTrue(json_get(result, "readonly")), &mapping->memory, err))

@@ -20,7 +20,8 @@ int memfd_make(const char *name, uint64_t size, bool is_sealed, struct error *er
 	}
 
 	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (fd >= 0 && !ftruncate(fd, (off_t)size) && (!is_sealed || !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)))
+	if (fd >= 0 && !ftruncate(fd, (off_t)size) &&
+	    (!is_sealed || !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)))
 		return fd;
 	error_format(err, ERR_OUT_OF_MEMORY, "cannot get %" PRIu64 " bytes for the arrays: %m",
 	             size);

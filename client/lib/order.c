@@ -41,7 +41,7 @@ void order_leave(struct gpud *gpud, struct gpud_job *job)
 		DL_DELETE2(gpud->holders, job, prev_holder, next_holder);
 }
 
-#define FOR_EACH_EARLIER_HOLDER(job, earlier)                                       \
+#define FOR_EACH_EARLIER_HOLDER(job, earlier)                                                  \
 	for ((earlier) = (job)->gpud->holders; (earlier) && (earlier)->number < (job)->number; \
 	     (earlier) = (earlier)->next_holder)
 
@@ -60,9 +60,10 @@ struct gpud_job *order_before_reading(const struct gpud_job *job)
 		return NULL;
 	FOR_EACH_EARLIER_HOLDER(job, earlier)
 	{
-		n_descriptors += MAX(earlier->uses.n_files +
-		                             (is_planned(earlier) ? earlier->transfers.n_memfds : 0),
-		                     1);
+		n_descriptors +=
+		        MAX(earlier->uses.n_files +
+		                    (is_planned(earlier) ? earlier->transfers.n_memfds : 0),
+		            1);
 		if (uses_conflict(&earlier->uses, &job->uses))
 			return earlier;
 	}
@@ -100,7 +101,8 @@ struct gpud_job *order_before_sending(const struct gpud_job *job)
 	if (gpud->n_under_way >= MAX_UNDER_WAY)
 		return gpud->unfinished;
 	for (struct gpud_job *earlier = gpud->unfinished;
-	     gpud->n_cancelling && job->uses.reads_in_place && earlier != job; earlier = earlier->next)
+	     gpud->n_cancelling && job->uses.reads_in_place && earlier != job;
+	     earlier = earlier->next)
 		if (earlier->is_cancelled && earlier->state == JOB_SENT)
 			return earlier;
 	return NULL;

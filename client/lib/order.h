@@ -1,5 +1,6 @@
 /* Which earlier job a job has to wait for, so that its data is right and what the jobs under way
- * hold stays bounded. Each function returns that job, or NULL. Call them with the connection's lock. */
+ * hold stays bounded. Each function returns that job, or NULL. Call them with the connection's
+ * lock. */
 #pragma once
 
 #include "client/lib/engine.h"

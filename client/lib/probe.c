@@ -18,9 +18,11 @@ bool probe_arrays(const struct launch_call *call, struct error *err)
 		int advice = arg_is_fetched(arg) ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
 		size_t lead = (uintptr_t)arg->value.array % getpagesize();
 		size_t size = arg->count * dtype_size((enum dtype)arg->dtype);
-		if (!madvise((char *)arg->value.array - lead, lead + size, advice) || !can_tell(advice))
+		if (!madvise((char *)arg->value.array - lead, lead + size, advice) ||
+		    !can_tell(advice))
 			continue;
-		error_format(err, ERR_INVALID, "cannot copy the array: this process may not %s all of it",
+		error_format(err, ERR_INVALID,
+		             "cannot copy the array: this process may not %s all of it",
 		             arg_is_fetched(arg) ? "write" : "read");
 		return error_locate(err, "args[%td]", arg - call->args);
 	}

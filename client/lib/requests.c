@@ -110,8 +110,9 @@ static uint64_t send_request(struct gpud *gpud, const char *method, const cJSON 
 	struct connection *connection = &gpud->connection;
 	uint64_t errors_read = failures_cap(&gpud->failures, connection_errors_read(connection));
 	uint64_t id = connection_send(
-	        connection, &(struct request){method, params, errors_read,
-	                                      (struct receiver){connection_deliver, connection}, refusal});
+	        connection,
+	        &(struct request){method, params, errors_read,
+	                          (struct receiver){connection_deliver, connection}, refusal});
 
 	connection_promise(connection, id);
 	return id;
@@ -140,7 +141,8 @@ uint64_t gpud_attach(struct gpud *gpud, const char *region, int fd)
 
 	connection_lock(&gpud->connection);
 	bool is_passed = connection_pass(&gpud->connection, fd, &err);
-	uint64_t id = send_request(gpud, "attach", is_passed ? params : NULL, is_passed ? NULL : &err);
+	uint64_t id =
+	        send_request(gpud, "attach", is_passed ? params : NULL, is_passed ? NULL : &err);
 	if (is_passed && region && *region)
 		inputs_attach(&gpud->connection.inputs, region, fd, id);
 	connection_unlock(&gpud->connection);

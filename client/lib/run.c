@@ -124,7 +124,8 @@ uint64_t gpud_send_prepared(struct gpud_kernel *kernel, const size_t *size,
 	for (size_t i = 0; size && i < MIN(MAX(launch.dimensions, 1), ARRAY_LENGTH(launch.size));
 	     i++)
 		launch.size[i] = size[i];
-	return send_off(start(kernel->gpud, kernel->code, (struct launch_call){&launch, args, n_args}));
+	return send_off(
+	        start(kernel->gpud, kernel->code, (struct launch_call){&launch, args, n_args}));
 }
 
 struct gpud_reply *gpud_run_prepared(struct gpud_kernel *kernel, const size_t *size,

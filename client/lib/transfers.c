@@ -67,7 +67,8 @@ bool transfers_stage(struct transfers *transfers, struct arena *arena, struct er
 		const struct leg *input = &transfer->legs[INPUT];
 
 		if (input->route == ROUTE_HOST)
-			copies[n_copies++] = (struct copy){input->view, segment->pages + input->offset};
+			copies[n_copies++] =
+			        (struct copy){input->view, segment->pages + input->offset};
 		if (transfer->legs[OUTPUT].route == ROUTE_MEMFD &&
 		    (transfer->fd = memfd_make("gpud-output", 0, false, err)) < 0)
 			return false;
@@ -92,7 +93,8 @@ static bool malformed(struct error *err)
 	return error_set(err, ERR_INTERNAL, "the daemon's reply lacks an output");
 }
 
-static const cJSON *find_in_reply(const struct finishing *finishing, const struct transfer *transfer)
+static const cJSON *find_in_reply(const struct finishing *finishing,
+                                  const struct transfer *transfer)
 {
 	return json_get(json_get(json_get(reply_tree(finishing->reply), "result"), "buffers"),
 	                transfer->buffer->string);

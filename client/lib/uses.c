@@ -20,7 +20,8 @@ static void add(struct uses *uses, struct use use)
 	uses->n_files += use.kind == USE_FILE;
 	uses->reads_files |= use.kind == USE_FILE && reads;
 	uses->reads_in_place |= is_in_place(&use) && reads;
-	uses->may_block |= use.kind == USE_FILE || (use.kind == USE_ARRAY && (!reads || is_in_place(&use)));
+	uses->may_block |=
+	        use.kind == USE_FILE || (use.kind == USE_ARRAY && (!reads || is_in_place(&use)));
 }
 
 static void add_array(struct uses *uses, const struct view *view, unsigned access)
@@ -59,11 +60,13 @@ void uses_list(struct uses *uses, const cJSON *job, const struct job_args *argum
 	const cJSON *buffer;
 
 	uses->list = ARENA_NEW(arena, struct use,
-	                       (size_t)cJSON_GetArraySize(buffers) * MAX_USES_A_BUFFER + arguments->count);
+	                       (size_t)cJSON_GetArraySize(buffers) * MAX_USES_A_BUFFER +
+	                               arguments->count);
 	cJSON_ArrayForEach (buffer, buffers) {
 		const cJSON *output = json_get(buffer, "output");
 
-		add_array(uses, arguments_find_view(arguments, json_get(buffer, "data")), USE_READS);
+		add_array(uses, arguments_find_view(arguments, json_get(buffer, "data")),
+		          USE_READS);
 		add_file(uses, json_get(buffer, "file"), USE_READS, file);
 		add_kept(uses, json_get_string(buffer, "from"), from_access, arena);
 		add_kept(uses, json_get_string(buffer, "keep"), USE_WRITES, arena);

@@ -70,8 +70,8 @@ struct plan_buffer {
 	bool is_in_place; /* it lies in its whole, or else in its first device region */
 	bool is_from_device, is_to_device; /* those regions are device regions */
 	bool is_eager; /* its output may be written before the job has succeeded */
-	bool is_bound;                     /* a command takes it */
-	bool is_kept;                      /* from now on, under a new id */
+	bool is_bound; /* a command takes it */
+	bool is_kept;  /* from now on, under a new id */
 	/* It is the same kept buffer as an earlier one, whose flags count for both. */
 	bool is_alias;
 	bool is_exported;
@@ -185,7 +185,7 @@ struct plan {
 	size_t differs_kernel; /* kernels/differs.cu, if the job times kernels or has read-only
 	                          buffers */
 	size_t link_kernel;    /* kernels/link.cu, if the job may go in a chain; else 0 */
-	size_t mover_kernel; /* kernels/mover.cu, if the job may be gathered; else 0 */
+	size_t mover_kernel;   /* kernels/mover.cu, if the job may be gathered; else 0 */
 	enum guard_mode guard;
 	bool has_eager_outputs; /* set by plan_decode() */
 };

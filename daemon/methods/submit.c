@@ -103,7 +103,6 @@ static struct run *create(struct call *call, struct handle *handle, const struct
 	return run;
 }
 
-
 void *run_parse(struct call *call, const struct reader *in)
 {
 	enum { NAME, VALUES, N_KEYS };

@@ -60,8 +60,8 @@ static bool may_be_chained(const struct job_spec *job)
 /* The same holds here, and a job that runs once would gain less than the compile costs. */
 static bool may_be_gathered(const struct job_spec *job)
 {
-	return job->is_prepared && !job->link_kernel && !job->times_kernels && job->n_user_kernels &&
-	       job->kernels[0].language == LANGUAGE_CUDA;
+	return job->is_prepared && !job->link_kernel && !job->times_kernels &&
+	       job->n_user_kernels && job->kernels[0].language == LANGUAGE_CUDA;
 }
 
 bool plan_builtins(struct job_spec *job, enum api api, const struct device_info *device,
@@ -81,8 +81,9 @@ bool plan_builtins(struct job_spec *job, enum api api, const struct device_info 
 		                                     {"ALIGNMENT", LINK_ALIGNMENT}}});
 	if (may_be_gathered(job))
 		job->mover_kernel = planner_add_kernel(
-		        &planner,
-		        &(struct variant){BUILTIN_MOVER, MOVER_THREADS, {{"MAX_MOVES", MOVER_MOVES}}});
+		        &planner, &(struct variant){BUILTIN_MOVER,
+		                                    MOVER_THREADS,
+		                                    {{"MAX_MOVES", MOVER_MOVES}}});
 	for (size_t i = 0; ok && i < job->n_buffers; i++)
 		if (job->buffers[i].source == SOURCE_RANDOM && !plan_random(&planner, i))
 			ok = error_locate(err, "buffers.%s.random", job->buffers[i].name);

@@ -94,8 +94,9 @@ static bool may_store_eagerly(const struct job *job, size_t index)
 {
 	const struct plan_buffer *buffer = &job->plan->buffers[index];
 
-	return buffer->is_eager && job->is_first && buffer->size <= MAX_EAGER_BYTES && !buffer->is_to_device &&
-	       !pack_takes(job->plan, buffer) && !overwrites_input(job, index) &&
+	return buffer->is_eager && job->is_first && buffer->size <= MAX_EAGER_BYTES &&
+	       !buffer->is_to_device && !pack_takes(job->plan, buffer) &&
+	       !overwrites_input(job, index) &&
 	       region_is_pinned(output_region(job, index), buffer->to_offset, buffer->size);
 }
 

@@ -44,7 +44,7 @@ struct placed_buffer {
 	struct slice slice;
 	struct block *block; /* NULL for one in the pack, a second name, or a view in place */
 	bool is_uploaded;    /* ahead of the job */
-	bool is_stored; /* eagerly */
+	bool is_stored;      /* eagerly */
 	/* What a user's kernel gets if it might write to a read-only buffer; see readonly.h. */
 	struct slice protected;
 	struct block *stand_in;
@@ -76,7 +76,7 @@ struct job {
 	/* The pipeline's. */
 	enum job_state state;
 	bool is_started; /* its ticket */
-	bool is_first; /* it started on an idle device */
+	bool is_first;   /* it started on an idle device */
 	bool has_tried_prefetch;
 	bool is_checked; /* for overruns */
 	bool has_failed;

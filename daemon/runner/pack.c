@@ -113,11 +113,13 @@ bool packs_set_apart(struct packs *packs, struct error *err)
 bool pack_takes(const struct plan *plan, const struct plan_buffer *buffer)
 {
 	bool is_in_region = buffer->source == SOURCE_REGION || buffer->output == OUTPUT_REGION;
-	uint64_t most = is_in_region && plan->has_eager_outputs && plan->mover_kernel ? MAX_EAGER_PACKED_BYTES : MAX_SMALL_BYTES;
+	uint64_t most = is_in_region && plan->has_eager_outputs && plan->mover_kernel
+	                        ? MAX_EAGER_PACKED_BYTES
+	                        : MAX_SMALL_BYTES;
 
-	return buffer->size <= most && buffer->source != SOURCE_KEPT &&
-	       !buffer->is_in_place && !buffer->is_from_device && !buffer->is_to_device &&
-	       !buffer->is_kept && !buffer->is_readonly && plan->guard != GUARD_ALL;
+	return buffer->size <= most && buffer->source != SOURCE_KEPT && !buffer->is_in_place &&
+	       !buffer->is_from_device && !buffer->is_to_device && !buffer->is_kept &&
+	       !buffer->is_readonly && plan->guard != GUARD_ALL;
 }
 
 /* Every byte of a zone crosses the bus twice, so tiny buffers get less than a whole one. */

@@ -178,8 +178,7 @@ static bool enqueue(struct pipeline *pipeline, struct job *job, struct error *er
 	       (!needs_other_packs(job) || packs_set_apart(&pipeline->executor.packs, err)) &&
 	       (job->is_placed || buffers_place(job, true, err)) && buffers_load(job, err) &&
 	       (!job->pack || pack_upload(job->pack, 1, err)) && views_load(job, err) &&
-	       commands_run(job, err) && views_store(job, err) &&
-	       buffers_store_eagerly(job, err) &&
+	       commands_run(job, err) && views_store(job, err) && buffers_store_eagerly(job, err) &&
 	       fetch_results(pipeline, job, err) && signal_computed(pipeline, job, err);
 }
 

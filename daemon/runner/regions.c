@@ -121,9 +121,9 @@ static struct piece *pin(struct mapped_region *region, uint64_t index)
 {
 	struct context *context = region->regions->transfer->context;
 	uint64_t start = index * PINNED_PIECE_BYTES;
-	uint64_t size =
-	        MIN(PINNED_PIECE_BYTES,
-	            roundup(region_size(region, start + PINNED_PIECE_BYTES), getpagesize()) - start);
+	uint64_t size = MIN(
+	        PINNED_PIECE_BYTES,
+	        roundup(region_size(region, start + PINNED_PIECE_BYTES), getpagesize()) - start);
 	int flags = MAP_SHARED | MAP_POPULATE;
 	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, region->fd, (off_t)start);
 	bool writable = pages != MAP_FAILED;
@@ -157,7 +157,8 @@ static bool pin_up_to(struct mapped_region *region, uint64_t index, uint64_t end
 {
 	struct piece *piece = find_piece(region, index);
 
-	if (piece && piece->memory->size >= MIN(end - index * PINNED_PIECE_BYTES, PINNED_PIECE_BYTES))
+	if (piece &&
+	    piece->memory->size >= MIN(end - index * PINNED_PIECE_BYTES, PINNED_PIECE_BYTES))
 		return true;
 	if (piece && !region->regions->is_idle)
 		return false;

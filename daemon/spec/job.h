@@ -70,7 +70,7 @@ struct buffer_spec {
 	enum buffer_output output;
 	struct named_data to; /* OUTPUT_REGION or OUTPUT_KEPT */
 	bool may_grow;        /* that region */
-	bool is_eager; /* it may be written before the job has succeeded */
+	bool is_eager;        /* it may be written before the job has succeeded */
 	struct named_data keep;
 	bool is_readonly;
 	bool wants_in_place;
@@ -198,11 +198,11 @@ struct job_spec {
 	enum api api;       /* as stated or as the kernels imply; else API_ANY */
 	enum guard_mode guard;
 	bool isolate;
-	bool is_prepared; /* to be run many times */
+	bool is_prepared;      /* to be run many times */
 	bool times_kernels;    /* a step with a user's kernel in it is timed */
 	size_t differs_kernel; /* the built-in that such timing needs, and read-only buffers too */
 	size_t link_kernel;    /* see struct plan */
-	size_t mover_kernel; /* likewise */
+	size_t mover_kernel;   /* likewise */
 	double timeout;        /* in seconds */
 	struct kernel_spec *kernels;
 	size_t n_kernels;

@@ -15,8 +15,8 @@ static bool find_dtype(const char *format, enum gpud_dtype *dtype)
 {
 	static const char letters[] = "?bhilqBHILQefd";
 	static const enum gpud_dtype dtypes[] = {
-	        GPUD_BOOL,   GPUD_INT8,   GPUD_INT16,   GPUD_INT32,   GPUD_INT64,
-	        GPUD_INT64,  GPUD_UINT8,  GPUD_UINT16,  GPUD_UINT32,  GPUD_UINT64,
+	        GPUD_BOOL,   GPUD_INT8,    GPUD_INT16,   GPUD_INT32,  GPUD_INT64,
+	        GPUD_INT64,  GPUD_UINT8,   GPUD_UINT16,  GPUD_UINT32, GPUD_UINT64,
 	        GPUD_UINT64, GPUD_FLOAT16, GPUD_FLOAT32, GPUD_FLOAT64};
 	const char *letter = format[0] && !format[1] ? strchr(letters, format[0]) : NULL;
 
@@ -134,10 +134,10 @@ PyObject *array_tuple_of(const int64_t *sides, size_t rank, int64_t factor)
 PyObject *array_create(const struct gpud_array *layout, void **data)
 {
 	OWNED PyObject *shape = array_tuple_of(layout->shape, layout->rank, 1);
-	OWNED PyObject *array =
-	        shape ? PyObject_CallFunctionObjArgs(hooks.empty, shape,
-	                                             PyTuple_GetItem(hooks.dtypes, layout->dtype), NULL)
-	              : NULL;
+	OWNED PyObject *array = shape ? PyObject_CallFunctionObjArgs(
+	                                        hooks.empty, shape,
+	                                        PyTuple_GetItem(hooks.dtypes, layout->dtype), NULL)
+	                              : NULL;
 	Py_buffer view;
 
 	if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE))

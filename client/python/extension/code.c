@@ -3,8 +3,7 @@
 #include "client/python/extension/hooks.h"
 
 struct code {
-	PyObject_HEAD
-	struct gpud_code *code;
+	PyObject_HEAD struct gpud_code *code;
 };
 
 PyObject *code_type;
@@ -53,6 +52,7 @@ PyType_Spec code_spec = {
         .flags = Py_TPFLAGS_DEFAULT,
         .slots = (PyType_Slot[]){{Py_tp_new, code_new},
                                  {Py_tp_dealloc, code_dealloc},
-                                 {Py_tp_methods, (PyMethodDef[]){{"json", code_json, METH_NOARGS, NULL}, {0}}},
+                                 {Py_tp_methods,
+                                  (PyMethodDef[]){{"json", code_json, METH_NOARGS, NULL}, {0}}},
                                  {0}},
 };

@@ -29,7 +29,8 @@ bool connection_check(const struct connection *connection)
 {
 	if (!connection_is_inherited(connection))
 		return true;
-	PyErr_SetString(hooks.NoDaemonError, "this belongs to the process that this one forked from");
+	PyErr_SetString(hooks.NoDaemonError,
+	                "this belongs to the process that this one forked from");
 	return false;
 }
 
@@ -39,7 +40,8 @@ enum waited wait_for(int (*attempt)(void *context, int timeout_ms), void *contex
 
 	for (double left_ms = timeout * 1000;;) {
 		PyThreadState *thread = PyEval_SaveThread();
-		int is_done = attempt(context, timeout < 0 ? SLICE_MS : (int)ceil(MIN(left_ms, SLICE_MS)));
+		int is_done = attempt(context,
+		                      timeout < 0 ? SLICE_MS : (int)ceil(MIN(left_ms, SLICE_MS)));
 
 		PyEval_RestoreThread(thread);
 		if (is_done)
@@ -113,8 +115,9 @@ static PyObject *hang_up(PyObject *self, UNUSED PyObject *unused)
 
 static PyObject *trim(PyObject *self, UNUSED PyObject *unused)
 {
-	return connection_check((struct connection *)self) ? Py_NewRef(call_without_gil(self, gpud_trim))
-	                                                   : NULL;
+	return connection_check((struct connection *)self)
+	               ? Py_NewRef(call_without_gil(self, gpud_trim))
+	               : NULL;
 }
 
 struct pending {
@@ -151,7 +154,8 @@ static PyObject *call(PyObject *self, PyObject *args)
 	if (!PyArg_ParseTuple(args, "s|y", &method, &params) ||
 	    !connection_check((struct connection *)self))
 		return NULL;
-	return await_reply((struct pending){gpud_of(self), gpud_send(gpud_of(self), method, params), NULL});
+	return await_reply(
+	        (struct pending){gpud_of(self), gpud_send(gpud_of(self), method, params), NULL});
 }
 
 static PyObject *attach(PyObject *self, PyObject *args)
@@ -159,9 +163,11 @@ static PyObject *attach(PyObject *self, PyObject *args)
 	const char *region;
 	int fd;
 
-	if (!PyArg_ParseTuple(args, "si", &region, &fd) || !connection_check((struct connection *)self))
+	if (!PyArg_ParseTuple(args, "si", &region, &fd) ||
+	    !connection_check((struct connection *)self))
 		return NULL;
-	return await_reply((struct pending){gpud_of(self), gpud_attach(gpud_of(self), region, fd), NULL});
+	return await_reply(
+	        (struct pending){gpud_of(self), gpud_attach(gpud_of(self), region, fd), NULL});
 }
 
 static PyObject *notify(PyObject *self, PyObject *args)
@@ -190,8 +196,8 @@ static PyObject *get_is_inherited(PyObject *self, UNUSED void *unused)
 }
 
 static PyMethodDef methods[] = {
-        {"call", call, METH_VARARGS, NULL},     {"attach", attach, METH_VARARGS, NULL},
-        {"notify", notify, METH_VARARGS, NULL}, {"trim", trim, METH_NOARGS, NULL},
+        {"call", call, METH_VARARGS, NULL},      {"attach", attach, METH_VARARGS, NULL},
+        {"notify", notify, METH_VARARGS, NULL},  {"trim", trim, METH_NOARGS, NULL},
         {"hang_up", hang_up, METH_NOARGS, NULL}, {0},
 };
 

@@ -4,8 +4,7 @@
 #include "client/python/extension/extension.h"
 
 struct connection {
-	PyObject_HEAD
-	struct gpud *gpud;
+	PyObject_HEAD struct gpud *gpud;
 	unsigned n_forks; /* that lay behind the process that opened it */
 };
 
@@ -20,6 +19,6 @@ bool connection_check(const struct connection *connection);
 
 enum waited { WAIT_RAISED = -1, WAIT_TIMED_OUT, WAIT_DONE };
 
-/* Calls `attempt` without the GIL until it succeeds, and runs signal handlers in between. A negative
- * timeout never runs out. */
+/* Calls `attempt` without the GIL until it succeeds, and runs signal handlers in between. A
+ * negative timeout never runs out. */
 enum waited wait_for(int (*attempt)(void *context, int timeout_ms), void *context, double timeout);

@@ -120,8 +120,8 @@ static bool encode_list(struct encoder *encoder, PyObject *list, enum place plac
 {
 	put(encoder, "[");
 	for (Py_ssize_t i = 0; i < Py_SIZE(list); i++) {
-		OWNED PyObject *item =
-		        Py_NewRef(PyList_Check(list) ? PyList_GetItem(list, i) : PyTuple_GetItem(list, i));
+		OWNED PyObject *item = Py_NewRef(PyList_Check(list) ? PyList_GetItem(list, i)
+		                                                    : PyTuple_GetItem(list, i));
 
 		if (!(put(encoder, i ? "," : "") && encode(encoder, item, place)))
 			return false;
@@ -189,14 +189,16 @@ static bool encode_members(struct encoder *encoder, PyObject *object, enum place
 	PyObject *given_value;
 
 	put(encoder, "{");
-	for (Py_ssize_t at = 0; PyDict_Next(object, &at, &given_key, &given_value); separator = ",") {
+	for (Py_ssize_t at = 0; PyDict_Next(object, &at, &given_key, &given_value);
+	     separator = ",") {
 		OWNED PyObject *value = Py_NewRef(given_value);
 		OWNED PyObject *key = PyUnicode_Check(given_key) ? PyUnicode_FromObject(given_key)
 		                                                 : PyObject_Str(given_key);
 
 		if (key && place != PLAIN && place != BUFFERS)
 			PyUnicode_InternInPlace(&key);
-		if (!(key && put(encoder, separator) && encode_string(encoder, key) && put(encoder, ":")))
+		if (!(key && put(encoder, separator) && encode_string(encoder, key) &&
+		      put(encoder, ":")))
 			return false;
 		encoder->reply_has_more |= name && key == WORD(keep);
 		if (name && key == WORD(keep) && !PyDict_Contains(encoder->outputs, name) &&
@@ -224,7 +226,8 @@ static PyObject *spell_kept(const struct encoder *encoder, PyObject *kept)
 {
 	OWNED PyObject *handle = PyObject_GetAttr(kept, WORD(_handle));
 	OWNED PyObject *user = handle ? PyObject_GetAttr(handle, WORD(user)) : NULL;
-	OWNED PyObject *buffer = user == encoder->session ? PyObject_GetAttr(kept, WORD(_buffer)) : NULL;
+	OWNED PyObject *buffer =
+	        user == encoder->session ? PyObject_GetAttr(kept, WORD(_buffer)) : NULL;
 
 	return buffer == Py_None ? NULL : give_away(&buffer);
 }
@@ -232,15 +235,16 @@ static PyObject *spell_kept(const struct encoder *encoder, PyObject *kept)
 static bool encode_buffer(struct encoder *encoder, PyObject *name, PyObject *buffer)
 {
 	if (is_instance(buffer, hooks.ndarray))
-		return put(encoder, "{\"data\":") && encode_contents(encoder, name, WORD(data), buffer) &&
-		       put(encoder, "}");
+		return put(encoder, "{\"data\":") &&
+		       encode_contents(encoder, name, WORD(data), buffer) && put(encoder, "}");
 
 	OWNED PyObject *spelt = PyDict_Check(buffer) && !needs_spelling(buffer) ? Py_NewRef(buffer)
 	                        : is_instance(buffer, hooks.Kept) ? spell_kept(encoder, buffer)
 	                                                          : NULL;
 	if (!spelt && !PyErr_Occurred()) {
 		encoder->is_slow = true;
-		spelt = PyObject_CallMethod(encoder->session, "spell", "OOO", name, buffer, encoder->kept);
+		spelt = PyObject_CallMethod(encoder->session, "spell", "OOO", name, buffer,
+		                            encoder->kept);
 	}
 	encoder->reply_has_more |= spelt && !PyDict_Check(spelt);
 	return spelt && (PyDict_Check(spelt) ? encode_members(encoder, spelt, BUFFER, name)
@@ -283,7 +287,9 @@ static bool encode(struct encoder *encoder, PyObject *value, enum place place)
 	if (PyUnicode_Check(value))
 		return encode_string(encoder, value);
 	if (PyBool_Check(value) || value == Py_None)
-		return put(encoder, value == Py_None ? "null" : value == Py_True ? "true" : "false");
+		return put(encoder, value == Py_None   ? "null"
+		                    : value == Py_True ? "true"
+		                                       : "false");
 	if (PyLong_Check(value))
 		return encode_integer(encoder, value, place);
 	if (!PyDict_Check(value) && !PyList_Check(value) && PyFloat_Check(value))

@@ -15,11 +15,12 @@ struct encoder {
 
 	/* For a job. */
 	PyObject *session;
-	PyObject *held;    /* a list of what has to live until the job is done */
-	PyObject *outputs; /* by buffer: the object that gets it, or None if that is not known yet */
-	PyObject *kept;    /* by buffer: each new Kept */
+	PyObject *held; /* a list of what has to live until the job is done */
+	PyObject
+	        *outputs; /* by buffer: the object that gets it, or None if that is not known yet */
+	PyObject *kept;   /* by buffer: each new Kept */
 	bool reply_has_more; /* a file or a kept buffer, which is not among `outputs` */
-	bool is_slow;      /* a buffer needed the session's help */
+	bool is_slow;        /* a buffer needed the session's help */
 };
 
 /* These return false with an exception. */

@@ -36,7 +36,8 @@ PyObject *text_of(struct gpud_reply *reply)
 PyObject *raise_failure(struct gpud_reply *failure)
 {
 	OWNED PyObject *text = text_of(failure);
-	OWNED PyObject *error = text ? PyObject_CallFunctionObjArgs(hooks.failure, text, NULL) : NULL;
+	OWNED PyObject *error =
+	        text ? PyObject_CallFunctionObjArgs(hooks.failure, text, NULL) : NULL;
 
 	gpud_reply_free(failure);
 	if (error)

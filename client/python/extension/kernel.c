@@ -6,8 +6,7 @@
 enum { N_READY_NAMES = 32 };
 
 struct kernel {
-	PyObject_HEAD
-	PyObject *client;
+	PyObject_HEAD PyObject *client;
 	PyObject *name;
 	PyObject *model;    /* a job with the kernel and the job's own keys */
 	PyObject *job_keys; /* those of a call's keywords that are not the step's */
@@ -36,8 +35,10 @@ static PyObject *convert_all(PyObject *buffers, PyObject *values, PyObject *name
 	OWNED PyObject *list = items ? PyList_New(PyTuple_Size(items)) : NULL;
 
 	for (Py_ssize_t i = 0; list && i < PyTuple_Size(items); i++) {
-		OWNED PyObject *own = name ? PyUnicode_FromFormat("%U_%zd", name, i) : name_of_argument(i);
-		PyObject *item = own ? convert(buffers, PyTuple_GetItem(items, i), own, needs_type) : NULL;
+		OWNED PyObject *own =
+		        name ? PyUnicode_FromFormat("%U_%zd", name, i) : name_of_argument(i);
+		PyObject *item =
+		        own ? convert(buffers, PyTuple_GetItem(items, i), own, needs_type) : NULL;
 
 		if (!item)
 			return NULL;
@@ -80,9 +81,11 @@ static PyObject *convert(PyObject *buffers, PyObject *value, PyObject *name, boo
 	    is_instance(value, hooks.Kept))
 		return add_buffer(buffers, value, name);
 	if (is_instance(value, hooks.generic))
-		return needs_type ? PyObject_CallFunctionObjArgs(hooks.typed, value, NULL) : Py_NewRef(value);
+		return needs_type ? PyObject_CallFunctionObjArgs(hooks.typed, value, NULL)
+		                  : Py_NewRef(value);
 	if (!PyList_Check(value) && !PyTuple_Check(value) && !PyDict_Check(value)) {
-		OWNED PyObject *is_array = PyObject_CallFunctionObjArgs(hooks.is_array, value, NULL);
+		OWNED PyObject *is_array =
+		        PyObject_CallFunctionObjArgs(hooks.is_array, value, NULL);
 
 		return is_array == Py_True ? add_buffer(buffers, value, name)
 		                           : Py_XNewRef(is_array ? value : NULL);
@@ -102,7 +105,8 @@ static PyObject *make_job(const struct kernel *kernel, PyObject *args, PyObject 
 	OWNED PyObject *buffers = PyDict_New();
 	OWNED PyObject *step = PyDict_New();
 	OWNED PyObject *steps = PyList_New(0);
-	OWNED PyObject *list = buffers ? convert_all(buffers, args, NULL, kernel->needs_types) : NULL;
+	OWNED PyObject *list =
+	        buffers ? convert_all(buffers, args, NULL, kernel->needs_types) : NULL;
 	PyObject *key;
 	PyObject *value;
 
@@ -125,10 +129,10 @@ static PyObject *kernel_job(PyObject *self, PyObject *args, PyObject *keywords)
 
 static bool has_effect(PyObject *buffer)
 {
-	return PyDict_Check(buffer)
-	               ? PyDict_GetItem(buffer, WORD(output)) || PyDict_GetItem(buffer, WORD(keep)) ||
-	                         PyDict_GetItem(buffer, WORD(from))
-	               : is_instance(buffer, hooks.Kept);
+	return PyDict_Check(buffer) ? PyDict_GetItem(buffer, WORD(output)) ||
+	                                      PyDict_GetItem(buffer, WORD(keep)) ||
+	                                      PyDict_GetItem(buffer, WORD(from))
+	                            : is_instance(buffer, hooks.Kept);
 }
 
 static bool choose_sending(PyObject *buffers, enum sending *how)
@@ -144,8 +148,9 @@ static bool choose_sending(PyObject *buffers, enum sending *how)
 	}
 	*how = are_all_kept ? SEND_OR_QUEUE : SEND_AND_WAIT;
 	return has_any_effect ||
-	       raise_invalid("nothing that the kernel writes would come back; mark its outputs with "
-	                     "gpud.out(), out_like(), into() or inout()");
+	       raise_invalid(
+	               "nothing that the kernel writes would come back; mark its outputs with "
+	               "gpud.out(), out_like(), into() or inout()");
 }
 
 static bool is_quiet_success(struct gpud_reply *reply)
@@ -187,7 +192,8 @@ static PyObject *enqueue(const struct kernel *kernel, PyObject *session, struct 
 	OWNED PyObject *queued = PyObject_GetAttr(session, WORD(queued));
 
 	return queued && (ticket->origin = describe_origin(kernel)) &&
-	                       !PyList_Append(queued, (PyObject *)ticket) && drop_finished(session, queued)
+	                       !PyList_Append(queued, (PyObject *)ticket) &&
+	                       drop_finished(session, queued)
 	               ? Py_NewRef(Py_None)
 	               : NULL;
 }
@@ -197,7 +203,8 @@ static bool was_refused(const struct ticket *ticket)
 {
 	const struct gpud_reply *reply = gpud_job_reply(ticket->job);
 
-	return reply && !gpud_job_request(ticket->job) && strcmp(gpud_reply_error(reply), "lost") != 0;
+	return reply && !gpud_job_request(ticket->job) &&
+	       strcmp(gpud_reply_error(reply), "lost") != 0;
 }
 
 /* The one array of the usual call, or NULL. */
@@ -247,8 +254,8 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, UNUSED PyObject 
 {
 	struct kernel given;
 
-	if (!PyArg_ParseTuple(args, "OUO!O!p", &given.client, &given.name, &PyDict_Type, &given.model,
-	                      &PyFrozenSet_Type, &given.job_keys, &given.needs_types))
+	if (!PyArg_ParseTuple(args, "OUO!O!p", &given.client, &given.name, &PyDict_Type,
+	                      &given.model, &PyFrozenSet_Type, &given.job_keys, &given.needs_types))
 		return NULL;
 
 	struct kernel *kernel = (struct kernel *)PyType_GenericAlloc(type, 0);

@@ -40,8 +40,7 @@ PyObject *tensors_describe(UNUSED PyObject *module, PyObject *capsule)
 }
 
 struct mapping {
-	PyObject_HEAD
-	struct gpud_mapping *mapping;
+	PyObject_HEAD struct gpud_mapping *mapping;
 };
 
 static struct gpud_mapping *mapping_of(PyObject *self)
@@ -87,7 +86,8 @@ static PyObject *synchronize(PyObject *self, UNUSED PyObject *unused)
 	return failure ? raise_failure(failure) : Py_NewRef(Py_None);
 }
 
-struct export {
+struct export
+{
 	DLManagedTensor managed;
 	struct arena arena; /* that holds this */
 };
@@ -159,9 +159,10 @@ PyType_Spec mapping_spec = {
         "gpud._gpud.Mapping",
         sizeof(struct mapping),
         .flags = Py_TPFLAGS_DEFAULT,
-        .slots = (PyType_Slot[]){{Py_tp_new, mapping_new},
-                                 {Py_tp_dealloc, mapping_dealloc},
-                                 {Py_tp_methods, methods},
-                                 {Py_tp_getset, (PyGetSetDef[]){{"device", .get = get_device}, {0}}},
-                                 {0}},
+        .slots =
+                (PyType_Slot[]){{Py_tp_new, mapping_new},
+                                {Py_tp_dealloc, mapping_dealloc},
+                                {Py_tp_methods, methods},
+                                {Py_tp_getset, (PyGetSetDef[]){{"device", .get = get_device}, {0}}},
+                                {0}},
 };

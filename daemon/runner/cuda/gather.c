@@ -44,7 +44,8 @@ static struct {
 
 static struct launch launch_of(const struct node *node)
 {
-	return (struct launch){node->module, node->entry, &node->shape, .values = node->values.data};
+	return (struct launch){node->module, node->entry, &node->shape,
+	                       .values = node->values.data};
 }
 
 static void set_node(struct node *node, const struct launch *launch)
@@ -117,11 +118,11 @@ static bool make_words(struct context *context)
 	struct error ignored;
 
 	if (!gathered.tally)
-		gathered.tally =
-		        cuda_allocate(context, MEMORY_DEVICE, TALLY_BYTES, &ignored);
+		gathered.tally = cuda_allocate(context, MEMORY_DEVICE, TALLY_BYTES, &ignored);
 	if (gathered.tally &&
 	    cuda_fill(context, (struct slice){gathered.tally, 0, TALLY_BYTES}, 0, &ignored))
-		gathered.next_fence = cuda_allocate(context, MEMORY_HOST, sizeof(uint32_t), &ignored);
+		gathered.next_fence =
+		        cuda_allocate(context, MEMORY_HOST, sizeof(uint32_t), &ignored);
 	return gathered.next_fence;
 }
 
@@ -139,8 +140,8 @@ static bool overlap(CUdeviceptr one, uint64_t one_size, CUdeviceptr other, uint6
 /* The moves of one launch happen all at once. */
 static bool must_follow(struct move later)
 {
-	for (const struct move *move = gathered.moves.at; move < gathered.moves.at + gathered.n_moves;
-	     move++)
+	for (const struct move *move = gathered.moves.at;
+	     move < gathered.moves.at + gathered.n_moves; move++)
 		if (overlap(move->to, move->size, later.to, later.size) ||
 		    overlap(move->to, move->size, later.from, later.size) ||
 		    overlap(move->from, move->size, later.to, later.size))
@@ -164,7 +165,8 @@ static bool add_move(struct slice to, struct slice from, uint32_t word)
 
 bool gather_copy(struct context *context, struct slice to, struct slice from, struct error *err)
 {
-	return add_move(to, from, 0) || (give_up(context, err) && cuda_copy(context, to, from, err));
+	return add_move(to, from, 0) ||
+	       (give_up(context, err) && cuda_copy(context, to, from, err));
 }
 
 bool gather_copy_ends(struct context *context, struct slice to, struct slice from,
@@ -214,9 +216,10 @@ static CUresult place_node(struct context *context, struct replay *replay, size_
 	CUgraphNode *handle = &replay->handles[i];
 
 	set_node(&replay->nodes[i], &launch);
-	return replay->handle ? driver.cuGraphExecKernelNodeSetParams(replay->handle, *handle, &params)
-	                      : driver.cuGraphAddKernelNode(handle, replay->graph,
-	                                                    i ? handle - 1 : NULL, i > 0, &params);
+	return replay->handle
+	               ? driver.cuGraphExecKernelNodeSetParams(replay->handle, *handle, &params)
+	               : driver.cuGraphAddKernelNode(handle, replay->graph, i ? handle - 1 : NULL,
+	                                             i > 0, &params);
 }
 
 static bool launch_as_graph(struct context *context, size_t count, struct error *err)

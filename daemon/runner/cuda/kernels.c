@@ -7,7 +7,7 @@ struct cuda_function {
 	int max_threads;
 	int registers;
 	int max_dynamic_shared;
-	int cluster_width; /* by __cluster_dims__, or 0 */
+	int cluster_width;         /* by __cluster_dims__, or 0 */
 	struct plan_launch proven; /* the last that the driver took */
 };
 
@@ -161,8 +161,12 @@ CUDA_KERNEL_NODE_PARAMS cuda_describe_launch(struct context *context, const stru
 
 	return (CUDA_KERNEL_NODE_PARAMS){
 	        function_of(launch)->handle,
-	        shape->grid[0], shape->grid[1], shape->grid[2],
-	        shape->block[0], shape->block[1], shape->block[2],
+	        shape->grid[0],
+	        shape->grid[1],
+	        shape->grid[2],
+	        shape->block[0],
+	        shape->block[1],
+	        shape->block[2],
 	        shape->shared_bytes,
 	        .kernelParams = lay_out_parameters(cuda_context(context), launch),
 	};

@@ -114,7 +114,8 @@ static bool submit(struct vulkan_context *vulkan, bool waits, struct error *err)
 
 	if (!batch->n_commands)
 		return true;
-	batch->recorder.is_unfenced = vulkan->base.info.kind != DEVICE_CPU && !waits && vulkan->n_unfenced < MAX_UNFENCED;
+	batch->recorder.is_unfenced =
+	        vulkan->base.info.kind != DEVICE_CPU && !waits && vulkan->n_unfenced < MAX_UNFENCED;
 	vulkan->n_unfenced = batch->recorder.is_unfenced ? vulkan->n_unfenced + 1 : 0;
 	if (!recorder_submit(&batch->recorder, vulkan->queue, device_stages, err))
 		return false;

@@ -9,7 +9,8 @@ bool vulkan_copy(struct context *context, struct slice to, struct slice from, st
 	struct vulkan_context *vulkan = vulkan_context(context);
 	uint64_t end = to.size < MIN_SPLIT_BYTES ? 0 : to.size % SLICE_ALIGNMENT;
 	uint64_t most = to.size - end;
-	const VkBufferCopy parts[] = {{from.offset, to.offset, most}, {from.offset + most, to.offset + most, end}};
+	const VkBufferCopy parts[] = {{from.offset, to.offset, most},
+	                              {from.offset + most, to.offset + most, end}};
 
 	if (!images_before(vulkan, &from, err) || !images_before(vulkan, &to, err) ||
 	    !vulkan_begin_command(vulkan, err))

@@ -67,10 +67,13 @@ bool recorder_submit(struct recorder *recorder, VkQueue queue, VkPipelineStageFl
 	vkCmdPipelineBarrier(recorder->commands, stages, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier,
 	                     0, NULL, 0, NULL);
 	if (recorder->is_unfenced)
-		vkCmdSetEvent(recorder->commands, recorder->event, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
+		vkCmdSetEvent(recorder->commands, recorder->event,
+		              VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
 	recorder->submitted_at = monotonic_ns();
 	return commands_ok(vkEndCommandBuffer(recorder->commands), err) &&
-	       commands_ok(vkQueueSubmit(queue, 1, &submission, recorder->is_unfenced ? NULL : recorder->fence), err);
+	       commands_ok(vkQueueSubmit(queue, 1, &submission,
+	                                 recorder->is_unfenced ? NULL : recorder->fence),
+	                   err);
 }
 
 /* Asking for the status is quickest, but NVIDIA's driver looks for a fault only in a wait, and only
@@ -84,7 +87,8 @@ bool recorder_poll(const struct vulkan_context *vulkan, const struct recorder *r
 	VkResult result = VK_NOT_READY;
 
 	if (is_cpu || monotonic_ns() - recorder->submitted_at > ASK_STATUS_NS)
-		result = vkWaitForFences(device, 1, &recorder->fence, true, is_cpu ? CPU_WAIT_NS : 0);
+		result = vkWaitForFences(device, 1, &recorder->fence, true,
+		                         is_cpu ? CPU_WAIT_NS : 0);
 	else if (!recorder->is_unfenced)
 		result = vkGetFenceStatus(device, recorder->fence);
 	if (recorder->is_unfenced && result >= 0)
