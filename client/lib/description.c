@@ -6,7 +6,8 @@
 
 struct role {
 	enum { ROLE_NONE, ROLE_VALUE, ROLE_SIZE } kind;
-	uint32_t dtypes; /* a bit for each that a value's parameter may have */
+	uint32_t dtypes;     /* a bit for each that a value's parameter may have */
+	int64_t least, most; /* of the integers that are known to fit them all, as 0 does */
 };
 
 static bool is_one_of(const char *key, const char *const *keys)
@@ -33,7 +34,7 @@ static void find_roles(struct description *description, const struct job_args *a
 	if (argument && argument_is_number(argument)) {
 		struct role *role = &description->roles[argument - arguments->list];
 
-		*role = (struct role){MAX(role->kind, kind), BIT(DTYPE_COUNT) - 1};
+		*role = (struct role){MAX(role->kind, kind), .dtypes = BIT(DTYPE_COUNT) - 1};
 		description->has_vars &= kind != ROLE_NONE;
 	}
 	for (const cJSON *member = json->child; member && !argument; member = member->next)
@@ -120,13 +121,28 @@ static uint32_t fitting(uint32_t dtypes, const struct job_arg *argument)
 	return dtypes;
 }
 
-bool description_accepts(const struct description *description, const struct job_args *arguments)
+/* The integers that fit a dtype have no gaps, and a role's dtypes only get fewer. */
+static bool fits(struct role *role, const struct job_arg *argument)
+{
+	bool is_integer = argument->kind == ARG_INTEGER;
+
+	if (is_integer && role->least <= argument->integer && argument->integer <= role->most)
+		return true;
+	if (fitting(role->dtypes, argument) != role->dtypes)
+		return false;
+	if (is_integer) {
+		role->least = MIN(role->least, argument->integer);
+		role->most = MAX(role->most, argument->integer);
+	}
+	return true;
+}
+
+bool description_accepts(struct description *description, const struct job_args *arguments)
 {
 	for (size_t i = 0; i < arguments->count; i++) {
-		const struct role *role = &description->roles[i];
+		struct role *role = &description->roles[i];
 
-		if (role->kind == ROLE_VALUE &&
-		    fitting(role->dtypes, &arguments->list[i]) != role->dtypes)
+		if (role->kind == ROLE_VALUE && !fits(role, &arguments->list[i]))
 			return false;
 	}
 	return knows_sizes(description, hash_sizes(description, arguments));

@@ -29,5 +29,5 @@ struct description *description_hold(struct description *description);
 void description_release(struct description *description);
 
 /* Whether the daemon is sure to accept these arguments, judging by those that it has accepted. */
-bool description_accepts(const struct description *description, const struct job_args *arguments);
+bool description_accepts(struct description *description, const struct job_args *arguments);
 void description_note_accepted(struct description *description, const struct job_args *arguments);

@@ -83,7 +83,7 @@ static void arrays(struct gpud *gpud)
 	check_axpy(gpud, 5, 5);
 	check_axpy(gpud, 200001, 200001);
 	check_axpy(gpud, 33, 30);
-	CHECK(usage(gpud, "result.users.0.pinned_bytes") == 2 * MIB);
+	CHECK(usage(gpud, "result.users.0.pinned_bytes") == 4 * MIB);
 	check_axpy(gpud, 8 * MIB, 1000);
 	CHECK(usage(gpud, "result.users.0.pinned_bytes") == 64 * MIB);
 	gpud_trim(gpud);

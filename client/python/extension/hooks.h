@@ -3,17 +3,19 @@
 
 #include "client/python/extension/extension.h"
 
-#define HOOKS(X)                                                                         \
-	X(ndarray)                                                                       \
-	X(generic) X(empty) X(dtypes) X(Buffer) X(Kept) X(InvalidError) X(NoDaemonError) \
-	        X(failure) X(plain) X(typed) X(is_array)
+/* clang-format off */
+#define HOOKS(X) \
+	X(ndarray) X(generic) X(empty) X(dtypes) X(Buffer) X(Kept) X(InvalidError) \
+	X(NoDaemonError) X(failure) X(plain) X(typed) X(is_array)
+/* clang-format on */
 
-#define WORDS(X)                                                                                  \
-	X(kernels)                                                                                \
-	X(buffers) X(steps) X(kernel) X(code) X(args) X(grid) X(size) X(offset) X(byte_offset)    \
-	        X(shape) X(fill) X(data) X(output) X(keep) X(from) X(struct) X(buffer) X(time)    \
-	                X(params) X(base) X(_buffer) X(_handle) X(user) X(_session) X(connection) \
-	                        X(queued) X(failed)
+/* clang-format off */
+#define WORDS(X) \
+	X(kernels) X(buffers) X(steps) X(kernel) X(code) X(args) X(grid) X(size) X(offset) \
+	X(byte_offset) X(shape) X(fill) X(data) X(output) X(keep) X(from) X(struct) X(buffer) \
+	X(time) X(params) X(base) X(_buffer) X(_handle) X(user) X(_session) X(connection) \
+	X(queued) X(failed) X(f_lasti)
+/* clang-format on */
 
 extern struct hooks {
 #define DECLARE(name) PyObject *name;

@@ -177,14 +177,16 @@ static bool drop_finished(PyObject *session, PyObject *queued)
 	return !reply || none;
 }
 
+/* Finding the line takes longer the longer the function is, so that is left for an error. */
 static PyObject *describe_origin(const struct kernel *kernel)
 {
 	PyFrameObject *frame = PyEval_GetFrame();
 	OWNED PyObject *code = frame ? (PyObject *)PyFrame_GetCode(frame) : Py_NewRef(Py_None);
-	OWNED PyObject *line = PyLong_FromLong(frame ? PyFrame_GetLineNumber(frame) : 0);
+	OWNED PyObject *offset =
+	        frame ? PyObject_GetAttr((PyObject *)frame, WORD(f_lasti)) : PyLong_FromLong(0);
 	OWNED PyObject *thread = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
 
-	return line && thread ? PyTuple_Pack(4, kernel->name, code, line, thread) : NULL;
+	return offset && thread ? PyTuple_Pack(4, kernel->name, code, offset, thread) : NULL;
 }
 
 static PyObject *enqueue(const struct kernel *kernel, PyObject *session, struct ticket *ticket)

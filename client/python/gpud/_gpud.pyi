@@ -67,7 +67,7 @@ class Ticket:
     def kept(self) -> dict[str, Any]: ...
     @property
     def origin(self) -> tuple[str, CodeType | None, int, int]:
-        """Of a queued call: its kernel, and its caller's code, line and thread."""
+        """Of a queued call: its kernel, and its caller's code, offset in that, and thread."""
 
     @property
     def reply(self) -> str: ...

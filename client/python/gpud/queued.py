@@ -88,9 +88,12 @@ def abandon(tickets: list[_gpud.Ticket]) -> None:
 
 
 def _explain(call: _gpud.Ticket) -> Error:
-    kernel, code, line, _ = call.origin
+    kernel, code, offset, _ = call.origin
     error = failure(call.reply, call.connection.failure)
-    place = f" at {code.co_filename}:{line}" if code else ""
+    place = ""
+    if code:
+        line = next(line for _, end, line in code.co_lines() if offset < end)
+        place = f" at {code.co_filename}:{line}"
     return type(error)(f"the queued call of {kernel}{place} failed: {error.message}", error.data)
 
 

@@ -68,6 +68,8 @@ struct vulkan_context {
 	struct submission *running;
 	struct submission *spent; /* unfenced and finished, but not yet fit to be used again */
 	struct submission *idle;
+	VkFence probe; /* see recorder.c */
+	bool is_probing;
 	size_t n_unfenced; /* submissions in a row */
 	uint64_t last_serial, passed_serial;
 	uint64_t passed_at;
@@ -164,8 +166,8 @@ bool recorder_begin(const struct vulkan_context *vulkan, struct recorder *record
 /* The host will see all that these stages write. */
 bool recorder_submit(struct recorder *recorder, VkQueue queue, VkPipelineStageFlags stages,
                      struct error *err);
-bool recorder_poll(const struct vulkan_context *vulkan, const struct recorder *recorder,
-                   bool *has_passed, struct error *err);
+bool recorder_poll(struct vulkan_context *vulkan, const struct recorder *recorder, bool *has_passed,
+                   struct error *err);
 
 bool batches_init(struct vulkan_context *vulkan, struct error *err);
 /* Submits the batch unless it has room for so much more. `ns` is 0 for what launches nothing. */

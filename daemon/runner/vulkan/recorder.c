@@ -76,23 +76,43 @@ bool recorder_submit(struct recorder *recorder, VkQueue queue, VkPipelineStageFl
 	                   err);
 }
 
+/* Only a wait for a fence that was submitted shows a fault. */
+static VkResult probe(struct vulkan_context *vulkan)
+{
+	VkFenceCreateInfo creation = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+	VkSubmitInfo nothing = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO};
+	VkResult result = VK_SUCCESS;
+
+	if (!vulkan->probe)
+		result = vkCreateFence(vulkan->device, &creation, NULL, &vulkan->probe);
+	if (result == VK_SUCCESS && !vulkan->is_probing)
+		result = vkQueueSubmit(vulkan->queue, 1, &nothing, vulkan->probe);
+	if (result == VK_SUCCESS)
+		result = vkWaitForFences(vulkan->device, 1, &vulkan->probe, true, 0);
+	vulkan->is_probing = result == VK_TIMEOUT;
+	return result == VK_SUCCESS ? vkResetFences(vulkan->device, 1, &vulkan->probe) : result;
+}
+
 /* Asking for the status is quickest, but NVIDIA's driver looks for a fault only in a wait, and only
  * once a second. So our waits, of no length, begin when a fault at the start would have shown. A
  * CPU device needs the core that polling would take. */
-bool recorder_poll(const struct vulkan_context *vulkan, const struct recorder *recorder,
-                   bool *has_passed, struct error *err)
+bool recorder_poll(struct vulkan_context *vulkan, const struct recorder *recorder, bool *has_passed,
+                   struct error *err)
 {
 	VkDevice device = vulkan->device;
 	bool is_cpu = vulkan->base.info.kind == DEVICE_CPU;
-	VkResult result = VK_NOT_READY;
+	bool waits = is_cpu || monotonic_ns() - recorder->submitted_at > ASK_STATUS_NS;
+	VkResult result;
 
-	if (is_cpu || monotonic_ns() - recorder->submitted_at > ASK_STATUS_NS)
+	if (recorder->is_unfenced)
+		result = vkGetEventStatus(device, recorder->event);
+	else if (waits)
 		result = vkWaitForFences(device, 1, &recorder->fence, true,
 		                         is_cpu ? CPU_WAIT_NS : 0);
-	else if (!recorder->is_unfenced)
+	else
 		result = vkGetFenceStatus(device, recorder->fence);
-	if (recorder->is_unfenced && result >= 0)
-		result = vkGetEventStatus(device, recorder->event);
 	*has_passed = result == (recorder->is_unfenced ? VK_EVENT_SET : VK_SUCCESS);
+	if (waits && result == VK_EVENT_RESET)
+		result = probe(vulkan);
 	return result >= 0 || commands_ok(result, err);
 }
