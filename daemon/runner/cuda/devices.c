@@ -54,9 +54,9 @@ bool cuda_discover(struct bytes *infos, struct error *err)
 	CUdevice device;
 	int count;
 
-	/* Kernels run in one stream, copies have their own engines, and each connection slows a
-	 * context's start. */
-	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", false);
+	/* Each connection slows a context's start. But streams that share one wait for each other,
+	 * so a hang would hold up the download of the job before it. */
+	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "4", false);
 	if (!driver_load(err))
 		return err->kind == ERR_UNSUPPORTED;
 
