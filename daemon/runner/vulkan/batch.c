@@ -66,7 +66,7 @@ static void reuse_spent(struct vulkan_context *vulkan)
 
 void batches_reclaim(struct vulkan_context *vulkan)
 {
-	if (vulkan->spent && !vulkan->running && vkQueueWaitIdle(vulkan->queue) == VK_SUCCESS)
+	if (vulkan->spent && !vulkan->running && recorders_confirm(vulkan))
 		reuse_spent(vulkan);
 }
 

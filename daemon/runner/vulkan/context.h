@@ -168,6 +168,8 @@ bool recorder_submit(struct recorder *recorder, VkQueue queue, VkPipelineStageFl
                      struct error *err);
 bool recorder_poll(struct vulkan_context *vulkan, const struct recorder *recorder, bool *has_passed,
                    struct error *err);
+/* Once all have finished: lets a fence say so for those that had none. */
+bool recorders_confirm(struct vulkan_context *vulkan);
 
 bool batches_init(struct vulkan_context *vulkan, struct error *err);
 /* Submits the batch unless it has room for so much more. `ns` is 0 for what launches nothing. */

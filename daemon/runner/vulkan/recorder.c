@@ -1,5 +1,6 @@
 /* A command buffer that is recorded, submitted and waited for, over and over. */
 #include "daemon/runner/vulkan/context.h"
+#include "daemon/runner/wait.h"
 
 /* See recorder_poll(). */
 #define ASK_STATUS_NS (20 * NS_PER_MS)
@@ -76,21 +77,46 @@ bool recorder_submit(struct recorder *recorder, VkQueue queue, VkPipelineStageFl
 	                   err);
 }
 
-/* Only a wait for a fence that was submitted shows a fault. */
-static VkResult probe(struct vulkan_context *vulkan)
+/* The probe is a fence behind all that has been submitted. */
+static VkResult send_probe(struct vulkan_context *vulkan)
 {
 	VkFenceCreateInfo creation = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
 	VkSubmitInfo nothing = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO};
-	VkResult result = VK_SUCCESS;
+	VkResult result = vulkan->probe
+	                          ? vkResetFences(vulkan->device, 1, &vulkan->probe)
+	                          : vkCreateFence(vulkan->device, &creation, NULL, &vulkan->probe);
 
-	if (!vulkan->probe)
-		result = vkCreateFence(vulkan->device, &creation, NULL, &vulkan->probe);
-	if (result == VK_SUCCESS && !vulkan->is_probing)
-		result = vkQueueSubmit(vulkan->queue, 1, &nothing, vulkan->probe);
+	return result == VK_SUCCESS ? vkQueueSubmit(vulkan->queue, 1, &nothing, vulkan->probe)
+	                            : result;
+}
+
+/* Only a wait for a fence that was submitted shows a fault. */
+static VkResult probe(struct vulkan_context *vulkan)
+{
+	VkResult result = vulkan->is_probing ? VK_SUCCESS : send_probe(vulkan);
+
 	if (result == VK_SUCCESS)
 		result = vkWaitForFences(vulkan->device, 1, &vulkan->probe, true, 0);
 	vulkan->is_probing = result == VK_TIMEOUT;
-	return result == VK_SUCCESS ? vkResetFences(vulkan->device, 1, &vulkan->probe) : result;
+	return result;
+}
+
+/* A wait would use up the driver's one look for a fault in this second. */
+static bool poll_probe(struct vulkan_context *vulkan)
+{
+	uint64_t waiting_since = 0;
+	VkResult result;
+
+	while ((result = vkGetFenceStatus(vulkan->device, vulkan->probe)) == VK_NOT_READY)
+		wait_a_little(&waiting_since);
+	vulkan->is_probing = false;
+	return result == VK_SUCCESS;
+}
+
+bool recorders_confirm(struct vulkan_context *vulkan)
+{
+	return (!vulkan->is_probing || poll_probe(vulkan)) && send_probe(vulkan) == VK_SUCCESS &&
+	       poll_probe(vulkan);
 }
 
 /* Asking for the status is quickest, but NVIDIA's driver looks for a fault only in a wait, and only
