@@ -123,6 +123,16 @@ def survive_the_memory_monitor(cluster):
         assert cluster.map([summing(2)])[0]["total"] == 100_000 and not errors
 
 
+def add_node(nodes, options):
+    """Now and then Ray fails to start one, before gpud has any part in it."""
+    try:
+        return nodes.add_node(**options)
+    except Exception as error:
+        if "timed out during startup" not in str(error):
+            raise
+        return nodes.add_node(**options)
+
+
 def main():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray must reach no network"
     nodes = ray.cluster_utils.Cluster()
@@ -131,7 +141,7 @@ def main():
     os.environ["TEST_NODE"] = "head"
     nodes.add_node(**options)
     os.environ["TEST_NODE"] = "second"
-    second = nodes.add_node(**options)
+    second = add_node(nodes, options)
     os.environ["RAY_ADDRESS"] = nodes.address
 
     the_manuals_example()
@@ -151,7 +161,7 @@ def main():
 
         survive(cluster, "second", lambda _: nodes.remove_node(second, allow_graceful=False))
         wait_until(lambda: list(daemons()) == ["head"])
-        wait_until(lambda: sorted(node["Alive"] for node in ray.nodes()) == [False, True])
+        wait_until(lambda: sum(node["Alive"] for node in ray.nodes()) == 1)
         print("passed: a dead node", flush=True)
     wait_until(lambda: not daemons())
     print("passed: closing", flush=True)

@@ -17,7 +17,6 @@ SCENARIOS = Path(__file__).with_name("cluster_scenarios.py")
 RAY_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # To notice a dead node in a few seconds.
-    "RAY_health_check_initial_delay_ms": "0",
     "RAY_health_check_period_ms": "500",
 }
 
