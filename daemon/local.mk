@@ -42,6 +42,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/prepare/compare.c \
 	daemon/prepare/dimensions.c daemon/prepare/dimensions.h \
 	daemon/prepare/fit.c daemon/prepare/fit.h \
+	daemon/prepare/images.c daemon/prepare/images.h \
 	daemon/prepare/matmul.c \
 	daemon/prepare/mipmap.c \
 	daemon/prepare/parsed.c daemon/prepare/parsed.h \
@@ -68,6 +69,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/spec/argument.c \
 	daemon/spec/array.c \
 	daemon/spec/buffer.c \
+	daemon/spec/image.c \
 	daemon/spec/in_place.c \
 	daemon/spec/instantiate.c \
 	daemon/spec/job.c daemon/spec/job.h \

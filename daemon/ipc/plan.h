@@ -91,6 +91,23 @@ struct plan_kernel {
 	uint64_t entry;   /* an index into the program's entries */
 };
 
+/* As what a kernel gets a buffer. */
+enum binding_kind {
+	BINDING_MEMORY, /* a pointer, or a descriptor that needs no more than its parameter tells */
+	BINDING_TEXTURE,
+	BINDING_SURFACE,
+	BINDING_TENSOR_MAP, /* a struct tensor_map stands where the descriptor goes */
+};
+
+enum filter { FILTER_NEAREST, FILTER_LINEAR, N_FILTERS };
+enum address_mode { ADDRESS_CLAMP, ADDRESS_WRAP, ADDRESS_MIRROR, ADDRESS_BORDER, N_ADDRESS_MODES };
+
+struct sampler {
+	uint8_t filter;     /* enum filter */
+	uint8_t address;    /* enum address_mode; a border is all zeros */
+	bool is_normalized; /* coordinates go from 0 to 1 */
+};
+
 /* A buffer that a command takes. */
 struct plan_binding {
 	uint32_t parameter;  /* an index into the signature's parameters */
@@ -102,6 +119,8 @@ struct plan_binding {
 	uint32_t extent[3];  /* of an image, x first */
 	uint32_t dtype;
 	uint32_t channels;
+	uint8_t kind;           /* enum binding_kind */
+	struct sampler sampler; /* of a texture */
 };
 
 struct plan_launch {

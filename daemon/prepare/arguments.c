@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/prepare/fit.h"
+#include "daemon/prepare/images.h"
 
 enum { MAX_UNIFORM_BYTES = 65536 };
 

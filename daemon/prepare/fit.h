@@ -18,10 +18,6 @@ uint32_t dtypes_like(enum dtype dtype);
 /* Such as "int32 or float32". */
 void dtypes_print(struct bytes *out, uint32_t dtypes);
 
-/* Also gives the binding the image's extent and format. */
-bool image_fits(const struct buffer_spec *buffer, const struct image_type *image,
-                struct plan_binding *binding, struct error *err);
-
 /* Finds a CUDA variable by its name, with or without its namespace. `way` is COPY_SET or COPY_GET.
  * The buffer may cover only the start of an array, or of anything that is only read. */
 bool variable_fits(const struct program *program, const char *name, int way,

@@ -7,8 +7,10 @@
 enum { POINTER_SIZE = 8 };
 
 static const char *const argument_kinds[] = {
-        [ARGUMENT_NULL] = "null",   [ARGUMENT_BUFFER] = "a buffer", [ARGUMENT_NUMBER] = "a number",
-        [ARGUMENT_LIST] = "a list", [ARGUMENT_STRUCT] = "a struct",
+        [ARGUMENT_NULL] = "null",         [ARGUMENT_BUFFER] = "a buffer",
+        [ARGUMENT_NUMBER] = "a number",   [ARGUMENT_LIST] = "a list",
+        [ARGUMENT_STRUCT] = "a struct",   [ARGUMENT_TEXTURE] = "a texture",
+        [ARGUMENT_SURFACE] = "a surface",
 };
 
 static bool wrong_kind(const struct argument_binder *binder, const char *wanted,

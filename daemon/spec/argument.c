@@ -72,6 +72,10 @@ static bool parse_object(const struct parser *parser, const cJSON *json, struct 
 		argument->kind = ARGUMENT_STRUCT;
 		return parse_arguments(parser, member, &argument->items, &argument->n_items);
 	}
+	if (!strcmp(member->string, "texture") || !strcmp(member->string, "surface")) {
+		argument->kind = *member->string == 't' ? ARGUMENT_TEXTURE : ARGUMENT_SURFACE;
+		return parse_image(parser, member, argument);
+	}
 	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
 		if (!strcasecmp(member->string, dtype_names[dtype]))
 			return parse_argument(parser, member, argument) &&

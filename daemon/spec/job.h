@@ -122,6 +122,15 @@ enum argument_kind {
 	ARGUMENT_NUMBER,
 	ARGUMENT_LIST,
 	ARGUMENT_STRUCT,
+	ARGUMENT_TEXTURE,
+	ARGUMENT_SURFACE,
+};
+
+/* What a job says of a texture or a surface. The buffer and the kernel tell the rest. */
+struct image_spec {
+	struct sampler sampler;
+	bool states_normalized;
+	uint8_t rank; /* of its coordinates, or 0 if not stated */
 };
 
 /* An argument as written. What it becomes depends on the kernel's signature. */
@@ -134,6 +143,7 @@ struct argument {
 		struct {
 			size_t buffer;
 			uint64_t offset; /* in elements */
+			struct image_spec image;
 		};
 		struct number number;
 		struct {
