@@ -49,11 +49,18 @@ static const struct type *innermost(const struct fit *fit, const struct type *ty
 	return type;
 }
 
+/* A buffer holds CUDA's pointers, which refer to arrays, as uint64 numbers. */
+static bool is_number(const struct fit *fit, const struct type *type)
+{
+	return type->kind == TYPE_SCALAR ||
+	       (type->kind == TYPE_POINTER && fit->types[type->inner].kind == TYPE_ARRAY);
+}
+
 /* A parameter of plain numbers takes exactly their dtype. No dtype describes a struct, so that also
  * takes raw bytes and integers of the other sign, and so does a variable. */
 static bool is_exact(const struct fit *fit, const struct type *target)
 {
-	return !fit->is_variable && innermost(fit, target)->kind == TYPE_SCALAR;
+	return !fit->is_variable && is_number(fit, innermost(fit, target));
 }
 
 static bool is_raw(const struct fit *fit, const struct type *target)

@@ -185,16 +185,36 @@ static const char *minifloat_of(uint64_t code)
 	return index < ARRAY_LENGTH(minifloats) ? minifloats[index] : NULL;
 }
 
+/* Moves past a pointer and any arrays that it refers to. Returns the code of their elements, with
+ * IS_CONST if they cannot be written. */
+static uint64_t read_referent(struct decoder *decoder)
+{
+	uint64_t code, constness = 0;
+
+	do {
+		code = read_node(decoder).code;
+		constness |= code & IS_CONST;
+	} while (code & IS_ARRAY);
+	return code | constness;
+}
+
 /* Takes a copy of the decoder, to look ahead. A pointer to arrays is named after their elements. */
 static void name_parameter(struct decoder ahead, struct parameter *parameter)
 {
 	uint64_t code = read_node(&ahead).code;
-	bool is_pointer = code & IS_POINTER;
+	const char *stars = "";
 	char lanes[4] = "";
 
-	while (code & (IS_POINTER | IS_ARRAY)) {
-		code = read_node(&ahead).code;
-		parameter->read_only |= (code & IS_CONST) != 0;
+	if (code & IS_POINTER) {
+		code = read_referent(&ahead);
+		parameter->read_only = (code & IS_CONST) != 0;
+		stars = " *";
+	}
+	/* An array of pointers is read-only if neither they nor what they refer to can change. */
+	if (code & IS_POINTER) {
+		stars = parameter->read_only ? " *const *" : " **";
+		code = read_referent(&ahead);
+		parameter->read_only &= (code & IS_CONST) != 0;
 	}
 
 	const char *base = code & IS_VOID ? "void" : minifloat_of(code) ?: "struct";
@@ -204,7 +224,7 @@ static void name_parameter(struct decoder ahead, struct parameter *parameter)
 	if (lanes_of(code))
 		snprintf(lanes, sizeof(lanes), "%u", lanes_of(code));
 	snprintf(parameter->type_name, sizeof(parameter->type_name), "%s%s%s%s",
-	         parameter->read_only ? "const " : "", base, lanes, is_pointer ? " *" : "");
+	         code & IS_CONST ? "const " : "", base, lanes, stars);
 }
 
 static void read_type(struct decoder *decoder, uint32_t index);

@@ -126,9 +126,16 @@ struct __complete<_Follows, _Type[_Count], _Flags, false>
 template <class _Type, __number _Flags>
 struct __complete<false, _Type *, _Flags, false>
     : __node<_Flags + __code<__number>::__value, _Type *> {};
+
+/* An argument can also be an array of pointers, so those are followed too. */
+template <class _Type, class = typename __plain<_Type>::__type>
+struct __pointee : __numbers<false, _Type> {};
+template <class _Type, class _Target>
+struct __pointee<_Type, _Target *>
+    : __node<__plain<_Type>::__value + __pointer, _Target *, 0, __numbers<false, _Target>> {};
 template <class _Type, __number _Flags>
 struct __complete<true, _Type *, _Flags, false>
-    : __node<_Flags + __pointer, _Type *, 0, __numbers<false, _Type>> {};
+    : __node<_Flags + __pointer, _Type *, 0, typename __pointee<_Type>::__type> {};
 
 template <bool _Follows, class _Type, __number _Flags>
 struct __layout<_Follows, _Type, _Flags, decltype((void)sizeof(_Type[1]))>
