@@ -38,6 +38,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/names/table.c daemon/names/table.h \
 	daemon/prepare/arguments.c daemon/prepare/arguments.h \
 	daemon/prepare/bind.c daemon/prepare/bind.h \
+	daemon/prepare/bindings.c daemon/prepare/bindings.h \
 	daemon/prepare/builtin.c daemon/prepare/builtin.h \
 	daemon/prepare/compare.c \
 	daemon/prepare/dimensions.c daemon/prepare/dimensions.h \
@@ -50,6 +51,8 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/prepare/prepared.c daemon/prepare/prepared.h \
 	daemon/prepare/random.c \
 	daemon/prepare/reduce.c \
+	daemon/prepare/tensor_map.c daemon/prepare/tensor_map.h \
+	daemon/prepare/textures.c daemon/prepare/textures.h \
 	daemon/prepare/values.c daemon/prepare/values.h \
 	daemon/prepare/views.c daemon/prepare/views.h \
 	daemon/rpc/call.c daemon/rpc/call.h \
@@ -69,13 +72,13 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/spec/argument.c \
 	daemon/spec/array.c \
 	daemon/spec/buffer.c \
-	daemon/spec/image.c \
 	daemon/spec/in_place.c \
 	daemon/spec/instantiate.c \
 	daemon/spec/job.c daemon/spec/job.h \
 	daemon/spec/kernel.c \
 	daemon/spec/layout.c \
 	daemon/spec/locate.c \
+	daemon/spec/objects.c \
 	daemon/spec/op.c \
 	daemon/spec/options.c \
 	daemon/spec/parser.c daemon/spec/parser.h \

@@ -2,9 +2,9 @@
 
 #include "protocol/reader.h"
 
-const char *const job_keys[N_JOB_KEYS] = {"kernels", "buffers", "steps",  "device",
-                                          "api",     "timeout", "label",  "guard",
-                                          "isolate", "params",  "$schema"};
+const char *const job_keys[N_JOB_KEYS] = {
+        "kernels", "buffers", "steps",      "device",      "api",    "timeout", "label",
+        "guard",   "isolate", "heap_bytes", "stack_bytes", "params", "$schema"};
 const char *const buffer_keys[N_FILE_BUFFER_KEYS] = {
         "dtype",       "shape",  "like", "output",   "keep", "readonly", "in_place",
         "byte_offset", "stamp",  "file", "channels", "data", "base64",   "fill",

@@ -28,6 +28,7 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/ptx.c daemon/compiler/cuda/ptx.h \
 	daemon/compiler/cuda/standard.c daemon/compiler/cuda/standard.h \
 	daemon/compiler/cuda/tool.c daemon/compiler/cuda/tool.h \
+	daemon/compiler/cuda/uses.c daemon/compiler/cuda/uses.h \
 	daemon/compiler/cuda/standard/algorithm.cuh \
 	daemon/compiler/cuda/standard/cmath.cuh \
 	daemon/compiler/cuda/standard/float.cuh \

@@ -7,6 +7,7 @@ daemon_ipc_libipc_a_SOURCES = \
 	daemon/ipc/kernel.h \
 	daemon/ipc/link.c daemon/ipc/link.h \
 	daemon/ipc/messages.h \
+	daemon/ipc/objects.h \
 	daemon/ipc/outcome.c daemon/ipc/outcome.h \
 	daemon/ipc/plan.c daemon/ipc/plan.h \
 	daemon/ipc/program.c daemon/ipc/program.h \

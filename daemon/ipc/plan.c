@@ -12,6 +12,13 @@ uint64_t plan_buffer_bytes(const struct plan *plan)
 	return total;
 }
 
+bool bindings_share_image(const struct plan_binding *one, const struct plan_binding *other)
+{
+	return one->dtype == other->dtype && one->channels == other->channels &&
+	       !memcmp(one->extent, other->extent, sizeof(one->extent)) &&
+	       !memcmp(&one->form, &other->form, sizeof(one->form));
+}
+
 void plan_encode(struct bytes *out, const struct plan *plan)
 {
 	WIRE_PUT_ARRAY(out, plan->buffers, plan->n_buffers);
@@ -27,7 +34,10 @@ void plan_encode(struct bytes *out, const struct plan *plan)
 	wire_put_number(out, plan->link_kernel);
 	wire_put_number(out, plan->mover_kernel);
 	wire_put_number(out, plan->n_user_kernels);
+	wire_put_number(out, plan->n_job_buffers);
 	wire_put_number(out, plan->guard);
+	wire_put_number(out, plan->thread_memory.heap_bytes);
+	wire_put_number(out, plan->thread_memory.stack_bytes);
 }
 
 bool plan_decode(struct span encoded, struct plan *plan)
@@ -47,8 +57,13 @@ bool plan_decode(struct span encoded, struct plan *plan)
 	plan->link_kernel = wire_get_number(&in);
 	plan->mover_kernel = wire_get_number(&in);
 	plan->n_user_kernels = wire_get_number(&in);
+	plan->n_job_buffers = wire_get_number(&in);
 	plan->guard = wire_get_number(&in);
-	plan->has_eager_outputs = false;
+	plan->thread_memory.heap_bytes = wire_get_number(&in);
+	plan->thread_memory.stack_bytes = wire_get_number(&in);
+	plan->has_eager_outputs = plan->has_objects = false;
+	for (size_t i = 0; i < plan->n_bindings; i++)
+		plan->has_objects |= !binding_is_direct(&plan->bindings[i]);
 	for (size_t i = 0; i < plan->n_buffers; i++)
 		plan->has_eager_outputs |= plan->buffers[i].is_eager;
 	return wire_finished(&in);

@@ -2,6 +2,7 @@
  * serves any number of runs, and names no runner's state, so it can go to any runner. */
 #pragma once
 
+#include "daemon/ipc/objects.h"
 #include "protocol/number.h"
 #include "protocol/stamp.h"
 
@@ -49,6 +50,12 @@ struct gemm_shape {
 	uint64_t strides[2]; /* in elements, between the operands of one product and the next */
 };
 
+/* What CUDA's threads may use besides buffers. 0 leaves the driver's default. */
+struct thread_memory {
+	uint64_t heap_bytes;  /* for all of them */
+	uint64_t stack_bytes; /* for each */
+};
+
 struct timing {
 	uint32_t runs; /* 0 if the step is not timed */
 	uint32_t warmup;
@@ -91,23 +98,6 @@ struct plan_kernel {
 	uint64_t entry;   /* an index into the program's entries */
 };
 
-/* As what a kernel gets a buffer. */
-enum binding_kind {
-	BINDING_MEMORY, /* a pointer, or a descriptor that needs no more than its parameter tells */
-	BINDING_TEXTURE,
-	BINDING_SURFACE,
-	BINDING_TENSOR_MAP, /* a struct tensor_map stands where the descriptor goes */
-};
-
-enum filter { FILTER_NEAREST, FILTER_LINEAR, N_FILTERS };
-enum address_mode { ADDRESS_CLAMP, ADDRESS_WRAP, ADDRESS_MIRROR, ADDRESS_BORDER, N_ADDRESS_MODES };
-
-struct sampler {
-	uint8_t filter;     /* enum filter */
-	uint8_t address;    /* enum address_mode; a border is all zeros */
-	bool is_normalized; /* coordinates go from 0 to 1 */
-};
-
 /* A buffer that a command takes. */
 struct plan_binding {
 	uint32_t parameter;  /* an index into the signature's parameters */
@@ -121,7 +111,25 @@ struct plan_binding {
 	uint32_t channels;
 	uint8_t kind;           /* enum binding_kind */
 	struct sampler sampler; /* of a texture */
+	struct image_form form;
+	/* If not 0, `address` is in this buffer and not among the values. A table is one that the
+	 * binder makes, for a pointer to pointers or objects. */
+	uint32_t table;
 };
+
+/* Whether the launch itself can put the buffer's address in; see runner/objects.h for the rest. */
+static inline bool binding_is_direct(const struct plan_binding *binding)
+{
+	return binding->kind == BINDING_MEMORY && !binding->table;
+}
+
+static inline bool binding_is_image(const struct plan_binding *binding)
+{
+	return binding->kind == BINDING_TEXTURE || binding->kind == BINDING_SURFACE;
+}
+
+/* For two images of one buffer: whether they lay it out alike. */
+bool bindings_share_image(const struct plan_binding *one, const struct plan_binding *other);
 
 struct plan_launch {
 	uint32_t kernel;
@@ -187,6 +195,7 @@ struct plan_command {
 struct plan {
 	const struct plan_buffer *buffers; /* in the order of the job's */
 	size_t n_buffers;
+	size_t n_job_buffers;              /* they come before uniform blocks and tables */
 	const struct plan_kernel *kernels; /* likewise */
 	size_t n_kernels;
 	size_t n_user_kernels; /* they come before the built-in ones */
@@ -206,7 +215,10 @@ struct plan {
 	size_t link_kernel;    /* kernels/link.cu, if the job may go in a chain; else 0 */
 	size_t mover_kernel;   /* kernels/mover.cu, if the job may be gathered; else 0 */
 	enum guard_mode guard;
-	bool has_eager_outputs; /* set by plan_decode() */
+	struct thread_memory thread_memory;
+	/* Set by plan_decode(). */
+	bool has_eager_outputs;
+	bool has_objects; /* or tables */
 };
 
 /* What one run has for a buffer of its plan. */

@@ -15,6 +15,7 @@ static void signature_encode(struct bytes *out, const struct signature *signatur
 	WIRE_PUT_ARRAY(out, &signature->used, 1);
 	WIRE_PUT_ARRAY(out, signature->parameters, signature->n_parameters);
 	WIRE_PUT_ARRAY(out, signature->types, signature->n_types);
+	WIRE_PUT_ARRAY(out, signature->uses, signature->n_uses);
 	wire_put_number(out, signature->value_bytes);
 	for (size_t axis = 0; axis < 3; axis++)
 		wire_put_number(out, signature->block[axis]);
@@ -101,6 +102,7 @@ static void signature_decode(struct wire_reader *in, struct signature *signature
 	signature->parameters =
 	        wire_get_array(in, sizeof(struct parameter), &signature->n_parameters);
 	signature->types = types_decode(in, &signature->n_types);
+	signature->uses = wire_get_array(in, sizeof(struct object_use), &signature->n_uses);
 	signature->value_bytes = wire_get_number(in);
 	for (size_t axis = 0; axis < 3; axis++)
 		signature->block[axis] = wire_get_number(in);
@@ -108,6 +110,9 @@ static void signature_decode(struct wire_reader *in, struct signature *signature
 
 	for (size_t i = 0; i < signature->n_parameters; i++)
 		in->failed |= !parameter_is_valid(signature, i);
+	for (size_t i = 0; i < signature->n_uses; i++)
+		in->failed |= signature->uses[i].rank > MAX_MAP_RANK ||
+		              signature->uses[i].layers >= N_LAYERS;
 }
 
 bool program_decode(struct span encoded, struct arena *arena, struct program *program)

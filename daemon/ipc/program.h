@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/bytes.h"
+#include "daemon/ipc/objects.h"
 
 enum type_kind {
 	TYPE_SCALAR,
@@ -81,6 +82,8 @@ struct signature {
 	size_t n_parameters;
 	const struct type *types;
 	size_t n_types;
+	const struct object_use *uses; /* by kind and offset; there are none for a cubin */
+	size_t n_uses;
 	uint32_t value_bytes;
 	uint32_t block[3];     /* a shader's workgroup size; zeros for CUDA */
 	uint32_t shared_bytes; /* that the code declares with a fixed size */
@@ -90,6 +93,7 @@ struct signature {
 enum program_flag {
 	PROGRAM_PRINTS = BIT(0),    /* it can call printf, or fail an assert */
 	PROGRAM_USES_HEAP = BIT(1), /* what it fails to free is gone until the heap is renewed */
+	PROGRAM_CALLS = BIT(2),     /* functions that are not inlined, which may recurse */
 };
 
 /* A __device__ or __constant__ variable. What one job leaves in it must not reach the next. */

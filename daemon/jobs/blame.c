@@ -47,6 +47,39 @@ static const struct step_spec *find_culprit(const struct run *run, uint64_t buff
 	return step && step->kind == STEP_LOOP ? narrow(step, &step->loop.body) : step;
 }
 
+static uint32_t flags_of(const struct run *run)
+{
+	uint32_t flags = 0;
+
+	for (size_t i = 0; i < run->prepared->n_programs; i++)
+		flags |= run->prepared->programs[i].hold.program->program.flags;
+	return flags;
+}
+
+const char *warn_of_heap(const struct run *run)
+{
+	return flags_of(run) & PROGRAM_USES_HEAP && !run->spec->thread_memory.heap_bytes
+	               ? "warning: malloc and new give null once the heap's 8 MiB are used up; "
+	                 "state the job's `heap_bytes` to choose its size\n"
+	               : "";
+}
+
+/* The device reports a null pointer and a full stack like any other bad address. */
+static void suggest_limits(const struct run *run, struct error *err)
+{
+	struct error plain = *err;
+
+	if (strstr(plain.message, "ILLEGAL_ADDRESS") || strstr(plain.message, "STACK_ERROR"))
+		error_format(&plain, ERR_FAULT, "%s%s%s", err->message,
+		             flags_of(run) & PROGRAM_USES_HEAP
+		                     ? "; if malloc or new gave null, raise `heap_bytes`"
+		                     : "",
+		             flags_of(run) & PROGRAM_CALLS
+		                     ? "; if a function recursed deeply, raise `stack_bytes`"
+		                     : "");
+	memcpy(err->message, plain.message, sizeof(err->message));
+}
+
 const struct step_spec *blame(const struct run *run, struct error *err)
 {
 	const struct job_spec *spec = run->spec;
@@ -54,6 +87,8 @@ const struct step_spec *blame(const struct run *run, struct error *err)
 	bool is_fault = err->kind == ERR_FAULT && run->has_launched;
 	const struct step_spec *step = is_fault ? find_culprit(run, buffer) : NULL;
 
+	if (is_fault && buffer == NOWHERE)
+		suggest_limits(run, err);
 	if (run_exported(run))
 		error_format_path(err, "name");
 	else if (buffer < spec->n_buffers)

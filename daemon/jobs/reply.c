@@ -170,6 +170,7 @@ static void print_warnings(struct bytes *out, const struct run *run)
 		if (*run->prepared->programs[i].hold.program->program.log)
 			bytes_append_string(&log,
 			                    run->prepared->programs[i].hold.program->program.log);
+	bytes_append_string(&log, warn_of_heap(run));
 	print_string(out, ",\"log\":", bytes_string(&log));
 	bytes_free(&log);
 }

@@ -8,17 +8,6 @@
 
 enum { MAX_UNIFORM_BYTES = 65536 };
 
-#define MAX_JOB_VALUE_BYTES (64 * MIB)
-
-bool count_value_bytes(uint64_t *job_value_bytes, uint64_t more, struct error *err)
-{
-	*job_value_bytes += more;
-	return *job_value_bytes <= MAX_JOB_VALUE_BYTES ||
-	       error_set(err, ERR_LIMIT,
-	                 "the job passes over %" PRIu64 " MiB of arguments by value; use buffers",
-	                 MAX_JOB_VALUE_BYTES / MIB);
-}
-
 static struct plan_binding *last_binding(const struct argument_binder *binder)
 {
 	return (struct plan_binding *)(binder->bindings->data + binder->bindings->size) - 1;
@@ -43,7 +32,7 @@ static bool bind_uniform(const struct argument_binder *binder, const struct argu
 {
 	bool is_single = block->kind == TYPE_STRUCT && block->count == 1;
 	const struct type *member = is_single ? &binder->signature->types[block->inner] : block;
-	struct argument_binder inside = *binder;
+	struct argument_binder inside;
 
 	if (argument->kind == ARGUMENT_BUFFER || argument->kind == ARGUMENT_NULL)
 		return bind_block(binder, argument, member);
@@ -54,13 +43,8 @@ static bool bind_uniform(const struct argument_binder *binder, const struct argu
 
 	bool is_whole = !is_single || argument->kind == ARGUMENT_STRUCT;
 	size_t n_bindings = binder->bindings->size;
-	inside.value_bytes = roundup(block->size, MAX_VECTOR_ALIGNMENT);
-	if (!count_value_bytes(binder->job_value_bytes, inside.value_bytes, binder->err))
-		return false;
-	inside.values = arena_allocate(binder->arena, inside.value_bytes);
-	inside.values_at = 0;
-	inside.block = binder->job->n_buffers + binder->blocks->size / sizeof(struct span);
-	if (!store_value(&inside, argument, is_whole ? block : member,
+	if (!begin_block(binder, roundup(block->size, MAX_VECTOR_ALIGNMENT), &inside) ||
+	    !store_value(&inside, argument, is_whole ? block : member,
 	                 is_whole ? 0 : member->offset))
 		return false;
 	if (binder->bindings->size != n_bindings)
@@ -68,8 +52,6 @@ static bool bind_uniform(const struct argument_binder *binder, const struct argu
 		                 "buffer references go in push constants, not in uniform blocks");
 
 	struct plan_binding binding = {binder->parameter, .buffer = inside.block};
-	bytes_append(binder->blocks, &(struct span){inside.values, inside.value_bytes},
-	             sizeof(struct span));
 	bytes_append(binder->bindings, &binding, sizeof(binding));
 	return true;
 }

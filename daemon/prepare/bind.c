@@ -29,6 +29,11 @@ bool bind_check_buffers(const struct job_spec *job, const struct device_info *de
 {
 	uint64_t total = 0;
 
+	if (job->thread_memory.heap_bytes > device->memory_bytes) {
+		error_format(err, ERR_OUT_OF_MEMORY, "this device has %" PRIu64 " bytes in all",
+		             device->memory_bytes);
+		return error_locate(err, "heap_bytes");
+	}
 	for (size_t i = 0; i < job->n_buffers; i++) {
 		const struct buffer_spec *buffer = &job->buffers[i];
 
@@ -176,8 +181,16 @@ static bool bind_launch(struct binder *binder, const struct step_spec *step)
 	    !bind_dimensions(binder->job, step, signature, binder->device, &launch, binder->err))
 		return false;
 	launch.n_indices = count_patches(&binder->patches.of_loops) - launch.first_index;
-	end_command(binder, index)->launch = launch;
-	return true;
+
+	struct plan_command *command = end_command(binder, index);
+	command->launch = launch;
+	if (binder->job->api != API_CUDA || !command->n_bindings ||
+	    check_surfaces(binder->job,
+	                   (struct plan_binding *)binder->bindings.data + command->first_binding,
+	                   command->n_bindings, binder->err))
+		return true;
+	job_locate_step(binder->job, step->number, ".args", binder->err);
+	return false;
 }
 
 static bool bind_gemm(struct binder *binder, const struct step_spec *step)
@@ -293,7 +306,7 @@ static bool exposes(const struct binder *binder, const struct plan_command *comm
                     const struct plan_binding *binding)
 {
 	if (command->kind != COMMAND_LAUNCH ||
-	    command->launch.kernel >= binder->job->n_user_kernels)
+	    command->launch.kernel >= binder->job->n_user_kernels || binding_is_image(binding))
 		return false;
 
 	const struct compiled_kernel *kernel = &binder->kernels[command->launch.kernel];
@@ -337,7 +350,7 @@ static void merge_aliases(const struct job_spec *job, struct plan_buffer *buffer
 	}
 }
 
-/* A patch in a uniform block learns only now where that block is in the plan's data. */
+/* A patch in a uniform block or table learns only now where that block is in the plan's data. */
 static const struct plan_patch *place_patches(const struct bytes *list,
                                               const struct plan_buffer *buffers)
 {
@@ -349,7 +362,7 @@ static const struct plan_patch *place_patches(const struct bytes *list,
 	return patches;
 }
 
-/* The job's, and then its uniform blocks. */
+/* The job's, and then its uniform blocks and tables. */
 static struct plan_buffer *bind_buffers(struct binder *binder, size_t *count)
 {
 	const struct job_spec *job = binder->job;
@@ -384,6 +397,7 @@ static bool encode(struct binder *binder, struct bytes *out)
 	struct plan plan = {
 	        .buffers = buffers,
 	        .n_buffers = n_buffers,
+	        .n_job_buffers = job->n_buffers,
 	        .kernels = kernels,
 	        .n_kernels = job->n_kernels,
 	        .n_user_kernels = job->n_user_kernels,
@@ -402,6 +416,8 @@ static bool encode(struct binder *binder, struct bytes *out)
 	        .link_kernel = job->link_kernel,
 	        .mover_kernel = job->mover_kernel,
 	        .guard = job->guard,
+	        .thread_memory =
+	                job->n_user_kernels ? job->thread_memory : (struct thread_memory){0},
 	};
 	views_merge(job, (struct plan_binding *)binder->bindings.data, plan.n_bindings);
 	note_uses(binder, &plan, buffers);

@@ -4,28 +4,7 @@
 
 #include "daemon/prepare/fit.h"
 
-enum { POINTER_SIZE = 8 };
-
-static const char *const argument_kinds[] = {
-        [ARGUMENT_NULL] = "null",         [ARGUMENT_BUFFER] = "a buffer",
-        [ARGUMENT_NUMBER] = "a number",   [ARGUMENT_LIST] = "a list",
-        [ARGUMENT_STRUCT] = "a struct",   [ARGUMENT_TEXTURE] = "a texture",
-        [ARGUMENT_SURFACE] = "a surface",
-};
-
-static bool wrong_kind(const struct argument_binder *binder, const char *wanted,
-                       const struct argument *argument)
-{
-	return error_set(binder->err, ERR_INVALID, "it takes %s, not %s", wanted,
-	                 argument_kinds[argument->kind]);
-}
-
-/* A signature comes from a child, so its offsets are not taken on trust. */
-static bool check_room(const struct argument_binder *binder, uint64_t at, uint64_t size)
-{
-	return at + size <= binder->value_bytes ||
-	       error_set(binder->err, ERR_INTERNAL, "the kernel's signature is inconsistent");
-}
+enum { MIN_MAP_ALIGNMENT = 64 };
 
 /* A type that holds a loop's last round holds all before it. */
 bool store_element(struct patches *patches, const struct number *number, struct var_reference var,
@@ -73,52 +52,64 @@ static bool store_number(const struct argument_binder *binder, const struct argu
 	       store_as(binder, argument, dtype, at);
 }
 
-static bool locate_in_buffer(const struct argument_binder *binder, const struct argument *argument,
-                             const struct type *target, uint64_t *offset)
-{
-	const struct buffer_spec *buffer = &binder->job->buffers[argument->buffer];
-	uint64_t count = buffer->size / dtype_size(buffer->dtype);
-
-	if (argument->offset > count)
-		return error_set(binder->err, ERR_INVALID,
-		                 "the offset %" PRIu64
-		                 " is past the end of \"%s\", which has %" PRIu64 " elements",
-		                 argument->offset, buffer->name, count);
-	*offset = argument->offset * dtype_size(buffer->dtype);
-	if (binder->signature->parameters[binder->parameter].kind != PARAMETER_VALUE &&
-	    *offset % binder->device->offset_alignment)
-		return error_set(
-		        binder->err, ERR_LIMIT,
-		        "this device takes offsets that are multiples of %u bytes, not %" PRIu64,
-		        binder->device->offset_alignment, *offset);
-	return !target ||
-	       buffer_fits(buffer, *offset, binder->signature->types, target, binder->err);
-}
-
-bool bind_buffer_argument(const struct argument_binder *binder, const struct argument *argument,
-                          const struct type *target, uint64_t address)
-{
-	struct plan_binding binding = {
-	        .parameter = binder->parameter,
-	        .buffer = NO_BUFFER,
-	        .is_written = !binder->signature->parameters[binder->parameter].read_only,
-	        .address = address,
-	};
-
-	if (argument->kind == ARGUMENT_BUFFER) {
-		binding.buffer = argument->buffer;
-		if (!locate_in_buffer(binder, argument, target, &binding.offset))
-			return false;
-	} else if (argument->kind != ARGUMENT_NULL) {
-		return wrong_kind(binder, "a buffer's name", argument);
-	}
-	bytes_append(binder->bindings, &binding, sizeof(binding));
-	return true;
-}
-
 static bool has_items(const struct argument *argument)
 {
 	return argument->kind == ARGUMENT_LIST || argument->kind == ARGUMENT_STRUCT;
+}
+
+static bool is_object(const struct argument *argument)
+{
+	return argument->kind == ARGUMENT_TEXTURE || argument->kind == ARGUMENT_SURFACE ||
+	       argument->kind == ARGUMENT_TENSOR_MAP;
+}
+
+/* What the kernel's code takes the 8 bytes at `at` for. */
+static enum binding_kind find_kind(const struct argument_binder *binder, uint64_t at)
+{
+	return find_use(binder, BINDING_TEXTURE, at)   ? BINDING_TEXTURE
+	       : find_use(binder, BINDING_SURFACE, at) ? BINDING_SURFACE
+	                                               : BINDING_MEMORY;
+}
+
+static bool refuse_for_image(const struct argument_binder *binder, const struct argument *argument,
+                             enum binding_kind kind)
+{
+	return wrong_kind(binder,
+	                  kind == BINDING_TEXTURE ? "{\"texture\": {\"buffer\": name}}"
+	                                          : "{\"surface\": {\"buffer\": name}}",
+	                  argument);
+}
+
+/* A buffer or an object, in a place whose type does not say which. */
+static bool store_reference(const struct argument_binder *binder, const struct argument *argument,
+                            uint64_t at)
+{
+	enum binding_kind used = find_kind(binder, at);
+	enum binding_kind kind = argument->kind == ARGUMENT_TEXTURE   ? BINDING_TEXTURE
+	                         : argument->kind == ARGUMENT_SURFACE ? BINDING_SURFACE
+	                         : argument->kind == ARGUMENT_BUFFER  ? used
+	                                                              : BINDING_MEMORY;
+
+	if (is_object(argument) && binder->job->api != API_CUDA)
+		return wrong_kind(binder, "a value", argument);
+	if (argument->kind == ARGUMENT_TENSOR_MAP)
+		return bind_tensor_map(binder, argument, at);
+	if (!kind)
+		return check_room(binder, at, POINTER_SIZE) &&
+		       bind_buffer_argument(binder, argument, NULL, at);
+	return used && !find_use(binder, kind, at) ? refuse_for_image(binder, argument, used)
+	                                           : bind_texture(binder, argument, kind, at);
+}
+
+/* The only number that can stand for a texture is 0, in a launch that does not read it. */
+static bool store_handle(const struct argument_binder *binder, const struct argument *argument,
+                         enum dtype dtype, uint64_t at)
+{
+	static const char zeros[POINTER_SIZE];
+
+	return store_number(binder, argument, dtype, at) &&
+	       (!find_kind(binder, at) || !memcmp(binder->values + at, zeros, dtype_size(dtype)) ||
+	        refuse_for_image(binder, argument, find_kind(binder, at)));
 }
 
 struct extent {
@@ -126,17 +117,25 @@ struct extent {
 	uint64_t align;
 };
 
+/* CUDA 12 aligns a tensor map to 64 bytes and CUDA 13 to 128, which shows in what holds it. */
+static uint64_t map_alignment_in(const struct type *whole)
+{
+	return MIN(MAX(whole->align, MIN_MAP_ALIGNMENT), TENSOR_MAP_BYTES);
+}
+
 /* What CUDA C makes of an argument that carries its own types. A typed list is a vector. */
-static struct extent natural_extent(const struct argument *argument)
+static struct extent natural_extent(const struct argument *argument, uint64_t map_alignment)
 {
 	struct extent whole = {0, 1};
 
 	if (argument->kind == ARGUMENT_NUMBER)
 		return (struct extent){dtype_size(argument->dtype), dtype_size(argument->dtype)};
-	if (argument->kind == ARGUMENT_BUFFER || argument->kind == ARGUMENT_NULL)
+	if (argument->kind == ARGUMENT_TENSOR_MAP)
+		return (struct extent){TENSOR_MAP_BYTES, map_alignment};
+	if (!has_items(argument))
 		return (struct extent){POINTER_SIZE, POINTER_SIZE};
 	for (size_t i = 0; i < argument->n_items; i++) {
-		struct extent item = natural_extent(&argument->items[i]);
+		struct extent item = natural_extent(&argument->items[i], map_alignment);
 
 		whole.size = roundup(whole.size, item.align) + item.size;
 		whole.align = MAX(whole.align, item.align);
@@ -149,20 +148,19 @@ static struct extent natural_extent(const struct argument *argument)
 }
 
 static bool store_natural(const struct argument_binder *binder, const struct argument *argument,
-                          uint64_t at)
+                          const struct type *whole, uint64_t at)
 {
 	uint64_t offset = 0;
 
 	if (argument->kind == ARGUMENT_NUMBER)
-		return store_number(binder, argument, argument->dtype, at);
-	if (argument->kind == ARGUMENT_BUFFER || argument->kind == ARGUMENT_NULL)
-		return check_room(binder, at, POINTER_SIZE) &&
-		       bind_buffer_argument(binder, argument, NULL, at);
+		return store_handle(binder, argument, argument->dtype, at);
+	if (!has_items(argument))
+		return store_reference(binder, argument, at);
 	for (size_t i = 0; i < argument->n_items; i++) {
-		struct extent item = natural_extent(&argument->items[i]);
+		struct extent item = natural_extent(&argument->items[i], map_alignment_in(whole));
 
 		offset = roundup(offset, item.align);
-		if (!store_natural(binder, &argument->items[i], at + offset))
+		if (!store_natural(binder, &argument->items[i], whole, at + offset))
 			return false;
 		offset += item.size;
 	}
@@ -198,7 +196,7 @@ static bool refuse_untyped(const struct argument_binder *binder, const struct ty
 /* An empty struct takes a byte, and alignas() adds padding at the end. */
 static uint64_t natural_size(const struct argument *argument, const struct type *type)
 {
-	uint64_t size = natural_extent(argument).size;
+	uint64_t size = natural_extent(argument, map_alignment_in(type)).size;
 
 	return argument->kind == ARGUMENT_STRUCT ? roundup(MAX(size, 1), type->align) : size;
 }
@@ -212,7 +210,7 @@ static bool store_opaque(const struct argument_binder *binder, const struct argu
 		return error_set(binder->err, ERR_INVALID,
 		                 "it takes %u bytes, but the argument makes %" PRIu64, type->size,
 		                 natural_size(argument, type));
-	return store_natural(binder, argument, at);
+	return store_natural(binder, argument, type, at);
 }
 
 /* An array as an argument lists it: a matrix by columns, however it lies in memory. */
@@ -258,7 +256,7 @@ static struct argument take_leaves(struct leaves *leaves, const struct type *typ
 		return *leaves->next++;
 	}
 	for (uint64_t size = 0; leaves->count && size < type->size; leaves->count--) {
-		struct extent leaf = natural_extent(leaves->next++);
+		struct extent leaf = natural_extent(leaves->next++, map_alignment_in(type));
 
 		size = roundup(size, leaf.align) + leaf.size;
 		taken.n_items++;
@@ -310,7 +308,7 @@ static bool store_regrouped(const struct argument_binder *binder, const struct a
 	struct leaves leaves = {(struct argument *)all.data, all.size / sizeof(struct argument)};
 	bool is_raw = leaves.count == type->size && is_typed(argument, BIT(DTYPE_UINT8));
 	bool ok =
-	        is_raw ? store_natural(binder, argument, at)
+	        is_raw ? store_natural(binder, argument, type, at)
 	               : store_leaves(binder, &leaves, type, at) &&
 	                         (!leaves.count ||
 	                          error_set(binder->err, ERR_INVALID,
@@ -387,24 +385,107 @@ static bool store_struct(const struct argument_binder *binder, const struct argu
 	        type->count, type->size, argument->n_items, natural_size(argument, type));
 }
 
+/* PTX and cubins tell no alignment. */
+static bool is_tensor_map(const struct type *type)
+{
+	return type->size == TENSOR_MAP_BYTES && (type->align >= MIN_MAP_ALIGNMENT ||
+	                                          (type->kind == TYPE_OPAQUE && type->align == 1));
+}
+
+/* A struct may keep an address as an integer, such as a CUdeviceptr. A texture always is one. */
+static bool store_scalar(const struct argument_binder *binder, const struct argument *argument,
+                         const struct type *type, uint64_t at)
+{
+	bool is_wide = integer_dtypes(POINTER_SIZE) & BIT(type->dtype);
+	bool is_image = argument->kind == ARGUMENT_TEXTURE || argument->kind == ARGUMENT_SURFACE;
+
+	if (is_wide && argument->kind != ARGUMENT_NUMBER && !has_items(argument) &&
+	    (binder->is_in_struct || is_image || find_kind(binder, at)))
+		return store_reference(binder, argument, at);
+	return store_handle(binder, argument, type->dtype, at);
+}
+
+static bool holds_reference(const struct argument *argument)
+{
+	for (size_t i = 0; has_items(argument) && i < argument->n_items; i++)
+		if (holds_reference(&argument->items[i]))
+			return true;
+	return !has_items(argument) && argument->kind != ARGUMENT_NUMBER;
+}
+
+/* No buffer of a job can hold addresses or objects, so a pointer to those takes them as they are.
+ */
+static bool wants_table(const struct argument_binder *binder, const struct argument *argument)
+{
+	return binder->job->api == API_CUDA && binder->block == NO_BUFFER &&
+	       (has_items(argument) || is_object(argument)) && holds_reference(argument);
+}
+
+/* `element` is NULL if the pointer's type is unknown. */
+static bool store_table(const struct argument_binder *binder, const struct argument *argument,
+                        const struct type *element, uint64_t at)
+{
+	bool is_list = argument->kind == ARGUMENT_LIST;
+	const struct argument *items = is_list ? argument->items : argument;
+	size_t count = is_list ? argument->n_items : 1;
+	struct type raw = {TYPE_OPAQUE, .align = 1, .dtypes = ANY_DTYPE};
+	struct argument_binder inside;
+
+	if (!element || !element->size) {
+		raw.size = natural_size(items, &raw);
+		element = &raw;
+	}
+	if (!check_room(binder, at, POINTER_SIZE) ||
+	    !begin_block(binder, (uint64_t)count * element->size, &inside))
+		return false;
+	inside.is_in_struct = true;
+	for (size_t i = 0; i < count; i++)
+		if (!store_value(&inside, &items[i], element, i * element->size))
+			return is_list && error_prefix(binder->err, "element %zu: ", i);
+
+	struct plan_binding table = {binder->parameter, inside.block, .is_written = true,
+	                             .address = at};
+	bytes_append(binder->bindings, &table, sizeof(table));
+	return true;
+}
+
+/* In PTX or a cubin, 8 bytes that get more than they can hold must be a pointer. */
+static bool is_untyped_pointer(const struct argument *argument, const struct type *type)
+{
+	return type->size == POINTER_SIZE && type->align == 1 &&
+	       (argument->kind == ARGUMENT_LIST || natural_size(argument, type) > POINTER_SIZE);
+}
+
 bool store_value(const struct argument_binder *binder, const struct argument *argument,
                  const struct type *type, uint64_t at)
 {
+	if (type->kind == TYPE_POINTER) {
+		const struct type *target = &binder->signature->types[type->inner];
+
+		return target->kind == TYPE_ARRAY && wants_table(binder, argument)
+		               ? store_table(binder, argument,
+		                             &binder->signature->types[target->inner], at)
+		               : check_room(binder, at, POINTER_SIZE) &&
+		                         bind_buffer_argument(binder, argument, target, at);
+	}
+	if (type->kind == TYPE_OPAQUE && wants_table(binder, argument) &&
+	    is_untyped_pointer(argument, type))
+		return store_table(binder, argument, NULL, at);
+	if (argument->kind == ARGUMENT_TENSOR_MAP)
+		return is_tensor_map(type)
+		               ? store_reference(binder, argument, at)
+		               : error_set(binder->err, ERR_INVALID,
+		                           "it is no CUtensorMap, so it takes no tensor map");
+	if (is_tensor_map(type) && find_use(binder, BINDING_TENSOR_MAP, at) && !has_items(argument))
+		return wrong_kind(binder, "{\"tensor_map\": {\"buffer\": name, \"box\": [...]}}",
+		                  argument);
 	switch (type->kind) {
 	case TYPE_SCALAR:
-		/* A struct may keep an address as an integer, such as a CUdeviceptr. */
-		if (binder->is_in_struct && argument->kind != ARGUMENT_NUMBER &&
-		    !has_items(argument) && integer_dtypes(POINTER_SIZE) & BIT(type->dtype))
-			return store_natural(binder, argument, at);
-		return store_number(binder, argument, type->dtype, at);
+		return store_scalar(binder, argument, type, at);
 	case TYPE_ARRAY:
 		return store_array(binder, argument, type, at);
 	case TYPE_STRUCT:
 		return store_struct(binder, argument, type, at);
-	case TYPE_POINTER:
-		return check_room(binder, at, POINTER_SIZE) &&
-		       bind_buffer_argument(binder, argument,
-		                            &binder->signature->types[type->inner], at);
 	default:
 		return store_opaque(binder, argument, type, at);
 	}

@@ -58,6 +58,8 @@ enum { SLICE_ALIGNMENT = 256 };
 
 enum { N_MARKS = 128 };
 
+#define MAX_PRINTED_BYTES MIB
+
 struct slice {
 	struct memory *memory; /* NULL for a null argument */
 	uint64_t offset;
@@ -79,6 +81,26 @@ struct launch {
 	uint64_t guard_bytes; /* after each slice, which a kernel that overruns it should reach */
 	const struct slice *slices; /* for each binding, from its offset to the end */
 	bool is_independent;        /* of the launch before it, in a group */
+};
+
+struct image;
+
+/* For an API whose kernels take textures, surfaces and tensor maps among their values. A shader's
+ * images are descriptors, which launch() sees to. */
+struct object_backend {
+	/* Its contents are undefined. Free it only when the device is idle. */
+	struct image *(*create_image)(struct context *context, const struct plan_binding *binding,
+	                              struct error *err);
+	void (*free_image)(struct context *context, struct image *image);
+	/* Enqueued. */
+	bool (*copy_image)(struct context *context, struct image *image, struct slice slice,
+	                   bool to_image, struct error *err);
+	/* Each of these writes what the kernel gets. A handle lasts as long as its image. */
+	bool (*encode_image)(struct image *image, const struct plan_binding *binding, void *value,
+	                     struct error *err);
+	bool (*encode_map)(struct context *context, const struct tensor_map *map,
+	                   struct slice slice, void *value, struct error *err);
+	void (*encode_address)(struct slice slice, void *value);
 };
 
 struct backend {
@@ -166,6 +188,11 @@ struct backend {
 	/* Empties the heap that kernels allocate from. Unload all modules first; memory stays.
 	 * NULL if the API's kernels have no heap. */
 	bool (*renew_heap)(struct context *context, struct error *err);
+	/* When the device is idle. A heap gets its size right after it was renewed, which also
+	 * brings back the default stack. */
+	bool (*size_heap)(struct context *context, uint64_t bytes, struct error *err);
+	bool (*size_stack)(struct context *context, uint64_t bytes, struct error *err);
+	const struct object_backend *objects; /* or NULL */
 	/* Appends what kernels printed since the last call. NULL if the API's kernels cannot. */
 	void (*take_printed)(struct context *context, struct bytes *printed);
 };

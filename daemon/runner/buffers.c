@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/runner/objects.h"
 #include "daemon/runner/readonly.h"
 #include "daemon/runner/views.h"
 #include "protocol/limits.h"
@@ -366,6 +367,16 @@ static void lay_out_pack(struct job *job)
 				job->buffers[i].slice = pack_add(job->pack, &job->guard, i);
 }
 
+static bool load_range(struct job *job, size_t first, size_t end, struct error *err)
+{
+	for (size_t i = first; i < end; i++)
+		if (!load(job, i, err) ||
+		    (job->plan->buffers[i].source == SOURCE_REGION &&
+		     !region_is_unchanged(source_region(job, i), job->run.buffers[i].stamp, err)))
+			return blame(job, i);
+	return true;
+}
+
 bool buffers_load(struct job *job, struct error *err)
 {
 	const struct plan *plan = job->plan;
@@ -374,12 +385,9 @@ bool buffers_load(struct job *job, struct error *err)
 	job->guard.is_chained = job->is_chained;
 	if (job->pack)
 		lay_out_pack(job);
-	for (size_t i = 0; i < plan->n_buffers; i++)
-		if (!load(job, i, err) ||
-		    (plan->buffers[i].source == SOURCE_REGION &&
-		     !region_is_unchanged(source_region(job, i), job->run.buffers[i].stamp, err)))
-			return blame(job, i);
-	return keep_back_up(&job->executor->keep, plan, &job->run, &job->backups, err);
+	return load_range(job, 0, plan->n_job_buffers, err) && objects_encode(job, err) &&
+	       load_range(job, plan->n_job_buffers, plan->n_buffers, err) &&
+	       keep_back_up(&job->executor->keep, plan, &job->run, &job->backups, err);
 }
 
 bool buffers_store_eagerly(struct job *job, struct error *err)

@@ -1,6 +1,7 @@
 #include "daemon/runner/commands.h"
 
 #include "daemon/runner/readonly.h"
+#include "daemon/runner/textures.h"
 #include "daemon/runner/timing.h"
 
 /* A loop's rounds go as groups of about GROUP_LAUNCHES, if it has enough to pay for one. */
@@ -30,17 +31,14 @@ static void resolve_bindings(struct job *job)
 			const struct plan_binding *binding =
 			        &plan->bindings[command->first_binding + i];
 
-			if (binding->buffer == NO_BUFFER)
-				continue;
-
-			struct slice whole = readonly_choose(job, command, binding);
-			job->bindings[command->first_binding + i] =
-			        slice_part(whole, binding->offset, whole.size - binding->offset);
+			if (binding->buffer != NO_BUFFER)
+				job->bindings[command->first_binding + i] =
+				        readonly_choose(job, command, binding);
 		}
 	}
 }
 
-/* A uniform block is on the device by now, so the round has to follow it there. */
+/* A uniform block or table is on the device by now, so the round has to follow it there. */
 static bool write_index(const struct cursor *cursor, const struct plan_patch *patch)
 {
 	const struct job *job = cursor->job;
@@ -182,13 +180,23 @@ static bool run_grouped(const struct cursor *cursor, const struct plan_command *
 	return ok;
 }
 
+/* Copies of images may have to go between the launches. */
+static bool has_images(const struct job *job, const struct plan_command *loop)
+{
+	for (size_t i = 0; job->images && i < loop->n_bindings; i++)
+		if (job->bound_images[loop->first_binding + i])
+			return true;
+	return false;
+}
+
 /* The first round goes launch by launch. Most mistakes show there, and so are blamed on their step.
  */
 static bool run_loop(struct cursor *cursor, const struct plan_command *loop)
 {
 	uint64_t repeat = loop->length ? loop->loop.repeat : 0;
-	uint64_t n_launches =
-	        cursor->group ? 0 : count_launches(cursor->job->plan, loop + 1, loop->length);
+	uint64_t n_launches = cursor->group || has_images(cursor->job, loop)
+	                              ? 0
+	                              : count_launches(cursor->job->plan, loop + 1, loop->length);
 
 	if (!n_launches || n_launches > MAX_ROUND_LAUNCHES || repeat < MIN_GROUPED_ROUNDS ||
 	    repeat < howmany(MIN_GROUPED_LAUNCHES, n_launches))
@@ -254,13 +262,24 @@ static bool run_command(struct cursor *cursor, const struct plan_command *comman
 	}
 }
 
+/* A body's bindings are met with its own commands. */
+static bool run_with_images(struct cursor *cursor, const struct plan_command *command)
+{
+	if (command->length)
+		return run_command(cursor, command);
+	if (!textures_before(cursor->job, command, cursor->err) || !run_command(cursor, command))
+		return false;
+	textures_after(cursor->job, command);
+	return true;
+}
+
 static bool run_commands(struct cursor *cursor, const struct plan_command *commands, size_t count)
 {
 	struct outcome *outcome = &cursor->job->outcome;
 
 	for (size_t i = 0; i < count; i += 1 + commands[i].length) {
 		if ((commands[i].kind == COMMAND_LOOP || note_step(cursor, commands[i].step)) &&
-		    run_command(cursor, &commands[i]))
+		    run_with_images(cursor, &commands[i]))
 			continue;
 		if (!error_is_fatal(cursor->err) && outcome->step == NOWHERE)
 			outcome->step = commands[i].step;
@@ -284,7 +303,7 @@ bool commands_run(struct job *job, struct error *err)
 		    !readonly_after(job, command, err))
 			return false;
 	}
-	return true;
+	return textures_store(job, err);
 }
 
 void commands_collect(struct job *job, struct launch_group *group)

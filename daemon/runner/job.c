@@ -50,8 +50,7 @@ static void study_commands(struct loaded_plan *loaded)
 		    (uint64_t)launch->block[0] * launch->block[1] * launch->block[2]);
 		mix(&loaded->kind, launch->shared_bytes);
 	}
-	for (size_t i = 0; loaded->is_brief && i < plan->n_bindings; i++)
-		loaded->is_brief = !plan->bindings[i].extent[0];
+	loaded->is_brief &= !loaded->has_images;
 }
 
 /* Data that is streamed takes our own time. Without gaps, an overrun could reach another job. */
@@ -84,7 +83,7 @@ static void study_buffers(struct loaded_plan *loaded, const struct context *cont
 
 static bool is_chainable(const struct plan *plan)
 {
-	if (!plan->link_kernel || plan->n_commands != 1)
+	if (!plan->link_kernel || plan->n_commands != 1 || plan->n_buffers > plan->n_job_buffers)
 		return false;
 
 	const struct plan_launch *launch = &plan->commands->launch;
@@ -113,6 +112,8 @@ struct loaded_plan *plan_load(const struct executor *executor, struct bytes enco
 	loaded->is_brief = loaded->plan.n_commands <= MAX_BRIEF_COMMANDS &&
 	                   loaded->pack_bytes <= MAIN_PACK_BYTES;
 	loaded->is_self_contained = loaded->pack_bytes <= SMALL_PACK_BYTES;
+	for (size_t i = 0; i < loaded->plan.n_bindings; i++)
+		loaded->has_images |= loaded->plan.bindings[i].extent[0] > 0;
 	study_commands(loaded);
 	study_buffers(loaded, executor->context);
 	loaded->is_chainable =
@@ -132,7 +133,7 @@ static void apply_values(struct job *job)
 {
 	const struct plan *plan = job->plan;
 
-	job->data = plan->n_values || plan->n_indices
+	job->data = plan->n_values || plan->n_indices || plan->has_objects
 	                    ? arena_copy(&job->arena, plan->data.data, plan->data.size)
 	                    : (char *)plan->data.data;
 	for (size_t i = 0; i < plan->n_values; i++)
@@ -177,12 +178,25 @@ void job_free(struct job *job)
 	arena_free(&arena);
 }
 
+/* A backend bounds what it gives at once, but a timed step in a loop asks in every round. */
+void job_take_printed(struct job *job, bool keeps)
+{
+	struct context *context = job->executor->context;
+	struct bytes dropped = {0};
+
+	if (job->flags & PROGRAM_PRINTS)
+		context->backend->take_printed(
+		        context,
+		        keeps && job->printed.size < MAX_PRINTED_BYTES ? &job->printed : &dropped);
+	bytes_free(&dropped);
+}
+
 bool job_prepare_kernels(struct job *job, struct error *err)
 {
 	struct modules *modules = &job->executor->modules;
 	const struct plan *plan = job->plan;
 
-	if (!modules_clear_heap(modules, plan, err))
+	if (!modules_prepare_memory(modules, plan, err))
 		return false;
 	for (size_t i = 0; i < plan->n_kernels; i++) {
 		job->kernels[i] =

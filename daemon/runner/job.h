@@ -34,6 +34,7 @@ struct loaded_plan {
 	/* It is one launch on kept buffers, and needs nothing else of the device. */
 	bool is_chainable;
 	bool keeps;
+	bool has_images;      /* freeing them waits for the device */
 	bool works_in_region; /* on a device region's own bytes, so it must never run twice */
 	bool exposes_pack;
 	uint64_t kind; /* a hash of its kernels and sizes, by which its time is foreseen */
@@ -70,7 +71,9 @@ struct job {
 	struct guard guard;
 	struct backups backups;
 	struct slice *bindings;
-	uint64_t *rounds; /* of the loops around the command at hand */
+	struct placed_image *images;        /* a list; see textures.h */
+	struct placed_image **bound_images; /* for each binding, if there are any */
+	uint64_t *rounds;                   /* of the loops around the command at hand */
 	bool has_run_user_code;
 
 	/* The pipeline's. */
@@ -112,5 +115,7 @@ void plan_release(struct loaded_plan *loaded);
 struct job *job_create(struct executor *executor, struct loaded_plan *loaded, struct span body);
 /* Its buffers must have been released. */
 void job_free(struct job *job);
+/* Adds what its kernels have printed to its outcome, or drops that. It waits for the device. */
+void job_take_printed(struct job *job, bool keeps);
 /* Loads its programs, or resets their variables. */
 bool job_prepare_kernels(struct job *job, struct error *err);

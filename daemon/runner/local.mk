@@ -11,11 +11,13 @@ gpud_runner_SOURCES = \
 	daemon/runner/keep.c daemon/runner/keep.h \
 	daemon/runner/main.c \
 	daemon/runner/modules.c daemon/runner/modules.h \
+	daemon/runner/objects.c daemon/runner/objects.h \
 	daemon/runner/pack.c daemon/runner/pack.h \
 	daemon/runner/pipeline.c daemon/runner/pipeline.h \
 	daemon/runner/pool.c daemon/runner/pool.h \
 	daemon/runner/readonly.c daemon/runner/readonly.h \
 	daemon/runner/regions.c daemon/runner/regions.h \
+	daemon/runner/textures.c daemon/runner/textures.h \
 	daemon/runner/timing.c daemon/runner/timing.h \
 	daemon/runner/transfer.c daemon/runner/transfer.h \
 	daemon/runner/views.c daemon/runner/views.h \
@@ -49,8 +51,11 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/gather.c daemon/runner/cuda/gather.h \
 	daemon/runner/cuda/graphs.c \
 	daemon/runner/cuda/kernels.c \
+	daemon/runner/cuda/limits.c \
 	daemon/runner/cuda/memory.c \
+	daemon/runner/cuda/objects.c \
 	daemon/runner/cuda/printed.c \
-	daemon/runner/cuda/stream.c
+	daemon/runner/cuda/stream.c \
+	daemon/runner/cuda/tensor_map.c
 endif
 gpud_runner_LDADD = $(confine_libs) $(ipc_libs) $(VULKAN_LIBS)

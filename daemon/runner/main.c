@@ -125,7 +125,8 @@ static bool has_spare_memory(const struct session *session)
 	const struct executor *executor = &session->pipeline.executor;
 
 	return !session->pipeline.is_spent &&
-	       (!pool_is_empty(&executor->pool) || executor->packs.mirrors);
+	       (!pool_is_empty(&executor->pool) || executor->packs.mirrors ||
+	        modules_hold_memory(&executor->modules));
 }
 
 static void trim(struct session *session)
@@ -134,6 +135,8 @@ static void trim(struct session *session)
 		return;
 	pool_trim(&session->pipeline.executor.pool);
 	packs_trim(&session->pipeline.executor.packs);
+	if (pipeline_is_idle(&session->pipeline))
+		modules_trim(&session->pipeline.executor.modules);
 }
 
 static void handle(struct session *session, struct message message)

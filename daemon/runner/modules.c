@@ -52,28 +52,72 @@ bool modules_are_ready(const struct modules *modules, const struct plan *plan)
 	for (size_t i = 0; i < plan->n_kernels; i++) {
 		const struct loaded_program *loaded = find(modules, plan->kernels[i].program);
 
-		if (!loaded->module || loaded->program.flags || loaded->program.n_variables)
+		if (!loaded->module ||
+		    loaded->program.flags & (PROGRAM_PRINTS | PROGRAM_USES_HEAP) ||
+		    loaded->program.n_variables)
 			return false;
 	}
+	return !modules->memory.heap_bytes &&
+	       modules->memory.stack_bytes == plan->thread_memory.stack_bytes;
+}
+
+static bool renew_heap(struct modules *modules, struct error *err)
+{
+	struct context *context = modules->context;
+
+	for (struct loaded_program *loaded = modules->table; loaded; loaded = loaded->hh.next)
+		unload(context, loaded);
+	if (!context->backend->renew_heap(context, err))
+		return false;
+	modules->is_heap_used = false;
+	modules->memory = (struct thread_memory){0};
 	return true;
 }
 
-bool modules_clear_heap(struct modules *modules, const struct plan *plan, struct error *err)
+/* A heap of another size is always a renewed one, since the first can never be freed. */
+static bool set_memory(struct modules *modules, struct thread_memory wanted, bool uses_heap,
+                       struct error *err)
 {
 	struct context *context = modules->context;
+	struct thread_memory *memory = &modules->memory;
+
+	if ((wanted.heap_bytes || memory->heap_bytes || (uses_heap && modules->is_heap_used)) &&
+	    !renew_heap(modules, err))
+		return false;
+	if (wanted.heap_bytes && !context->backend->size_heap(context, wanted.heap_bytes, err))
+		return false;
+	memory->heap_bytes = wanted.heap_bytes;
+	modules->is_heap_used |= uses_heap;
+	if (wanted.stack_bytes != memory->stack_bytes &&
+	    !context->backend->size_stack(context, wanted.stack_bytes, err))
+		return false;
+	memory->stack_bytes = wanted.stack_bytes;
+	return true;
+}
+
+bool modules_prepare_memory(struct modules *modules, const struct plan *plan, struct error *err)
+{
+	struct thread_memory wanted = plan->thread_memory;
 	uint32_t flags = 0;
 
 	for (size_t i = 0; i < plan->n_user_kernels; i++)
 		flags |= find(modules, plan->kernels[i].program)->program.flags;
 	if (!(flags & PROGRAM_USES_HEAP))
-		return true;
-	if (!modules->is_heap_used) {
-		modules->is_heap_used = true;
-		return true;
-	}
-	for (struct loaded_program *loaded = modules->table; loaded; loaded = loaded->hh.next)
-		unload(context, loaded);
-	return context->backend->renew_heap(context, err);
+		wanted.heap_bytes = 0;
+	return set_memory(modules, wanted, flags & PROGRAM_USES_HEAP, err);
+}
+
+bool modules_hold_memory(const struct modules *modules)
+{
+	return modules->memory.heap_bytes || modules->memory.stack_bytes;
+}
+
+/* If that fails, the next job meets the error. */
+void modules_trim(struct modules *modules)
+{
+	struct error ignored;
+
+	set_memory(modules, (struct thread_memory){0}, false, &ignored);
 }
 
 struct slice loaded_variable(const struct context *context, const struct loaded_program *loaded,

@@ -20,6 +20,7 @@ struct modules {
 	struct context *context;
 	struct loaded_program *table;
 	bool is_heap_used;
+	struct thread_memory memory; /* that the context has now */
 };
 
 void modules_add(struct modules *modules, uint64_t id, struct span encoded);
@@ -27,8 +28,12 @@ void modules_forget(struct modules *modules, uint64_t id);
 
 /* Whether a plan's programs are loaded, and have no state that a job could leave behind. */
 bool modules_are_ready(const struct modules *modules, const struct plan *plan);
-/* Call before a plan's programs are prepared. If they use the heap, it is empty afterwards. */
-bool modules_clear_heap(struct modules *modules, const struct plan *plan, struct error *err);
+/* Call before a plan's programs are prepared. Afterwards the heap and the stacks have the plan's
+ * sizes and, if the programs use the heap, it is empty. */
+bool modules_prepare_memory(struct modules *modules, const struct plan *plan, struct error *err);
+/* Whether an earlier job has left a heap or stacks of its own size, which modules_trim() frees. */
+bool modules_hold_memory(const struct modules *modules);
+void modules_trim(struct modules *modules);
 /* Loads the program, or resets its variables if an earlier job has used it. */
 struct loaded_program *modules_prepare(struct modules *modules, uint64_t id, uint64_t ticket,
                                        struct error *err);

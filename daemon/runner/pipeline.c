@@ -17,6 +17,7 @@
 #include "daemon/ipc/child.h"
 #include "daemon/runner/buffers.h"
 #include "daemon/runner/chain.h"
+#include "daemon/runner/textures.h"
 #include "daemon/runner/views.h"
 
 /* How much work is put on the device at once: well within a lease, so other users need not wait.
@@ -56,6 +57,7 @@ static bool move_ticket(const struct job *job, enum ticket_state from, enum tick
 
 static void release(struct job *job)
 {
+	textures_release(job);
 	buffers_release(job);
 	packs_give(&job->executor->packs, job->pack);
 	job->pack = NULL;
@@ -139,7 +141,8 @@ static void begin_computing(struct pipeline *pipeline, struct job *job, uint64_t
 	job->expected_ns = expected_ns(pipeline, job);
 	job->has_downloads = buffers_have_downloads(job);
 	job->is_repeatable = buffers_allow_repeat(job);
-	job->is_barrier = job->run.is_alone || job->loaded->keeps || buffers_stream_outputs(job);
+	job->is_barrier = job->run.is_alone || job->loaded->keeps || job->loaded->has_images ||
+	                  buffers_stream_outputs(job);
 	count(pipeline, job, 1);
 	pipeline->expected_ns += job->expected_ns;
 	DL_DELETE(pipeline->waiting, job);
@@ -428,10 +431,7 @@ static bool start_next(struct pipeline *pipeline)
 
 static void take_printed(struct job *job)
 {
-	struct context *context = job->executor->context;
-
-	if (job->flags & PROGRAM_PRINTS)
-		context->backend->take_printed(context, &job->printed);
+	job_take_printed(job, true);
 	job->flags &= ~PROGRAM_PRINTS;
 }
 

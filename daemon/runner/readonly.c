@@ -7,7 +7,8 @@ static bool might_write(const struct job *job, const struct plan_command *launch
 {
 	size_t kernel = launch->launch.kernel;
 
-	if (launch->kind != COMMAND_LAUNCH || kernel >= job->plan->n_user_kernels)
+	if (launch->kind != COMMAND_LAUNCH || kernel >= job->plan->n_user_kernels ||
+	    binding->kind == BINDING_TEXTURE)
 		return false;
 
 	const struct signature *signature =
@@ -59,9 +60,11 @@ struct slice readonly_choose(const struct job *job, const struct plan_command *l
                              const struct plan_binding *binding)
 {
 	const struct placed_buffer *placed = &job->buffers[binding->buffer];
+	struct slice whole = placed->protected.memory && might_write(job, launch, binding)
+	                             ? placed->protected
+	                             : placed->slice;
 
-	return placed->protected.memory && might_write(job, launch, binding) ? placed->protected
-	                                                                     : placed->slice;
+	return slice_part(whole, binding->offset, whole.size - binding->offset);
 }
 
 /* The buffer behind one of the command's bindings, if that is to a stand-in. Else NULL. */

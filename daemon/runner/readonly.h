@@ -7,7 +7,7 @@
 
 /* Call once the buffer is placed. */
 bool readonly_protect(struct job *job, size_t index, struct error *err);
-/* What a launch of a user's kernel gets for one of its bindings, from the start of the buffer. */
+/* What a launch of a user's kernel gets for one of its bindings, from its offset on. */
 struct slice readonly_choose(const struct job *job, const struct plan_command *launch,
                              const struct plan_binding *binding);
 /* Call around each command that is in no other. */

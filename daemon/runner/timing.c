@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/runner/differs.h"
+#include "daemon/runner/textures.h"
 
 /* Several times the largest L2 cache there is. */
 #define FLUSH_BYTES (256 * MIB)
@@ -117,6 +118,7 @@ static bool restore(const struct stopwatch *watch, const struct snapshot *snapsh
 {
 	struct context *context = watch->context;
 
+	textures_outdate(watch->job, snapshot->live);
 	return snapshot->is_variable
 	               ? context->backend->copy(context, snapshot->live, snapshot->saved->slice,
 	                                        watch->err)
@@ -130,8 +132,14 @@ static bool prepare_run(const struct stopwatch *watch)
 	size_t count;
 	const struct snapshot *snapshots = snapshots_of(watch, &count);
 
+	if (!textures_store(watch->job, watch->err))
+		return false;
 	for (size_t i = 0; i < count; i++)
 		if (snapshots[i].is_restored && !restore(watch, &snapshots[i]))
+			return false;
+	for (size_t i = 1; i <= watch->command->length; i++)
+		if (!watch->command[i].length &&
+		    !textures_before(watch->job, &watch->command[i], watch->err))
 			return false;
 	return !watch->flush || context->backend->fill(context, watch->flush->slice, 0, watch->err);
 }
@@ -165,6 +173,8 @@ static bool find_changes(const struct stopwatch *watch, bool *found)
 	struct snapshot *snapshots = snapshots_of(watch, &count);
 
 	*found = false;
+	if (!textures_store(watch->job, watch->err))
+		return false;
 	for (size_t i = 0; i < count; i++) {
 		if (snapshots[i].is_restored)
 			continue;
@@ -203,11 +213,17 @@ static bool measure(struct stopwatch *watch)
 
 	bool changed;
 	watch->flag = take_block(watch, sizeof(uint32_t));
-	bool ok = watch->flag && save_state(watch) && run_body(watch) &&
-	          find_changes(watch, &changed);
+	bool ok = watch->flag && textures_store(watch->job, watch->err) && save_state(watch) &&
+	          run_body(watch) && find_changes(watch, &changed);
+	if (!ok)
+		return false;
+	/* The job shows what the first run printed, and any later one only if it fails. */
+	job_take_printed(watch->job, true);
 	do
 		ok = ok && run_all(watch) && find_changes(watch, &changed);
 	while (ok && changed);
+	if (ok)
+		job_take_printed(watch->job, false);
 	return ok;
 }
 

@@ -56,6 +56,22 @@ static bool parse_offset_buffer(const struct parser *parser, const cJSON *json,
 	       parse_size(parser, fields[OFFSET], 0, UINT64_MAX, &argument->offset);
 }
 
+static bool parse_struct(const struct parser *parser, const cJSON *json, struct argument *argument)
+{
+	argument->kind = ARGUMENT_STRUCT;
+	return parse_arguments(parser, json, &argument->items, &argument->n_items);
+}
+
+static const struct {
+	const char *key;
+	typeof(parse_argument) *parse;
+} forms[] = {
+        {"struct", parse_struct},
+        {"tensor_map", parse_tensor_map},
+        {"texture", parse_texture},
+        {"surface", parse_surface},
+};
+
 static bool parse_object(const struct parser *parser, const cJSON *json, struct argument *argument)
 {
 	const struct reader *in = &parser->in;
@@ -64,18 +80,14 @@ static bool parse_object(const struct parser *parser, const cJSON *json, struct 
 	if (json_get(json, "buffer"))
 		return parse_offset_buffer(parser, json, argument);
 	if (!member || member->next)
-		return reader_fail(in, json,
-		                   "expected {\"buffer\": name, \"offset\": n}, {\"struct\": "
-		                   "[...]}, {\"var\": name} "
-		                   "or one typed value such as {\"int32\": 7}");
-	if (!strcmp(member->string, "struct")) {
-		argument->kind = ARGUMENT_STRUCT;
-		return parse_arguments(parser, member, &argument->items, &argument->n_items);
-	}
-	if (!strcmp(member->string, "texture") || !strcmp(member->string, "surface")) {
-		argument->kind = *member->string == 't' ? ARGUMENT_TEXTURE : ARGUMENT_SURFACE;
-		return parse_image(parser, member, argument);
-	}
+		return reader_fail(
+		        in, json,
+		        "expected {\"buffer\": name, \"offset\": n}, {\"struct\": "
+		        "[...]}, {\"var\": name}, {\"tensor_map\": {...}}, {\"texture\": {...}} "
+		        "or one typed value such as {\"int32\": 7}");
+	for (size_t i = 0; i < ARRAY_LENGTH(forms); i++)
+		if (!strcmp(member->string, forms[i].key))
+			return forms[i].parse(parser, member, argument);
 	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
 		if (!strcasecmp(member->string, dtype_names[dtype]))
 			return parse_argument(parser, member, argument) &&
@@ -83,7 +95,8 @@ static bool parse_object(const struct parser *parser, const cJSON *json, struct 
 
 	struct suggestion suggestion = {.typed = member->string};
 	suggestion_consider(&suggestion, "buffer");
-	suggestion_consider(&suggestion, "struct");
+	for (size_t i = 0; i < ARRAY_LENGTH(forms); i++)
+		suggestion_consider(&suggestion, forms[i].key);
 	suggestion_consider(&suggestion, "var");
 	suggestion_consider(&suggestion, suggest_nearest(member->string, dtype_names, DTYPE_COUNT));
 	return reader_fail(in, member, "unknown key \"%.64s\"; did you mean \"%s\"?",

@@ -50,6 +50,8 @@ static struct argument *copy_arguments(const struct copier *copier, struct argum
 	for (size_t i = 0; i < count; i++)
 		if (args[i].kind == ARGUMENT_LIST || args[i].kind == ARGUMENT_STRUCT)
 			args[i].items = copy_arguments(copier, args[i].items, args[i].n_items);
+		else if (args[i].kind == ARGUMENT_TENSOR_MAP)
+			COPY(copier, args[i].map, 1);
 	return args;
 }
 

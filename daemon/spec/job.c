@@ -4,6 +4,7 @@
 
 #define DEFAULT_TIMEOUT_SECONDS 60
 #define MAX_LABEL_BYTES 1024
+#define MAX_STACK_BYTES (512 * KIB) /* all of a CUDA thread's local memory */
 
 static bool parse_timeout(const struct parser *parser, const cJSON *json)
 {
@@ -73,6 +74,16 @@ static bool parse_guard(const struct parser *parser, const cJSON *value)
 	return true;
 }
 
+/* Once the kernels have told the API. */
+static bool parse_thread_memory(const struct parser *parser, const cJSON *json, uint64_t most,
+                                uint64_t *bytes)
+{
+	if (json && parser->job->api == API_VULKAN)
+		return reader_fail_as(&parser->in, json, ERR_UNSUPPORTED, "only CUDA has `%s`",
+		                      json->string);
+	return read_integer(&parser->in, json, 1, most, bytes);
+}
+
 static bool parse_job(struct parser *parser, const cJSON *json)
 {
 	const struct reader *in = &parser->in;
@@ -91,6 +102,10 @@ static bool parse_job(struct parser *parser, const cJSON *json)
 	       parse_timeout(parser, fields[KEY_TIMEOUT]) &&
 	       parse_label(parser, fields[KEY_LABEL]) &&
 	       parse_kernels(parser, fields[KEY_KERNELS]) &&
+	       parse_thread_memory(parser, fields[KEY_HEAP_BYTES], INT64_MAX,
+	                           &job->thread_memory.heap_bytes) &&
+	       parse_thread_memory(parser, fields[KEY_STACK_BYTES], MAX_STACK_BYTES,
+	                           &job->thread_memory.stack_bytes) &&
 	       parse_buffers(parser, fields[KEY_BUFFERS]) &&
 	       parse_steps(parser, fields[KEY_STEPS], &job->steps) &&
 	       (job->n_steps || job->n_buffers ||

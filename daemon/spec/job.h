@@ -124,13 +124,25 @@ enum argument_kind {
 	ARGUMENT_STRUCT,
 	ARGUMENT_TEXTURE,
 	ARGUMENT_SURFACE,
+	ARGUMENT_TENSOR_MAP,
 };
 
 /* What a job says of a texture or a surface. The buffer and the kernel tell the rest. */
 struct image_spec {
 	struct sampler sampler;
 	bool states_normalized;
-	uint8_t rank; /* of its coordinates, or 0 if not stated */
+	uint8_t channels; /* 0 if not stated */
+};
+
+/* Lists are in the buffer's own axis order, count elements, and are empty if not stated. */
+struct tensor_map_spec {
+	struct axes {
+		uint64_t values[MAX_MAP_RANK];
+		size_t count;
+	} shape, strides, box, element_strides;
+	uint64_t swizzle, interleave, l2_promotion;
+	bool fills_nan;
+	bool is_tf32;
 };
 
 /* An argument as written. What it becomes depends on the kernel's signature. */
@@ -143,7 +155,10 @@ struct argument {
 		struct {
 			size_t buffer;
 			uint64_t offset; /* in elements */
-			struct image_spec image;
+			union {
+				struct image_spec image;
+				struct tensor_map_spec *map;
+			};
 		};
 		struct number number;
 		struct {
@@ -207,6 +222,7 @@ struct job_spec {
 	const char *device; /* a UUID prefix, or NULL */
 	enum api api;       /* as stated or as the kernels imply; else API_ANY */
 	enum guard_mode guard;
+	struct thread_memory thread_memory;
 	bool isolate;
 	bool is_prepared;      /* to be run many times */
 	bool times_kernels;    /* a step with a user's kernel in it is timed */

@@ -32,8 +32,10 @@ bool parse_steps(struct parser *parser, const cJSON *json, struct step_list *lis
 bool parse_op(const struct parser *parser, const cJSON *json, struct op_spec *op);
 bool parse_arguments(const struct parser *parser, const cJSON *json, struct argument **arguments,
                      size_t *count);
-/* Takes the value of `texture` or `surface`, for an argument that has that kind. */
-bool parse_image(const struct parser *parser, const cJSON *json, struct argument *argument);
+/* Each takes the value of its key, as in {"texture": value}. */
+bool parse_texture(const struct parser *parser, const cJSON *json, struct argument *argument);
+bool parse_surface(const struct parser *parser, const cJSON *json, struct argument *argument);
+bool parse_tensor_map(const struct parser *parser, const cJSON *json, struct argument *argument);
 
 static inline bool is_var(const cJSON *json)
 {

@@ -97,11 +97,22 @@ def test_one_variant(run, tmp_path, client, target):
     np.testing.assert_allclose(np.load(tmp_path / "tune" / "c.npy"), a.astype(float) @ b, atol=1e-3)
 
 
+@pytest.mark.only("cuda")
+@pytest.mark.parametrize("side", [4096, 200])
+def test_tma(target, side):
+    (command,) = (command for command in COMMANDS if "tma/" in command)
+    words = ["--json", *command.split(), "--device", target.uuid, "-P", f"N={side}"]
+    output = gpuctl(*words, cwd=EXAMPLES)
+    assert output.returncode == 0, output.stdout + output.stderr
+    assert "max_error" in json.loads(output.stdout)["steps"][2]
+
+
 @pytest.mark.parametrize(
     ("file", "entry", "parameter"),
     [
         ("add/add.cu", "add", "const int *b"),
         ("mipchain/halve.cu", "halve", "int2 large_size"),
+        ("tma/matmul.cu", "matmul", "int k"),
         ("tune/gemm.cu", "gemm<64, 64, 16, 16>", "int n"),
     ],
 )

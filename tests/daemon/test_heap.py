@@ -74,3 +74,15 @@ def test_a_new_heap_disturbs_no_other_work(client, target):
             sink.write(bytes(a.nbytes))
             assert client.run(product)["steps"][0]["time_us"]["median"] > 0
             assert contents(sink) == (a @ a).tobytes()
+
+
+def test_a_large_heap_serves_one_job_and_is_then_freed(client, target):
+    source = "__global__ void k(int *o) { *o = malloc(64 << 20) != nullptr; }"
+    job = target.job(
+        kernels={"k": {"source": source}},
+        buffers={"o": {"dtype": "int32", "shape": [1], "output": True}},
+        steps=[{"kernel": "k", "grid": [1], "block": [1], "args": ["o"]}],
+    )
+    large = job | {"heap_bytes": 100 << 20}
+    found = [client.run(one)["buffers"]["o"]["data"] for one in (job, large, large, job, large)]
+    assert found == [[0], [1], [1], [0], [1]]

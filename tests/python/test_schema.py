@@ -44,6 +44,15 @@ BEYOND_A_SCHEMA = {
     "it takes the steps around it": (r"(steps\[\d+\]\.){2,}time$",),
 }
 
+OBJECTS = [
+    {"texture": {"buffer": "a", "filter": "Linear", "address": "wrap", "normalized": True}},
+    {"surface": {"buffer": "a", "channels": 1}},
+    {
+        "tensor_map": {"buffer": "a", "box": [1], "swizzle": 32, "offset": 0, "shape": [1]}
+        | {"strides": [1], "element_strides": [1], "interleave": 0, "l2_promotion": 64}
+        | {"fill": "nan", "tf32": False}
+    },
+]
 # Has nearly every key. It needs no device, since the daemon checks the form of a job first.
 FULL_JOB = {
     "kernels": {
@@ -60,6 +69,7 @@ FULL_JOB = {
         {"kernel": "k", "size": [1], "block": 1, "tile": [1], "cluster": 1, "shared_bytes": 0}
         | {"cooperative": False, "set": {"v": "a"}, "time": {"runs": 1, "warmup": 0, "cold": True}}
         | {"args": ["a", {"buffer": "a", "offset": 1}, {"struct": [{"Int32": [7]}]}]},
+        {"kernel": "k", "grid": 1, "block": 1, "args": OBJECTS},
         {
             "repeat": 2,
             "index": "i",
@@ -73,6 +83,8 @@ FULL_JOB = {
     "label": "",
     "guard": True,
     "isolate": False,
+    "heap_bytes": 1,
+    "stack_bytes": 1,
 }
 ABSENT = object()
 

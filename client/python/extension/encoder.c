@@ -129,6 +129,12 @@ static bool encode_list(struct encoder *encoder, PyObject *list, enum place plac
 	return put(encoder, "]");
 }
 
+/* The settings of a texture or tensor map are part of the plan. */
+static bool names_object(PyObject *key)
+{
+	return key == WORD(tensor_map) || key == WORD(texture) || key == WORD(surface);
+}
+
 static enum place place_of_member(enum place place, PyObject *key)
 {
 	switch (place) {
@@ -148,7 +154,7 @@ static enum place place_of_member(enum place place, PyObject *key)
 		       : key == WORD(steps)                     ? STEPS
 		                                                : PLAIN;
 	case VALUES:
-		return key == WORD(offset) ? SIZES : VALUES;
+		return key == WORD(offset) ? SIZES : names_object(key) ? PLAIN : VALUES;
 	case STRAY:
 		return key == WORD(byte_offset) ? SIZES : STRAY;
 	default:

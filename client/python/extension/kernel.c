@@ -49,9 +49,13 @@ static PyObject *convert_all(PyObject *buffers, PyObject *values, PyObject *name
 
 static PyObject *convert_member(PyObject *buffers, PyObject *object, PyObject *name)
 {
-	PyObject *key = PyDict_GetItem(object, WORD(struct)) ? WORD(struct) : WORD(buffer);
-	PyObject *value = PyDict_GetItem(object, key);
+	PyObject *const keys[] = {WORD(buffer), WORD(struct), WORD(tensor_map), WORD(texture),
+	                          WORD(surface)};
+	PyObject *key = NULL;
+	PyObject *value = NULL;
 
+	for (size_t i = 0; !value && i < ARRAY_LENGTH(keys); i++)
+		value = PyDict_GetItem(object, key = keys[i]);
 	if (!value)
 		return Py_NewRef(object);
 

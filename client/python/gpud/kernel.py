@@ -7,7 +7,9 @@ from typing import Any
 
 from . import _gpud
 
-_JOB_KEYS = frozenset(("device", "timeout", "label", "guard", "isolate"))
+_JOB_KEYS = frozenset(
+    ("device", "timeout", "label", "guard", "isolate", "heap_bytes", "stack_bytes")
+)
 
 
 class Kernel(_gpud.Kernel):

@@ -217,6 +217,14 @@ uint32_t cubin_registers(const struct cubin *cubin, const char *kernel)
 	return 0;
 }
 
+/* The assembler adds some of its own, such as that for a slow division. */
+static bool is_own_function(const char *name, const Elf64_Sym *symbol)
+{
+	return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&
+	       !(symbol->st_other & STO_CUDA_ENTRY) && !strstr(name, "__internal_") &&
+	       !strstr(name, "__cuda_") && !strstr(name, "__gpud_");
+}
+
 static bool is_variable(const struct cubin *cubin, const Elf64_Sym *symbol)
 {
 	/* String literals and the maths library's tables, which nothing writes. */
@@ -255,6 +263,8 @@ struct variable *cubin_describe(const struct cubin *cubin, const char *ptx, stru
 			program->flags |= PROGRAM_PRINTS;
 		else if (!strcmp(name, "malloc") || !strcmp(name, "__cuda_syscall_aligned_malloc"))
 			program->flags |= PROGRAM_USES_HEAP;
+		else if (is_own_function(name, symbol))
+			program->flags |= PROGRAM_CALLS;
 		else if (is_variable(cubin, symbol))
 			variables[program->n_variables++] =
 			        (struct variable){demangle(arena, name), name, symbol->st_size,

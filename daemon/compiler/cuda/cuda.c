@@ -6,6 +6,7 @@
 #include "daemon/compiler/cuda/parameter_names.h"
 #include "daemon/compiler/cuda/probe.h"
 #include "daemon/compiler/cuda/ptx.h"
+#include "daemon/compiler/cuda/uses.h"
 #include "daemon/compiler/source.h"
 
 /* C++ cannot ask whether a struct's members can be bound: one with an anonymous union is an error.
@@ -213,6 +214,8 @@ static bool describe(struct compilation *compilation, const struct cuda_build *b
 	for (size_t i = 0; i < program->n_entries; i++)
 		if (!describe_entry(compilation, build, &cubin, i, &entries[i]))
 			return false;
+	if (build->ptx)
+		uses_find(build->ptx, arena, entries, program->n_entries);
 
 	struct variable *variables = cubin_describe(&cubin, build->ptx, arena, program);
 	if (build->variables)

@@ -31,5 +31,8 @@ const struct backend cuda_backend = {
         .take_fence = cuda_take_fence,
         .poll = cuda_poll,
         .renew_heap = cuda_renew_heap,
+        .size_heap = cuda_size_heap,
+        .size_stack = cuda_size_stack,
+        .objects = &cuda_objects,
         .take_printed = cuda_take_printed,
 };

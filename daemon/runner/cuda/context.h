@@ -90,6 +90,13 @@ void cuda_resolve_values(const struct launch *launch, struct bytes *values);
 CUDA_KERNEL_NODE_PARAMS cuda_describe_launch(struct context *context, const struct launch *launch);
 bool cuda_launch(struct context *context, const struct launch *launch, struct error *err);
 
+bool cuda_size_heap(struct context *context, uint64_t bytes, struct error *err);
+bool cuda_size_stack(struct context *context, uint64_t bytes, struct error *err);
+
+extern const struct object_backend cuda_objects;
+bool cuda_encode_map(struct context *context, const struct tensor_map *map, struct slice slice,
+                     void *value, struct error *err);
+
 bool cuda_launch_group(struct context *context, const struct launch *launches, size_t count,
                        uint64_t times, struct error *err);
 

@@ -6,6 +6,8 @@
 #include "base/library.h"
 
 #define DRIVER_FUNCTIONS(X)                            \
+	X(cuArray3DCreate)                             \
+	X(cuArrayDestroy)                              \
 	X(cuCtxCreate)                                 \
 	X(cuCtxDestroy)                                \
 	X(cuCtxPopCurrent)                             \
@@ -58,6 +60,7 @@
 	X(cuMemSetAccess)                              \
 	X(cuMemUnmap)                                  \
 	X(cuMemcpy2DAsync)                             \
+	X(cuMemcpy3DAsync)                             \
 	X(cuMemcpyDtoDAsync)                           \
 	X(cuMemcpyDtoHAsync)                           \
 	X(cuMemcpyHtoDAsync)                           \
@@ -72,7 +75,12 @@
 	X(cuStreamEndCapture)                          \
 	X(cuStreamQuery)                               \
 	X(cuStreamSynchronize)                         \
-	X(cuStreamWriteValue32)
+	X(cuStreamWriteValue32)                        \
+	X(cuSurfObjectCreate)                          \
+	X(cuSurfObjectDestroy)                         \
+	X(cuTensorMapEncodeTiled)                      \
+	X(cuTexObjectCreate)                           \
+	X(cuTexObjectDestroy)
 
 struct cuda_driver {
 #define X(function) IMPORTED(function);

@@ -138,8 +138,10 @@ void cuda_resolve_values(const struct launch *launch, struct bytes *values)
 	memcpy(bytes_reserve(values, size), launch->values, size);
 	bytes_commit(values, size);
 	for (size_t i = 0; i < launch->n_bindings; i++)
-		memcpy(values->data + launch->bindings[i].address,
-		       &(CUdeviceptr){cuda_address(launch->slices[i])}, sizeof(CUdeviceptr));
+		if (binding_is_direct(&launch->bindings[i]))
+			memcpy(values->data + launch->bindings[i].address,
+			       &(CUdeviceptr){cuda_address(launch->slices[i])},
+			       sizeof(CUdeviceptr));
 }
 
 /* A pointer to each parameter. */

@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "daemon/runner/cuda/context.h"
 
-#define MAX_PRINTED_BYTES MIB
 /* Ample for the calls that the compiler lets through; a full queue would drop some in silence. */
 #define QUEUE_BYTES (64 * MIB)
 
