@@ -111,15 +111,6 @@ struct context *cuda_open(const struct device_info *info, struct error *err)
 	return &cuda.base;
 }
 
-static CUresult create_context(CUcontext *context, CUdevice device)
-{
-#if CUDA_VERSION >= 13000
-	return driver.cuCtxCreate(context, NULL, 0, device);
-#else
-	return driver.cuCtxCreate(context, 0, device);
-#endif
-}
-
 /* A heap lasts as long as its context, even if every module is unloaded. The new context comes
  * first, so that the old one still serves if there is no room for it. */
 bool cuda_renew_heap(struct context *context, struct error *err)
@@ -128,7 +119,7 @@ bool cuda_renew_heap(struct context *context, struct error *err)
 	CUcontext fresh;
 
 	cuda_close_blas(cuda);
-	if (!cuda_ok(create_context(&fresh, cuda->device), "make an empty heap", err))
+	if (!cuda_ok(driver.cuCtxCreate_v2(&fresh, 0, cuda->device), "make an empty heap", err))
 		return false;
 	driver.cuCtxPopCurrent(&fresh);
 	if (cuda->current != cuda->primary)

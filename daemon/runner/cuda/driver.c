@@ -13,7 +13,10 @@ bool driver_load(struct error *err)
 	return library_load("libcuda.so.1", imports, ARRAY_LENGTH(imports), err);
 }
 
-static enum error_kind kind_of(CUresult result)
+/* The headers of CUDA 12.0 lack these codes, yet a newer driver returns them. */
+enum { CALL_REQUIRES_NEWER_DRIVER = 36, CONTAINED = 226, TENSOR_MEMORY_LEAK = 721 };
+
+static enum error_kind kind_of(int result)
 {
 	switch (result) {
 	case CUDA_ERROR_OUT_OF_MEMORY:
@@ -27,6 +30,8 @@ static enum error_kind kind_of(CUresult result)
 	case CUDA_ERROR_NOT_FOUND:
 		return ERR_COMPILE;
 	case CUDA_ERROR_NOT_SUPPORTED:
+	case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+	case CALL_REQUIRES_NEWER_DRIVER:
 		return ERR_UNSUPPORTED;
 	case CUDA_ERROR_ILLEGAL_ADDRESS:
 	case CUDA_ERROR_LAUNCH_TIMEOUT:
@@ -37,6 +42,8 @@ static enum error_kind kind_of(CUresult result)
 	case CUDA_ERROR_INVALID_ADDRESS_SPACE:
 	case CUDA_ERROR_INVALID_PC:
 	case CUDA_ERROR_LAUNCH_FAILED:
+	case CONTAINED:
+	case TENSOR_MEMORY_LEAK:
 		return ERR_FAULT;
 	default:
 		return ERR_INTERNAL;

@@ -5,10 +5,18 @@
 
 #include "base/library.h"
 
+/* Newer headers give these names to versions that the oldest driver lacks. */
+#undef cuEventElapsedTime
+/* NOLINTBEGIN(readability-redundant-declaration): only older headers have them */
+CUresult CUDAAPI cuCtxCreate_v2(CUcontext *pctx, unsigned flags, CUdevice dev);
+CUresult CUDAAPI cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd);
+/* NOLINTEND(readability-redundant-declaration) */
+
+/* The driver of CUDA 12.0 must have each of these; tests/daemon/test_old_cuda.py checks that. */
 #define DRIVER_FUNCTIONS(X)                            \
 	X(cuArray3DCreate)                             \
 	X(cuArrayDestroy)                              \
-	X(cuCtxCreate)                                 \
+	X(cuCtxCreate_v2)                              \
 	X(cuCtxDestroy)                                \
 	X(cuCtxPopCurrent)                             \
 	X(cuCtxSetCurrent)                             \
