@@ -17,7 +17,7 @@ AS_IF([test -z "$LOWDOWN" || test -z "$HELP2MAN"],
 	[AC_MSG_ERROR([the man pages need lowdown and help2man])])
 
 PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
-PKG_CHECK_MODULES([DAEMON], [libsystemd libuv libxxhash])
+PKG_CHECK_MODULES([DAEMON], [libsystemd libuv >= 1.44 libxxhash])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp])
 PKG_CHECK_MODULES([IMAGE], [lcms2 libdeflate libexif libjpeg libpng minizip])
 PKG_CHECK_MODULES([VULKAN], [vulkan])
@@ -28,20 +28,32 @@ AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h not found: install uthas
 
 dnl Only the toolkit's headers are needed here: its libraries are loaded at run time.
 AC_ARG_WITH([cuda],
-	[AS_HELP_STRING([--with-cuda=DIR], [the CUDA toolkit @<:@$CUDA_HOME or /usr/local/cuda@:>@])],
-	[], [with_cuda=${CUDA_HOME:-/usr/local/cuda}])
+	[AS_HELP_STRING([--with-cuda=DIR], [the CUDA toolkit @<:@$CUDA_HOME, /usr/local/cuda or /usr@:>@])],
+	[], [
+	with_cuda=${CUDA_HOME:-/usr/local/cuda}
+	AS_IF([test ! -f "$with_cuda/include/nvrtc.h" && test -f /usr/include/nvrtc.h],
+		[with_cuda=/usr])
+])
 AC_ARG_WITH([cuda-headers],
 	[AS_HELP_STRING([--with-cuda-headers=DIR], [the headers of CUDA, if not in the toolkit])],
 	[], [with_cuda_headers=$with_cuda/include])
 AC_MSG_CHECKING([for the headers of CUDA])
-AS_IF([test -f "$with_cuda_headers/nvrtc.h" && test -f "$with_cuda_headers/cublas_v2.h"], [
+cuda_version=$(sed -n 's/^#define CUDA_VERSION  *//p' "$with_cuda_headers/cuda.h" 2>/dev/null)
+AS_IF([test -z "$cuda_version" || test ! -f "$with_cuda_headers/nvrtc.h" ||
+		test ! -f "$with_cuda_headers/cublas_v2.h"], [
+	AC_MSG_RESULT([no: building the Vulkan side alone])
+], [test "$cuda_version" -lt 12000], [
+	AC_MSG_RESULT([too old])
+	cuda_version=$((cuda_version / 1000)).$((cuda_version % 1000 / 10))
+	AC_MSG_WARN([$with_cuda_headers has CUDA $cuda_version, but gpud needs 12.0 or later: building the Vulkan side alone])
+], [
 	have_cuda=yes
 	AC_MSG_RESULT([$with_cuda_headers])
-	AC_SUBST([CUDA_CFLAGS], ["-isystem $with_cuda_headers"])
+	dnl Naming /usr/include would put it ahead of the compiler's own headers.
+	AS_IF([test "$with_cuda_headers" != /usr/include],
+		[AC_SUBST([CUDA_CFLAGS], ["-isystem $with_cuda_headers"])])
 	AC_DEFINE([HAVE_CUDA], [1], [Whether the CUDA side is built.])
 	AC_DEFINE_UNQUOTED([CUDA_HOME], ["$with_cuda"], [The toolkit's default folder.])
-], [
-	AC_MSG_RESULT([no: building the Vulkan side alone])
 ])
 AM_CONDITIONAL([HAVE_CUDA], [test "$have_cuda" = yes])
 

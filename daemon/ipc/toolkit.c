@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/base.h"
@@ -12,6 +13,7 @@
 #define CUDA_HOME "/usr/local/cuda"
 #endif
 
+#define DISTRIBUTION_HOME "/usr" /* of Debian's and Ubuntu's own packages */
 #define RUNTIME_HEADER "include/cuda_fp16.h"
 
 static const struct part {
@@ -51,20 +53,20 @@ static bool begins_with(const char *text, const char *start)
 	return !strncmp(text, start, strlen(start));
 }
 
-/* Wheels have no link without a version. Where there is one, it sorts first. */
+/* The link without a version, or else the newest, since wheels have no such link. */
 static const char *find_library(struct arena *arena, const char *folder, const char *name)
 {
 	DIR *listing = opendir(folder);
-	const char *first = NULL;
+	const char *best = "";
 
 	if (!listing)
 		return NULL;
-	for (const struct dirent *entry; (entry = readdir(listing));)
-		if (begins_with(entry->d_name, name) &&
-		    (!first || strcmp(entry->d_name, first) < 0))
-			first = arena_string(arena, entry->d_name);
+	for (const struct dirent *entry; strcmp(best, name) != 0 && (entry = readdir(listing));)
+		if (!strcmp(entry->d_name, name) ||
+		    (begins_with(entry->d_name, name) && strverscmp(entry->d_name, best) > 0))
+			best = arena_string(arena, entry->d_name);
 	closedir(listing);
-	return first ? arena_format(arena, "%s/%s", folder, first) : NULL;
+	return *best ? arena_format(arena, "%s/%s", folder, best) : NULL;
 }
 
 static const char *find_below(struct arena *arena, const char *folder, const char *file)
@@ -74,9 +76,16 @@ static const char *find_below(struct arena *arena, const char *folder, const cha
 
 		return access(path, F_OK) ? NULL : path;
 	}
-	const char *name = file + strlen("lib/");
-	return find_library(arena, arena_format(arena, "%s/lib64", folder), name)
-	               ?: find_library(arena, arena_format(arena, "%s/lib", folder), name);
+	struct utsname host;
+	uname(&host);
+
+	const char *places[] = {"lib64", "lib",
+	                        arena_format(arena, "lib/%s-linux-gnu", host.machine)};
+	const char *path = NULL;
+	for (size_t i = 0; !path && i < ARRAY_LENGTH(places); i++)
+		path = find_library(arena, arena_format(arena, "%s/%s", folder, places[i]),
+		                    file + strlen("lib/"));
+	return path;
 }
 
 static const char *find(struct arena *arena, const struct toolkit *toolkit, const char *file)
@@ -123,15 +132,39 @@ static void add_wheels(struct arena *arena, struct toolkit *toolkit, const struc
 		}
 }
 
+static int version_of(struct arena *arena, const struct toolkit *toolkit)
+{
+	const char *path = find(arena, toolkit, TOOLKIT_NVRTC);
+	char *real = path ? realpath(path, NULL) : NULL;
+	const char *suffix = real ? strstr(strrchr(real, '/'), ".so.") : NULL;
+	int version = suffix ? (int)strtol(suffix + strlen(".so."), NULL, 10) : 0;
+
+	free(real);
+	return version;
+}
+
+static bool is_too_old(struct arena *arena, const struct toolkit *toolkit)
+{
+	int version = version_of(arena, toolkit);
+
+	return version && version < TOOLKIT_OLDEST;
+}
+
+/* Containers for running CUDA programs have the toolkit's libraries but not its headers. */
+static bool is_whole(struct arena *arena, const struct toolkit *toolkit)
+{
+	return find(arena, toolkit, RUNTIME_HEADER) && find(arena, toolkit, TOOLKIT_NVRTC);
+}
+
 /* NVRTC decides, since the headers must be of its version. Without it, any part may serve. */
 struct toolkit toolkit_locate(struct arena *arena)
 {
 	const char *home = getenv("CUDA_HOME");
 	struct toolkit toolkit = {0};
+	struct toolkit packaged = {0};
 
 	add_folder(arena, &toolkit, home && *home ? home : CUDA_HOME);
-	/* Containers for running CUDA programs have the toolkit's libraries but not its headers. */
-	if (find(arena, &toolkit, RUNTIME_HEADER) && find(arena, &toolkit, TOOLKIT_NVRTC))
+	if (is_whole(arena, &toolkit) && !is_too_old(arena, &toolkit))
 		return toolkit;
 	for (size_t i = 0; i < ARRAY_LENGTH(layouts); i++) {
 		struct toolkit wheels = {.wheels_version = layouts[i].version};
@@ -141,7 +174,18 @@ struct toolkit toolkit_locate(struct arena *arena)
 			return wheels;
 		add_wheels(arena, &toolkit, &layouts[i]);
 	}
-	return toolkit;
+	add_folder(arena, &packaged, DISTRIBUTION_HOME);
+	return is_whole(arena, &packaged) ? packaged : toolkit;
+}
+
+int toolkit_version(void)
+{
+	struct arena arena = {0};
+	struct toolkit toolkit = toolkit_locate(&arena);
+	int version = version_of(&arena, &toolkit);
+
+	arena_free(&arena);
+	return version;
 }
 
 static const struct part *part_with(const char *file)
@@ -177,9 +221,16 @@ char *toolkit_find(const char *file, struct error *err)
 	struct arena arena = {0};
 	struct toolkit toolkit = toolkit_locate(&arena);
 	const char *found = find(&arena, &toolkit, file);
-	char *path = found ? string_copy(found) : NULL;
+	char *path = NULL;
 
-	if (!path)
+	if (is_too_old(&arena, &toolkit))
+		error_format(err, ERR_UNSUPPORTED,
+		             "%s has CUDA %d, but gpud needs %d.0 or later; install that and set "
+		             "CUDA_HOME for the daemon, or: pip install 'gpud[cuda12]'",
+		             toolkit.folders[0], version_of(&arena, &toolkit), TOOLKIT_OLDEST);
+	else if (found)
+		path = string_copy(found);
+	else
 		advise(&toolkit, file, err);
 	arena_free(&arena);
 	return path;

@@ -5,10 +5,12 @@
 #include "base/arena.h"
 #include "base/library.h"
 
-/* A library may also lie in lib64, and have a version at its end. */
+/* A library may also lie in lib64 or Debian's multiarch folder, and have a version at its end. */
 #define TOOLKIT_NVRTC "lib/libnvrtc.so"
 #define TOOLKIT_NVRTC_BUILTINS "lib/libnvrtc-builtins.so"
 #define TOOLKIT_CUBLAS "lib/libcublas.so"
+
+enum { TOOLKIT_OLDEST = 12 };
 
 struct toolkit {
 	/* Each has some of bin, include and lib. A toolkit is one folder, but wheels are several.
@@ -19,9 +21,11 @@ struct toolkit {
 };
 
 struct toolkit toolkit_locate(struct arena *arena);
+/* CUDA's major version, by the name of NVRTC's file. It is 0 if there is no NVRTC. */
+int toolkit_version(void);
 
-/* The path of a file such as "bin/nvcc", for free(). If there is none, it returns NULL, and fails
- * with ERR_UNSUPPORTED and what to install. */
+/* The path of a file such as "bin/nvcc", for free(). If there is none, or the toolkit is too old,
+ * it returns NULL, and fails with ERR_UNSUPPORTED and what to install. */
 char *toolkit_find(const char *file, struct error *err);
 
 bool toolkit_load(const char *file, const struct import *imports, size_t count, struct error *err);
