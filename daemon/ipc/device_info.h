@@ -12,6 +12,8 @@ struct device_info {
 	uint32_t kind;   /* enum device_kind */
 	uint32_t vendor; /* its PCI id */
 	uint32_t is_integrated;
+	uint32_t is_exclusive;   /* it admits one process at a time */
+	uint32_t lacks_compiler; /* so only code that comes compiled can run */
 	/* What to compile for: CUDA's compute capability (90 for 9.0) or Vulkan's version (13). */
 	uint32_t target;
 	uint32_t multiprocessors; /* 0 if unknown */

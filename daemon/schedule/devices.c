@@ -6,8 +6,6 @@
 #include <strings.h>
 #include <utlist.h>
 
-#include "base/bytes.h"
-
 enum { RANK_DISCRETE, RANK_INTEGRATED, RANK_CPU };
 
 const struct device_info *device_info(const struct device *device)
@@ -84,13 +82,22 @@ static void device_free(struct device *device)
 	free(device);
 }
 
+static bool is_shown_by_cuda(const struct devices *devices, const struct device *device)
+{
+	for (size_t at = 0; at < devices->refused.size; at += UUID_SIZE)
+		if (!memcmp(devices->refused.data + at, device_info(device)->uuid, UUID_SIZE))
+			return true;
+	return device->has_api[API_CUDA];
+}
+
 void devices_hide_cards_without_cuda(struct devices *devices)
 {
 	struct device *device;
 	struct device *next;
 
 	DL_FOREACH_SAFE (devices->list, device, next) {
-		if (!device->has_api[API_CUDA] && device_info(device)->vendor == VENDOR_NVIDIA) {
+		if (device_info(device)->vendor == VENDOR_NVIDIA &&
+		    !is_shown_by_cuda(devices, device)) {
 			devices_note_missing(devices,
 			                     "%s is hidden, since CUDA_VISIBLE_DEVICES is set and "
 			                     "CUDA does not show the card",
@@ -198,10 +205,25 @@ static bool cpus_serve(const struct devices *devices)
 	                                devices->api_failure[API_CUDA]);
 }
 
+bool device_can_compile(const struct device *device, enum api api)
+{
+	return device->has_api[api] && !device->views[api].lacks_compiler;
+}
+
+/* For a job that either API can run. If neither can compile it, CUDA's error says why. */
+static enum api best_api(const struct device *device)
+{
+	return device_can_compile(device, API_CUDA) || !device->has_api[API_VULKAN] ? API_CUDA
+	                                                                            : API_VULKAN;
+}
+
 /* Waiting for a discrete GPU is quicker than running on an integrated one. Devices that the daemon
  * was given by name are all meant to work. */
-static bool is_better(const struct devices *devices, const struct device *a, const struct device *b)
+static bool is_better(const struct devices *devices, enum api api, const struct device *a,
+                      const struct device *b)
 {
+	if (device_can_compile(a, api) != device_can_compile(b, api))
+		return device_can_compile(a, api);
 	if (!a->failure != !b->failure)
 		return !a->failure;
 	if (rank(a) != rank(b) && !devices->restricted)
@@ -217,7 +239,7 @@ static struct device *least_busy(const struct devices *devices, enum api api)
 	DL_FOREACH (devices->list, device)
 		if (device->served && device->has_api[api] &&
 		    (!is_cpu(device) || cpus_serve(devices)) &&
-		    (!best || is_better(devices, device, best)))
+		    (!best || is_better(devices, api, device, best)))
 			best = device;
 	return best;
 }
@@ -228,7 +250,7 @@ static struct device *place_by_prefix(const struct devices *devices, const char 
 	struct device *device = find_by_prefix(devices, prefix, err);
 
 	if (device && *api == API_ANY)
-		*api = device->has_api[API_CUDA] ? API_CUDA : API_VULKAN;
+		*api = best_api(device);
 	if (device && !device->has_api[*api]) {
 		error_format(err, ERR_NO_DEVICE, "%s cannot run %s", device->uuid, api_names[*api]);
 		device = list_choices(devices, err);
@@ -238,20 +260,27 @@ static struct device *place_by_prefix(const struct devices *devices, const char 
 	return device;
 }
 
+static struct device *place_on_any_api(const struct devices *devices, enum api *api)
+{
+	struct device *device = least_busy(devices, API_CUDA);
+
+	if (!device || !device_can_compile(device, API_CUDA))
+		device = least_busy(devices, API_VULKAN) ?: device;
+	if (device)
+		*api = best_api(device);
+	return device;
+}
+
 struct device *devices_place(const struct devices *devices, const char *prefix, enum api *api,
                              struct error *err)
 {
 	if (prefix)
 		return place_by_prefix(devices, prefix, api, err);
-	for (enum api tried = 0; tried < API_COUNT; tried++) {
-		struct device *device =
-		        *api == tried || *api == API_ANY ? least_busy(devices, tried) : NULL;
 
-		if (device) {
-			*api = tried;
-			return device;
-		}
-	}
+	struct device *device =
+	        *api == API_ANY ? place_on_any_api(devices, api) : least_busy(devices, *api);
+	if (device)
+		return device;
 
 	bool skipped_cpu = *api != API_CUDA && devices->list && is_cpu(devices->list->prev) &&
 	                   devices->list->prev->served;
@@ -271,5 +300,6 @@ void devices_free(struct devices *devices)
 	for (enum api api = 0; api < API_COUNT; api++)
 		free(devices->api_failure[api]);
 	free(devices->missing_gpu);
+	bytes_free(&devices->refused);
 	*devices = (struct devices){0};
 }

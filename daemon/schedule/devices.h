@@ -2,6 +2,7 @@
  * A zeroed table is empty. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "daemon/ipc/device_info.h"
 #include "protocol/api.h"
@@ -21,12 +22,15 @@ struct device {
 struct devices {
 	struct device *list; /* discrete GPUs, integrated ones, CPUs; each by UUID */
 	char *api_failure[API_COUNT];
-	char *missing_gpu; /* why one of the machine's GPUs is not listed, or NULL */
+	char *missing_gpu;    /* why one of the machine's GPUs is not listed, or NULL */
+	struct bytes refused; /* the UUIDs of the cards that CUDA showed as it last failed */
 	bool restricted;
 };
 
 /* The view of the first API that has one. */
 const struct device_info *device_info(const struct device *device);
+
+bool device_can_compile(const struct device *device, enum api api);
 
 /* With no `err`, the device is available again. */
 void device_set_failure(struct device *device, const struct error *err);

@@ -83,8 +83,14 @@ static void ask(struct discovery *discovery, enum api api)
 void discovery_add(struct discovery *discovery, enum api api, const struct device_info *devices,
                    size_t count, const struct error *err)
 {
-	for (size_t i = 0; i < count; i++)
-		devices_add(&discovery->devices, api, &devices[i]);
+	if (api == API_CUDA)
+		bytes_clear(&discovery->devices.refused);
+	for (size_t i = 0; i < count; i++) {
+		if (!err)
+			devices_add(&discovery->devices, api, &devices[i]);
+		else if (api == API_CUDA)
+			bytes_append(&discovery->devices.refused, devices[i].uuid, UUID_SIZE);
+	}
 	record_answer(discovery, api, err);
 }
 
@@ -108,7 +114,8 @@ bool discovery_can_place(struct discovery *discovery, const char *prefix, enum a
 	if (!prefix && api != API_VULKAN) {
 		if (!discovery_covers(discovery, API_CUDA))
 			return false;
-		if (discovery->devices.list && discovery->devices.list->has_api[API_CUDA])
+		if (discovery->devices.list &&
+		    device_can_compile(discovery->devices.list, API_CUDA))
 			return true;
 	}
 	return discovery_covers(discovery, API_ANY);

@@ -28,6 +28,6 @@ bool discovery_can_place(struct discovery *discovery, const char *prefix, enum a
 /* Gives a driver that failed another chance, in the background. */
 void discovery_retry(struct discovery *discovery);
 
-/* What a runner has listed. */
+/* What a runner has listed. With `err`, the API cannot run those devices. */
 void discovery_add(struct discovery *discovery, enum api api, const struct device_info *devices,
                    size_t count, const struct error *err);

@@ -378,7 +378,7 @@ static void offer(struct scheduler *scheduler, struct booking *booking, struct r
 		start_clock(scheduler, now);
 	else if (timeout_ns(booking) < BATCH_PATIENCE_NS)
 		look_again_in(scheduler, timeout_ns(booking));
-	if (!runner->has_spare && scheduler->keeps_spare)
+	if (!runner->has_spare && scheduler->keeps_spare && !booking->request.is_exclusive)
 		runners_keep_spare(scheduler->runners, runner);
 }
 
@@ -416,6 +416,7 @@ static void dispatch(struct task *task)
 void scheduler_add(struct scheduler *scheduler, struct booking *booking)
 {
 	booking->request.group = &scheduler->group;
+	booking->request.is_exclusive = scheduler->device->views[booking->request.api].is_exclusive;
 	booking->entry.uid = booking->request.uid;
 	booking->state = BOOKING_QUEUED;
 	queue_push(&scheduler->queue, &booking->entry);

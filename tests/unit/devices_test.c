@@ -121,6 +121,22 @@ START_TEST(an_integrated_gpu_serves_where_no_discrete_one_does)
 }
 END_TEST
 
+START_TEST(jobs_prefer_a_card_that_they_can_be_compiled_for)
+{
+	struct devices devices = {0};
+
+	devices_add(&devices, API_CUDA,
+	            &(struct device_info){.uuid = {0xab, 0x01}, .lacks_compiler = true});
+	add(&devices, API_VULKAN, DEVICE_GPU, 0xab01);
+	ck_assert_str_eq(place(&devices, NULL, API_CUDA), CARD);
+	add(&devices, API_CUDA, DEVICE_GPU, 0xab02);
+	devices.list->next->n_jobs = 5;
+	ck_assert_str_eq(place(&devices, NULL, API_CUDA), OTHER_CARD);
+	ck_assert_str_eq(place(&devices, NULL, API_ANY), OTHER_CARD);
+	devices_free(&devices);
+}
+END_TEST
+
 START_TEST(the_daemon_serves_only_what_it_may)
 {
 	struct devices devices = machine();
@@ -139,4 +155,5 @@ END_TEST
 
 UNIT_SUITE("devices", a_prefix_picks_one_device_or_none, jobs_go_to_the_least_busy_gpu,
            a_cpu_serves_only_where_there_is_no_gpu, a_cpu_does_not_stand_in_for_a_hidden_gpu,
-           an_integrated_gpu_serves_where_no_discrete_one_does, the_daemon_serves_only_what_it_may)
+           an_integrated_gpu_serves_where_no_discrete_one_does,
+           jobs_prefer_a_card_that_they_can_be_compiled_for, the_daemon_serves_only_what_it_may)

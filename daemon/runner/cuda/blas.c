@@ -19,14 +19,23 @@ static struct {
 #undef X
 } blas;
 
+static enum error_kind kind_of(cublasStatus_t status)
+{
+	switch (status) {
+	case CUBLAS_STATUS_ALLOC_FAILED:
+		return ERR_OUT_OF_MEMORY;
+	case CUBLAS_STATUS_NOT_SUPPORTED:
+	case CUBLAS_STATUS_ARCH_MISMATCH:
+		return ERR_UNSUPPORTED;
+	default:
+		return ERR_INTERNAL;
+	}
+}
+
 static bool blas_ok(cublasStatus_t status, struct error *err)
 {
-	enum error_kind kind = status == CUBLAS_STATUS_ALLOC_FAILED    ? ERR_OUT_OF_MEMORY
-	                       : status == CUBLAS_STATUS_NOT_SUPPORTED ? ERR_UNSUPPORTED
-	                                                               : ERR_INTERNAL;
-
 	return status == CUBLAS_STATUS_SUCCESS ||
-	       error_set(err, kind, "cuBLAS: %s", blas.cublasGetStatusString(status));
+	       error_set(err, kind_of(status), "cuBLAS: %s", blas.cublasGetStatusString(status));
 }
 
 static bool blas_open(struct cuda_context *cuda, struct error *err)

@@ -1,9 +1,10 @@
+#include <nvrtc.h>
 #include <stdlib.h>
 
+#include "daemon/ipc/toolkit.h"
 #include "daemon/runner/cuda/context.h"
 
-/* Since CUDA 12.1, on Volta and later. */
-enum { MAX_PARAMETER_BYTES = 32764 };
+enum { VOLTA = 70, TURING = 75, HOPPER = 90 };
 
 static uint32_t attribute(CUdevice device, CUdevice_attribute which)
 {
@@ -11,6 +12,44 @@ static uint32_t attribute(CUdevice device, CUdevice_attribute which)
 
 	driver.cuDeviceGetAttribute(&value, which, device);
 	return value;
+}
+
+static uint32_t max_parameter_bytes(uint32_t target)
+{
+	return target >= VOLTA && driver_version() >= 12010 ? 32764 : 4096;
+}
+
+static bool nvrtc_knows(uint32_t target)
+{
+	static struct {
+		IMPORTED(nvrtcGetNumSupportedArchs);
+		IMPORTED(nvrtcGetSupportedArchs);
+	} nvrtc;
+	static const struct import imports[] = {IMPORT(nvrtc, nvrtcGetNumSupportedArchs),
+	                                        IMPORT(nvrtc, nvrtcGetSupportedArchs)};
+	struct error ignored;
+	bool knows = false;
+	int count = 0;
+
+	if (!toolkit_load(TOOLKIT_NVRTC, imports, ARRAY_LENGTH(imports), &ignored))
+		return false;
+	nvrtc.nvrtcGetNumSupportedArchs(&count);
+
+	int *targets = allocate(count * sizeof(*targets));
+	nvrtc.nvrtcGetSupportedArchs(targets);
+	for (int i = 0; i < count; i++)
+		knows |= targets[i] == (int)target;
+	free(targets);
+	return knows;
+}
+
+/* Loading NVRTC adds 10 ms to a runner's start, so it is not asked what is known of it. */
+static bool has_compiler(uint32_t target)
+{
+	int version = toolkit_version();
+
+	return ((version == 12 || version == 13) && target >= TURING && target <= HOPPER) ||
+	       nvrtc_knows(target);
 }
 
 static bool describe(int ordinal, CUdevice *handle, struct device_info *info, struct error *err)
@@ -31,6 +70,8 @@ static bool describe(int ordinal, CUdevice *handle, struct device_info *info, st
 	memcpy(info->uuid, uuid.bytes, UUID_SIZE);
 	info->kind = device_kind_of_cuda_name(info->name);
 	info->is_integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED);
+	info->is_exclusive = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) ==
+	                     CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
 	info->target = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
 	               attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 	info->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
@@ -42,8 +83,10 @@ static bool describe(int ordinal, CUdevice *handle, struct device_info *info, st
 		info->max_grid[axis] = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
 	}
 	info->max_shared_bytes =
-	        attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-	info->max_value_bytes = MAX_PARAMETER_BYTES;
+	        attribute(device, info->target >= VOLTA
+	                                  ? CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+	                                  : CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+	info->max_value_bytes = max_parameter_bytes(info->target);
 	info->max_buffer_bytes = info->memory_bytes = memory;
 	return true;
 }
@@ -57,7 +100,7 @@ bool cuda_discover(struct bytes *infos, struct error *err)
 	/* Each connection slows a context's start. But streams that share one wait for each other,
 	 * so a hang would hold up the download of the job before it. */
 	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "4", false);
-	if (!driver_load(err))
+	if (!driver_load_for_listing(err))
 		return err->kind == ERR_UNSUPPORTED;
 
 	CUresult result = driver.cuInit(0);
@@ -69,9 +112,10 @@ bool cuda_discover(struct bytes *infos, struct error *err)
 	for (int ordinal = 0; ordinal < count; ordinal++) {
 		if (!describe(ordinal, &device, &info, err))
 			return false;
+		info.lacks_compiler = !has_compiler(info.target);
 		bytes_append(infos, &info, sizeof(info));
 	}
-	return true;
+	return !count || driver_load(err);
 }
 
 static bool enter(struct cuda_context *cuda, CUcontext context, struct error *err)
@@ -93,6 +137,9 @@ struct context *cuda_open(const struct device_info *info, struct error *err)
 	static struct cuda_context cuda;
 	int ordinal = 0;
 
+	/* Listing may have failed at this, if the driver has changed under the daemon. */
+	if (!driver_load(err))
+		return NULL;
 	cuda = (struct cuda_context){.base = {.alignment = SLICE_ALIGNMENT}, .printed = -1};
 	do {
 		if (!describe(ordinal++, &cuda.device, &cuda.base.info, err))

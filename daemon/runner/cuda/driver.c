@@ -1,6 +1,55 @@
 #include "daemon/runner/cuda/driver.h"
 
+#include "daemon/ipc/toolkit.h"
+
+#define LIBRARY "libcuda.so.1"
+#define OLDEST "CUDA 12.0 (driver 525)"
+
 struct cuda_driver driver;
+
+bool driver_load_for_listing(struct error *err)
+{
+	static const struct import imports[] = {
+	        IMPORT(driver, cuDeviceGet),        IMPORT(driver, cuDeviceGetAttribute),
+	        IMPORT(driver, cuDeviceGetCount),   IMPORT(driver, cuDeviceGetName),
+	        IMPORT(driver, cuDeviceGetUuid_v2), IMPORT(driver, cuDeviceTotalMem),
+	        IMPORT(driver, cuDriverGetVersion), IMPORT(driver, cuGetErrorName),
+	        IMPORT(driver, cuGetErrorString),   IMPORT(driver, cuInit),
+	};
+
+	return library_load(LIBRARY, imports, ARRAY_LENGTH(imports), err) ||
+	       error_prefix(err, "gpud needs " OLDEST " or later, but ");
+}
+
+int driver_version(void)
+{
+	int version = 0;
+
+	driver.cuDriverGetVersion(&version);
+	return version;
+}
+
+/* Within a major version, a driver runs what a newer toolkit has compiled. That leaves out PTX,
+ * which is why the compiler assembles it. */
+static bool check_version(struct error *err)
+{
+	int major = driver_version() / 1000;
+	int minor = driver_version() % 1000 / 10;
+	int toolkit = toolkit_version();
+
+	if (major < TOOLKIT_OLDEST)
+		return error_set(err, ERR_UNSUPPORTED,
+		                 "NVIDIA's driver is for CUDA %d.%d, but gpud needs " OLDEST
+		                 " or later",
+		                 major, minor);
+	return major >= toolkit ||
+	       error_set(
+	               err, ERR_UNSUPPORTED,
+	               "NVIDIA's driver is for CUDA %d.%d, and cannot run what the toolkit of CUDA "
+	               "%d compiles; upgrade the driver, or give the daemon CUDA %d instead, by "
+	               "CUDA_HOME or as NVIDIA's wheels",
+	               major, minor, toolkit, major);
+}
 
 bool driver_load(struct error *err)
 {
@@ -10,7 +59,7 @@ bool driver_load(struct error *err)
 #undef X
 	};
 
-	return library_load("libcuda.so.1", imports, ARRAY_LENGTH(imports), err);
+	return check_version(err) && library_load(LIBRARY, imports, ARRAY_LENGTH(imports), err);
 }
 
 /* The headers of CUDA 12.0 lack these codes, yet a newer driver returns them. */
@@ -57,6 +106,11 @@ bool cuda_ok(CUresult result, const char *doing, struct error *err)
 
 	if (result == CUDA_SUCCESS)
 		return true;
+	if (result == CUDA_ERROR_DEVICE_UNAVAILABLE)
+		return error_set(err, ERR_BUSY,
+		                 "cannot %s: the card's compute mode admits no further process; "
+		                 "nvidia-smi shows the mode, and who has the card",
+		                 doing);
 	driver.cuGetErrorName(result, &name);
 	driver.cuGetErrorString(result, &text);
 	name = name ? name : "unknown code";

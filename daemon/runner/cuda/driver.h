@@ -28,6 +28,7 @@ CUresult CUDAAPI cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUeven
 	X(cuDeviceGetUuid_v2)                          \
 	X(cuDevicePrimaryCtxRetain)                    \
 	X(cuDeviceTotalMem)                            \
+	X(cuDriverGetVersion)                          \
 	X(cuEventCreate)                               \
 	X(cuEventElapsedTime)                          \
 	X(cuEventQuery)                                \
@@ -98,7 +99,13 @@ struct cuda_driver {
 
 extern struct cuda_driver driver;
 
+/* Loads only what it takes to list the devices, which a driver that is too old can still do.
+ * Fails with ERR_UNSUPPORTED if there is no driver. */
+bool driver_load_for_listing(struct error *err);
+/* Then loads the rest, unless the driver is too old for gpud or for the toolkit. */
 bool driver_load(struct error *err);
+/* The newest CUDA that it supports, such as 12020 for 12.2. */
+int driver_version(void);
 
 /* `doing` completes "cannot ...". */
 bool cuda_ok(CUresult result, const char *doing, struct error *err);
