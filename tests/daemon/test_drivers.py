@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from harness import BIN, SUMS, Target, list_targets, needs_root, wait_until
 from test_ops import op_job, output
+from test_regions import test_a_memfd_sealed_against_writing_is_an_input_only as check_sealed_input
 
 LAVAPIPE = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), None)
 OUTPUT = {"dtype": "uint32", "shape": [2], "output": True}
@@ -149,6 +150,10 @@ def test_what_is_written_to_a_null_buffer_is_gone(client, target):
 
 def test_it_is_gone_without_null_descriptors_too(lavapipe_with):
     check_nothing_carries_over(*lavapipe_with("rounds_ranges no_null_descriptors"))
+
+
+def test_a_driver_may_pin_all_pages_for_writing(lavapipe_with):
+    check_sealed_input(*lavapipe_with("discrete pins_for_writing"))
 
 
 # Subgroups
@@ -378,6 +383,21 @@ def machine_with(start_daemon, tmp_path):
         return start_daemon(executable=script).connect()
 
     return start
+
+
+@needs_root
+@pytest.mark.skipif(not (BIN / "test-cuda.so").exists(), reason="needs a build with CUDA")
+@pytest.mark.parametrize(
+    ("node", "opens"), [("nvmap", True), ("nvhost-ctrl-gpu", True), ("nvme0", False)]
+)
+def test_a_driver_may_open_the_nodes_of_jetson(machine_with, tmp_path, monkeypatch, node, opens):
+    (tmp_path / "driver").mkdir()
+    shutil.copy(BIN / "test-cuda.so", tmp_path / "driver/libcuda.so.1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "driver"), prepend=":")
+    monkeypatch.setenv("QUIRKS_NODE", f"/dev/{node}")
+    monkeypatch.setenv("QUIRKS_DRIVER", "99000")
+    devices = machine_with({f"dev/{node}": ""}).call("devices")
+    assert any("cuda" in device["apis"] for device in devices) == opens
 
 
 def card(vendor, *files, kind="0x030000"):

@@ -1,7 +1,9 @@
 /* A library that is preloaded into runners, to make a Vulkan driver behave as others are known to.
  * $QUIRKS lists the behaviours, by the names that has_quirk() is given below. Of two devices,
- * $QUIRKS_CPU names one that stays a CPU, and $QUIRKS_INTEGRATED one that is an integrated GPU. */
+ * $QUIRKS_CPU names one that stays a CPU, and $QUIRKS_INTEGRATED one that is an integrated GPU.
+ * $QUIRKS_UUID makes a device the card that cuda/driver.c shows. */
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,8 +69,13 @@ void vkGetPhysicalDeviceProperties2(VkPhysicalDevice physicalDevice,
 	        FIND(pProperties, PHYSICAL_DEVICE_ROBUSTNESS_2_PROPERTIES_EXT);
 	VkPhysicalDeviceFloatControlsProperties *floats =
 	        FIND(pProperties, PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+	VkPhysicalDeviceVulkan11Properties *v11 =
+	        FIND(pProperties, PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
+	const char *uuid = getenv("QUIRKS_UUID");
 
 	REAL(vkGetPhysicalDeviceProperties2)(physicalDevice, pProperties);
+	if (v11 && uuid)
+		memset(v11->deviceUUID, (int)strtol(uuid, NULL, 16), VK_UUID_SIZE);
 	change_properties(&pProperties->properties);
 	if (robustness && has_quirk("rounds_ranges"))
 		robustness->robustStorageBufferAccessSizeAlignment = RANGE_ALIGNMENT;
@@ -93,6 +100,18 @@ void vkGetPhysicalDeviceFeatures2(VkPhysicalDevice physicalDevice,
 	pFeatures->features.shaderFloat64 &= !has_quirk("no_float64");
 	if (robustness)
 		robustness->nullDescriptor &= !has_quirk("no_null_descriptors");
+}
+
+VkResult vkAllocateMemory(VkDevice device, const VkMemoryAllocateInfo *pAllocateInfo,
+                          const VkAllocationCallbacks *pAllocator, VkDeviceMemory *pMemory)
+{
+	const VkImportMemoryHostPointerInfoEXT *import =
+	        FIND(pAllocateInfo, IMPORT_MEMORY_HOST_POINTER_INFO_EXT);
+
+	/* Like i915. This changes nothing, but crashes on a page that is read-only. */
+	if (import && has_quirk("pins_for_writing"))
+		atomic_fetch_add((volatile atomic_char *)import->pHostPointer, 0);
+	return REAL(vkAllocateMemory)(device, pAllocateInfo, pAllocator, pMemory);
 }
 
 /* The runner writes one descriptor at a time. */
