@@ -20,7 +20,11 @@ struct json_limits {
  * A whole number that was not written as a short integer keeps its literal in `valuestring`.
  * With no `limits`, only the nesting is bounded. */
 cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, struct error *err);
-/* The same for text that people edit, which may have comments and trailing commas. */
+/* The same, but valid JSON that it cannot hold, such as \u0000 or 1e999, sets `is_flawed` and `err`
+ * and still gives a tree, in which only the other values are right. */
+cJSON *json_parse_flawed(char *text, size_t length, const struct json_limits *limits,
+                         bool *is_flawed, struct error *err);
+/* As json_parse(), for text that people edit, which may have comments and trailing commas. */
 cJSON *json_parse_edited(char *text, size_t length, const struct json_limits *limits,
                          struct error *err);
 

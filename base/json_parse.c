@@ -26,6 +26,7 @@ struct scan {
 	uint64_t depth_left;
 	struct bytes patches;
 	bool is_edited;
+	bool *is_flawed;     /* NULL if a flaw ends the scan */
 	struct bytes asides; /* spans of comments and trailing commas, which cJSON must not see */
 	struct error *err;
 };
@@ -47,6 +48,16 @@ static bool locate(const struct scan *scan)
 }
 
 #define fail(scan, kind, ...) (error_format((scan)->err, kind, __VA_ARGS__), locate(scan))
+
+/* For valid JSON that the tree cannot hold. Returns whether the scan goes on. */
+static bool note_flaw(const struct scan *scan, const char *message)
+{
+	if (!scan->is_flawed || !*scan->is_flawed)
+		fail(scan, ERR_INVALID, "%s", message);
+	if (scan->is_flawed)
+		*scan->is_flawed = true;
+	return scan->is_flawed;
+}
 
 static bool looking_at(const struct scan *scan, const char *text)
 {
@@ -129,6 +140,15 @@ static long code_unit(const char *at)
 	return strtol(digits, NULL, 16);
 }
 
+/* Leaves a harmless escape in its place, since cJSON would refuse the whole text. */
+static bool pass_flawed_escape(struct scan *scan, const char *message)
+{
+	bool goes_on = note_flaw(scan, message);
+
+	scan->at = mempcpy(scan->at, "\\ufffd", strlen("\\ufffd"));
+	return goes_on;
+}
+
 static bool scan_escape(struct scan *scan)
 {
 	if (scan->at[1] && strchr("\"\\/bfnrt", scan->at[1])) {
@@ -139,10 +159,10 @@ static bool scan_escape(struct scan *scan)
 	if (unit < 0)
 		return fail(scan, ERR_INVALID, "unknown escape; write a backslash as \\\\");
 	if (unit == 0)
-		return fail(scan, ERR_INVALID, "a string cannot hold \\u0000");
+		return pass_flawed_escape(scan, "a string cannot hold \\u0000");
 	if (unit >> 11 == 0xd800 >> 11) {
 		if (unit >= 0xdc00 || code_unit(scan->at + 6) >> 10 != 0xdc00 >> 10)
-			return fail(scan, ERR_INVALID, "half of a surrogate pair stands alone");
+			return pass_flawed_escape(scan, "half of a surrogate pair stands alone");
 		scan->at += 6;
 	}
 	scan->at += 6;
@@ -211,8 +231,11 @@ static bool check_suspect_number(struct scan *scan, char *literal)
 	double value = strtod(literal, NULL);
 
 	if (isinf(value)) {
-		scan->at = literal;
-		return fail(scan, ERR_INVALID, "this number is too large for any type");
+		struct scan at_literal = *scan;
+
+		at_literal.at = literal;
+		if (!note_flaw(&at_literal, "this number is too large for any type"))
+			return false;
 	}
 	/* A whole value may have been rounded, and as a define, 2.0 is not the same as 2. */
 	if (value == trunc(value) || scan->at - literal > CJSON_MAX_NUMBER)
@@ -358,7 +381,7 @@ static void blank_asides(const struct scan *scan)
 }
 
 static cJSON *parse(char *text, size_t length, const struct json_limits *limits, bool is_edited,
-                    struct error *err)
+                    bool *is_flawed, struct error *err)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	struct scan scan = {
@@ -368,6 +391,7 @@ static cJSON *parse(char *text, size_t length, const struct json_limits *limits,
 	        .depth_left =
 	                limits ? MIN(limits->nesting, CJSON_NESTING_LIMIT) : CJSON_NESTING_LIMIT,
 	        .is_edited = is_edited,
+	        .is_flawed = is_flawed,
 	        .err = err,
 	};
 	cJSON *root = NULL;
@@ -395,11 +419,18 @@ static cJSON *parse(char *text, size_t length, const struct json_limits *limits,
 
 cJSON *json_parse(char *text, size_t length, const struct json_limits *limits, struct error *err)
 {
-	return parse(text, length, limits, false, err);
+	return parse(text, length, limits, false, NULL, err);
+}
+
+cJSON *json_parse_flawed(char *text, size_t length, const struct json_limits *limits,
+                         bool *is_flawed, struct error *err)
+{
+	*is_flawed = false;
+	return parse(text, length, limits, false, is_flawed, err);
 }
 
 cJSON *json_parse_edited(char *text, size_t length, const struct json_limits *limits,
                          struct error *err)
 {
-	return parse(text, length, limits, true, err);
+	return parse(text, length, limits, true, NULL, err);
 }

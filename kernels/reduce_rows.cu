@@ -49,8 +49,13 @@ __device__ inline void take_whole(Result &result, const Vector (&loaded)[LOADS],
 		for (unsigned word : words) {
 			if (IN == BOOL)
 				word = __vsetne4(word, 0);
+#if __CUDA_ARCH__ >= 610
 			if (ADDS)
 				best = IN == INT8 ? __dp4a(int(word), 0x01010101, best) : __dp4a(word, 0x01010101u, unsigned(best));
+#else
+			for (int i = 0; ADDS && i < 4; i++)
+				best += int(In(word >> 8 * i));
+#endif
 #pragma unroll
 			for (int i = 0; !ADDS && i < 4; i++)
 				best = RISES ? max(best, int(In(word >> 8 * i))) : min(best, int(In(word >> 8 * i)));

@@ -50,6 +50,16 @@ test_quirks_so_DEPENDENCIES = tests/quirks/quirks.c
 test_quirks_so_LINK = $(CC) $(AM_CPPFLAGS) -I. $(AM_CFLAGS) -fvisibility=default -shared -o $@ '$<'
 EXTRA_DIST += tests/quirks/quirks.c
 
+if HAVE_CUDA
+check_PROGRAMS += test-cuda.so
+test_cuda_so_SOURCES =
+test_cuda_so_DEPENDENCIES = $(cuda_stand_in) daemon/runner/cuda/driver.h
+test_cuda_so_LINK = $(CC) $(AM_CPPFLAGS) -I. $(AM_CFLAGS) -fvisibility=default -shared -o $@ \
+	$(filter %.c,$^)
+endif
+cuda_stand_in = tests/quirks/cuda/driver.c tests/quirks/cuda/defaults.c
+EXTRA_DIST += $(cuda_stand_in)
+
 if SANITIZED_PYTHON
 check_PROGRAMS += test-python
 test_python_SOURCES = tests/interpreter.c

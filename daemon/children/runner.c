@@ -57,12 +57,17 @@ void runner_kill(struct runner *runner)
 		runner->holds->lost(runner->holds);
 }
 
+static void log_failure(const struct runner *runner, const struct error *err)
+{
+	log_event("gpud-runner %d (%s): %s", child_pid(runner->child), api_names[runner->api],
+	          err->message);
+}
+
 static void runner_fail(struct runner *runner, const struct error *err)
 {
 	enum runner_state state = runner->state;
 
-	log_event("gpud-runner %d (%s): %s", child_pid(runner->child), api_names[runner->api],
-	          err->message);
+	log_failure(runner, err);
 	runner_kill(runner);
 	if (state == RUNNER_LISTING)
 		runner->pool->listed(runner->pool, runner->api, NULL, 0, err);
@@ -129,15 +134,13 @@ static bool on_devices(struct runner *runner, struct wire_reader *in)
 		return false;
 	if (runner->state != RUNNER_LISTING)
 		return runner->state == RUNNER_OPENING;
-	if (!succeeded) {
-		runner_fail(runner, &err);
-		return true;
-	}
-	if (count)
+	if (!succeeded)
+		log_failure(runner, &err);
+	if (succeeded && count)
 		runner_move(runner, RUNNER_LISTED);
 	else
 		runner_kill(runner);
-	runner->pool->listed(runner->pool, runner->api, devices, count, NULL);
+	runner->pool->listed(runner->pool, runner->api, devices, count, succeeded ? NULL : &err);
 	return true;
 }
 

@@ -74,7 +74,7 @@ struct runner_group {
 struct runners {
 	struct supervisor *supervisor;
 	const struct limits *limits;
-	/* A runner has found its API's devices or, with `err`, could not. */
+	/* A runner has found its API's devices or, with `err`, cannot run those it found. */
 	void (*listed)(struct runners *runners, enum api api, const struct device_info *devices,
 	               size_t count, const struct error *err);
 	struct runner *list; /* killed ones too, until they are reaped */

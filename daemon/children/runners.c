@@ -165,12 +165,41 @@ static bool make_room_on_device(const struct runners *runners, const struct runn
 	return make_room(all.count, runners->limits->device_runners, choose_leaver(runners, all));
 }
 
+/* On an exclusive device, even a killed runner is in the way until it has been reaped. */
+static const struct runner *find_occupant(const struct runners *runners,
+                                          const struct runner_request *request)
+{
+	const struct runner *runner;
+
+	DL_FOREACH (request->is_exclusive ? runners->list : NULL, runner)
+		if (runner->group == request->group && runner->api == request->api)
+			return runner;
+	return NULL;
+}
+
+static bool await_departure(const struct runners *runners, const struct runner *occupant,
+                            struct error *err)
+{
+	struct runner *leaver = choose_leaver(runners, take_tally(runners, occupant->group, NULL));
+
+	if (occupant->holds)
+		return error_set(err, ERR_BUSY,
+		                 "the card is in exclusive-process mode, and its one process keeps "
+		                 "buffers, so it cannot make way for this job's");
+	if (leaver && occupant->state != RUNNER_KILLED)
+		runner_kill(leaver);
+	return true;
+}
+
 static bool add_runner(struct runners *runners, const struct runner_request *request,
                        struct runner **runner, struct error *err)
 {
 	const struct limits *limits = runners->limits;
 	struct tally own = take_tally(runners, request->group, &request->uid);
+	const struct runner *occupant = find_occupant(runners, request);
 
+	if (occupant)
+		return await_departure(runners, occupant, err);
 	if (own.n_taken >= limits->runners)
 		return error_set(err, ERR_BUSY,
 		                 "all your %" PRIu64 " processes on this device keep buffers for "

@@ -10,6 +10,7 @@ struct runner_request {
 	enum api api;
 	uid_t uid;
 	uint64_t connection;
+	bool is_exclusive; /* the device admits one process of this API */
 	bool isolates;
 	bool keeps; /* then no other connection's fault may reach the runner */
 };

@@ -27,11 +27,11 @@ static const char harmless[] =
         "rt_sigtimedwait sched_get_priority_max sched_get_priority_min sched_getaffinity "
         "sched_getparam sched_getscheduler sched_yield select sendmsg sendto set_mempolicy "
         "set_robust_list set_tid_address sigaltstack stat statfs statx sysinfo time times umask "
-        "uname unlink write writev";
+        "uname unlink unlinkat write writev";
 
 static const char *const by_role[N_ROLES] = {
         /* nvcc starts a shell and a chain of tools. */
-        [ROLE_COMPILER] = "clone execve fork mkdir mkdirat rename renameat rmdir unlinkat "
+        [ROLE_COMPILER] = "clone execve fork mkdir mkdirat rename renameat rmdir "
                           "vfork wait4 waitid",
         /* CUDA does not start without a socket of its own, which nobody need connect to. */
         [ROLE_RUNNER] = "bind getsockopt listen setsockopt",

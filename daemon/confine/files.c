@@ -17,7 +17,7 @@
  * so that every kernel gives the same protection. */
 #define GOVERNED (LANDLOCK_ACCESS_FS_MAKE_SYM * 2 - 1)
 
-#define GPU_NODES "/dev/{dri,dxg,kfd,nvidia*}"
+#define GPU_NODES "/dev/{dri,dxg,kfd,nvidia*,nvgpu,nvhost-*,nvmap}" /* the last three: Jetson */
 
 struct ruleset {
 	int fd;

@@ -21,10 +21,10 @@ void json_arena_init(void)
 }
 
 const cJSON *json_parse_in(struct arena *arena, char *text, size_t length,
-                           const struct limits *limits, struct error *err)
+                           const struct limits *limits, bool *is_flawed, struct error *err)
 {
 	current = arena;
-	const cJSON *json = json_parse(text, length, JSON_LIMITS(limits), err);
+	const cJSON *json = json_parse_flawed(text, length, JSON_LIMITS(limits), is_flawed, err);
 	current = NULL;
 	return json;
 }

@@ -8,6 +8,6 @@
 /* Call once, before any thread starts. */
 void json_arena_init(void);
 
-/* As json_parse(), but the tree is freed with the arena and not by cJSON_Delete(). */
+/* As json_parse_flawed(), but the tree is freed with the arena and not by cJSON_Delete(). */
 const cJSON *json_parse_in(struct arena *arena, char *text, size_t length,
-                           const struct limits *limits, struct error *err);
+                           const struct limits *limits, bool *is_flawed, struct error *err);

@@ -54,22 +54,31 @@ static const struct method *find_method(const struct method *methods, const char
 	return NULL;
 }
 
-static bool parse_envelope(struct call *call, struct request *request, const cJSON *json)
+static bool take_id(struct call *call, const cJSON *json, struct error *err)
 {
-	enum { JSONRPC, ID, METHOD, PARAMS, ERRORS_READ, N_KEYS };
-	static const char *const keys[N_KEYS] = {"jsonrpc", "id", "method", "params",
-	                                         "errors_read"};
-	struct reader in = {json, &call->arena, &request->err};
+	struct reader in = {json, &call->arena, err};
 	const cJSON *id = json_get(json, "id");
-	const cJSON *fields[N_KEYS];
 
-	request->code = RPC_INVALID_REQUEST;
 	if (id && !cJSON_IsNumber(id) && !cJSON_IsString(id) && !cJSON_IsNull(id))
 		return reader_fail(&in, id, "expected a number or a string");
 	if (id && id->valuestring && strlen(id->valuestring) > MAX_ID_BYTES)
 		return reader_fail(&in, id, "an id takes at most %d bytes", MAX_ID_BYTES);
 	if (id)
 		keep_id(call, id);
+	return true;
+}
+
+static bool parse_envelope(struct call *call, struct request *request, const cJSON *json)
+{
+	enum { JSONRPC, ID, METHOD, PARAMS, ERRORS_READ, N_KEYS };
+	static const char *const keys[N_KEYS] = {"jsonrpc", "id", "method", "params",
+	                                         "errors_read"};
+	struct reader in = {json, &call->arena, &request->err};
+	const cJSON *fields[N_KEYS];
+
+	request->code = RPC_INVALID_REQUEST;
+	if (!take_id(call, json, in.err))
+		return false;
 	if (!json_get_string(json, "method"))
 		return error_set(in.err, ERR_INVALID,
 		                 "expected one request a line, such as "
@@ -79,7 +88,7 @@ static bool parse_envelope(struct call *call, struct request *request, const cJS
 	    !read_choice(&in, fields[JSONRPC], (const char *[]){"2.0"}, 1, &(unsigned){0}) ||
 	    !read_integer(&in, fields[ERRORS_READ], 0, UINT64_MAX, &call->errors_read))
 		return false;
-	if (!id && fields[JSONRPC])
+	if (!fields[ID] && fields[JSONRPC])
 		call->id = NULL;
 
 	request->code = RPC_METHOD_NOT_FOUND;
@@ -107,10 +116,14 @@ static void parse_request(struct call *call)
 	const struct limits *limits = call->connection->rpc->limits;
 	struct request *request = call->request;
 	struct arena tree = {0};
-	const cJSON *json =
-	        json_parse_in(&tree, request->line, call->length, limits, &request->err);
+	bool is_flawed;
+	const cJSON *json = json_parse_in(&tree, request->line, call->length, limits, &is_flawed,
+	                                  &request->err);
 
-	if (json) {
+	if (json && is_flawed) {
+		request->code = RPC_INVALID_PARAMS;
+		take_id(call, json, &(struct error){0});
+	} else if (json) {
 		request->is_valid = parse_envelope(call, request, json);
 	} else if (request->err.kind == ERR_INVALID) {
 		request->code = RPC_PARSE_ERROR;

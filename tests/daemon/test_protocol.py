@@ -41,6 +41,17 @@ def test_ids_come_back_exactly(client, request_id):
     assert exchange(client, line) == {"jsonrpc": "2.0", "id": request_id, "result": []}
 
 
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [(rb'"a\u0000"', r"\u0000"), (rb'"\ud800\u0000"', "surrogate"), (b"1e999", "too large")],
+)
+def test_json_that_the_daemon_cannot_hold_is_refused_by_its_id(client, value, words):
+    line = b'{"method": "submit", "params": {"label": %s}, "id": %d}' % (value, 2**70)
+    reply = exchange(client, line)
+    assert (reply["id"], reply["error"]["code"]) == (2**70, -32602)
+    assert words in reply["error"]["message"] and "line 1, column 4" in reply["error"]["message"]
+
+
 def test_a_notification_gets_no_reply(client):
     line = b'{"jsonrpc": "2.0", "method": "jobs"}\r\n\n{"id": 5, "method": "jobs"}'
     assert exchange(client, line)["id"] == 5

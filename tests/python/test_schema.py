@@ -201,6 +201,9 @@ def test_its_keys_and_words_are_the_parsers():
         "op",
         "offsetBuffer",
         "stamp",
+        "texture",
+        "surface",
+        "tensorMap",
     )
     ours = [*map(keys_of, objects), sorted(SCHEMA["properties"])]
     # `inspect` and `hold` share the table, and a job file has no connection's code to name.
@@ -209,7 +212,7 @@ def test_its_keys_and_words_are_the_parsers():
 
     dtypes = table("dtypes.def", r"DTYPE\(.*")
     assert words_of(DEFINITIONS["buffer"], "dtype") == dtypes
-    assert keys_of("typedValue") == sorted([*dtypes, "struct"])
+    assert keys_of("typedValue") == sorted([*dtypes, "struct", "texture", "surface", "tensor_map"])
     assert words_of(DEFINITIONS["op"], "op") == table("ops.def", r"OP\(.*")
     assert words_of(DEFINITIONS["op"], "color") == table(PARSER / "op.c", r"colors\[\] = .*")
     assert words_of(SCHEMA, "api") == table("api.c", r'\[API_\w+\] = "\w+"')

@@ -18,7 +18,7 @@ from pathlib import Path
 from gpud_debian import packages_to_install
 
 SOURCE = Path(__file__).resolve().parents[3]
-# The oldest release of CUDA 13, so that the programs ask no driver for more than it has.
+# Programs built with these run with CUDA 12 too.
 CUDA_HEADERS = "cuda-toolkit[cccl,crt,cublas,cudart,nvrtc]==13.0.*"
 TOOLS = ["autoreconf", "automake", "make", "pkg-config", "strip"]
 
@@ -50,7 +50,8 @@ def takes_headers_from_wheels(settings):
         sys.exit(f"the setting `cuda` is yes or no, not {settings['cuda']}")
     include = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "include")
     has_toolkit = all((include / name).exists() for name in ("nvrtc.h", "cublas_v2.h"))
-    return settings.get("cuda") != "no" and not has_toolkit
+    is_old = has_toolkit and "cublasGemmEx_64" not in (include / "cublas_api.h").read_text()
+    return settings.get("cuda") != "no" and (is_old or not has_toolkit)
 
 
 def cuda_options(settings):
