@@ -10,7 +10,18 @@
 
 #include "protocol/socket.h"
 
-enum { SOCKET = 256, GROUP, DEVICE, CACHE_DIR, PRIVATE, HELP, VERSION_, FIRST_LIMIT };
+enum {
+	SOCKET = 256,
+	GROUP,
+	DEVICE,
+	CACHE_DIR,
+	PRIVATE,
+	TOOL,
+	TOOL_OUTPUT,
+	HELP,
+	VERSION_,
+	FIRST_LIMIT
+};
 
 enum {
 #define LIMIT(field, ...) LIMIT_##field,
@@ -24,6 +35,8 @@ static const struct option flags[] = {
         {"device", required_argument, NULL, DEVICE},
         {"cache-dir", required_argument, NULL, CACHE_DIR},
         {"private", no_argument, NULL, PRIVATE},
+        {"tool", required_argument, NULL, TOOL},
+        {"tool-output", required_argument, NULL, TOOL_OUTPUT},
         {"help", no_argument, NULL, HELP},
         {"version", no_argument, NULL, VERSION_},
 #define LIMIT(field, flag, ...) {flag, required_argument, NULL, FIRST_LIMIT + LIMIT_##field},
@@ -41,6 +54,8 @@ static void print_help(void)
 	       "  --device PREFIX   serve only the device with this UUID prefix; may be repeated\n"
 	       "  --cache-dir DIR   keep compiled kernels here (default: ~/.cache/gpud)\n"
 	       "  --private         serve descriptor %d alone, and exit when it closes\n"
+	       "  --tool KIND, --tool-output FILE\n"
+	       "                    for gpuctl's sanitize and profile; only with --private\n"
 	       "  --help, --version\n\n"
 	       "Limits, each followed by a number, which may end in K, M or G:\n",
 	       PRIVATE_DAEMON_FD);
@@ -102,9 +117,21 @@ static char *default_cache_dir(void)
 	                     : string_copy("/var/cache/gpud");
 }
 
+static void take_tool_command(struct daemon_options *options, char **command)
+{
+	if (!options->is_private)
+		errx(error_exit_status(ERR_INVALID),
+		     "--tool leaves jobs unconfined, so it needs --private");
+	if (!options->tool || !options->tool_output || !*command)
+		errx(error_exit_status(ERR_INVALID),
+		     "expected --tool sanitizer|initcheck|profiler --tool-output FILE -- COMMAND");
+	options->tool_command = command;
+}
+
 void options_parse(struct daemon_options *options, int argc, char **argv)
 {
 	const char *cache_dir = NULL;
+	bool has_tool = false;
 
 	*options = (struct daemon_options){
 	        .devices = allocate(argc * sizeof(char *)),
@@ -128,6 +155,14 @@ void options_parse(struct daemon_options *options, int argc, char **argv)
 		case PRIVATE:
 			options->is_private = true;
 			break;
+		case TOOL:
+			options->tool = tool_from_name(optarg);
+			has_tool = true;
+			break;
+		case TOOL_OUTPUT:
+			options->tool_output = optarg;
+			has_tool = true;
+			break;
 		case HELP:
 			print_help();
 			exit(EXIT_SUCCESS);
@@ -138,7 +173,9 @@ void options_parse(struct daemon_options *options, int argc, char **argv)
 			set_limit(&options->limits, flag - FIRST_LIMIT, optarg);
 		}
 	}
-	if (optind < argc)
+	if (has_tool)
+		take_tool_command(options, argv + optind);
+	else if (optind < argc)
 		errx(error_exit_status(ERR_INVALID), "unexpected \"%s\"; see `gpud --help`",
 		     argv[optind]);
 	options->socket = socket_path(options->socket);

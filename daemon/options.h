@@ -5,6 +5,7 @@
 
 #include "daemon/rpc/listener.h"
 #include "protocol/limits.h"
+#include "protocol/tool.h"
 
 struct daemon_options {
 	const char *socket;
@@ -13,6 +14,9 @@ struct daemon_options {
 	size_t n_devices;
 	char *cache_dir;
 	bool is_private;
+	enum tool tool; /* that its runners are under. The next two go with it */
+	const char *tool_output;
+	char **tool_command;
 	struct limits limits;
 };
 

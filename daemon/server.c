@@ -1,5 +1,6 @@
 #include "daemon/server.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <utlist.h>
 
@@ -27,6 +28,8 @@ struct server {
 	struct tasks tasks;
 	struct poller poller;
 	struct supervisor supervisor;
+	struct supervisor tool_supervisor; /* of the runners, if they are under a tool */
+	struct wrapper wrapper;
 	struct compilers compilers;
 	struct core core;
 	struct listener listener;
@@ -203,7 +206,8 @@ static void server_init(struct server *server)
 	tasks_init(&server->tasks, loop);
 	poller_init(&server->poller, loop);
 	server->supervisor = (struct supervisor){
-	        loop, &server->poller, options->limits.inline_output_bytes + MESSAGE_HEADROOM};
+	        loop, &server->poller,
+	        .max_message_bytes = options->limits.inline_output_bytes + MESSAGE_HEADROOM};
 	compilers_init(&server->compilers, &server->supervisor, &server->tasks, &options->limits);
 	core_init(server);
 	uv_timer_init(loop, &server->grace);
@@ -236,12 +240,32 @@ static void check_confinement(struct server *server)
 	log_event("serves only its own user, since %s", server->why_unconfined.message);
 }
 
+/* The compilers stay as they are, and confined. */
+static bool put_runners_under_tool(struct server *server, struct error *err)
+{
+	const struct daemon_options *options = server->options;
+	int output = open(options->tool_output, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+	server->wrapper = (struct wrapper){options->tool, options->tool_command, output};
+	server->tool_supervisor = server->supervisor;
+	server->tool_supervisor.wrapper = &server->wrapper;
+	server->core.runners.supervisor = &server->tool_supervisor;
+	server->core.programs.adds_line_info = true;
+	if (output < 0)
+		return error_set(err, ERR_INVALID, "cannot open %s: %m", options->tool_output);
+	error_format(&server->why_unconfined, ERR_DENIED, "its runners are under a tool");
+	server->core.rpc.why_unconfined = &server->why_unconfined;
+	return true;
+}
+
 static bool server_start(struct server *server, struct error *err)
 {
 	const struct daemon_options *options = server->options;
 
 	raise_descriptor_limit();
 	check_confinement(server);
+	if (options->tool && !put_runners_under_tool(server, err))
+		return false;
 	if (options->is_private)
 		return intake_open(&server->core.rpc, PRIVATE_DAEMON_FD) ||
 		       error_set(err, ERR_INVALID, "--private needs a Unix socket as descriptor %d",

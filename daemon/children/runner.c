@@ -115,7 +115,7 @@ static void on_timer(uv_timer_t *timer)
 	} else if (runner->state == RUNNER_READY &&
 	           (idle_ms < READY_IDLE_MS || is_needed(runner))) {
 		uv_timer_start(timer, on_timer, READY_IDLE_MS / 10, 0);
-	} else {
+	} else if (!runner->pool->supervisor->wrapper) { /* a tool is to make only one report */
 		runner_kill(runner);
 	}
 }
@@ -246,10 +246,17 @@ static void on_exited(void *owner, int status, int signal)
 struct runner *runner_start(struct runners *pool, enum api api, struct error *err)
 {
 	static const struct child_events events = {on_message, on_exited};
-	struct runner *runner = allocate(sizeof(*runner));
+	const struct wrapper *wrapper = pool->supervisor->wrapper;
 
-	runner->child =
-	        child_spawn(pool->supervisor, "gpud-runner", api_names[api], &events, runner, err);
+	if (wrapper && api != API_CUDA) {
+		error_format(err, ERR_UNSUPPORTED, "NVIDIA's tools work only on CUDA");
+		return NULL;
+	}
+
+	struct runner *runner = allocate(sizeof(*runner));
+	runner->child = child_spawn(pool->supervisor, "gpud-runner",
+	                            wrapper ? tool_name(wrapper->tool) : api_names[api], &events,
+	                            runner, err);
 	if (!runner->child) {
 		free(runner);
 		return NULL;

@@ -2,6 +2,7 @@
 
 #include <libgen.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -13,6 +14,7 @@ enum {
 	MAX_LOG_LINES = 200, /* in a child's life, so that it cannot flood the log */
 	/* A child that floods its link must not keep the loop from others. */
 	MAX_MESSAGES_AT_ONCE = 2 * WINDOW_SIZE,
+	WRAPPER_GRACE_MS = 20 * 1000,
 };
 
 struct child {
@@ -27,6 +29,7 @@ struct child {
 	uv_process_t process;
 	uv_poll_t socket;
 	uv_pipe_t output;
+	uv_timer_t grace; /* of a wrapper whose child was told to end */
 	unsigned open_handles;
 	struct lines output_lines;
 	size_t n_output_lines;
@@ -145,6 +148,14 @@ static void child_close(struct child *child)
 	uv_close((uv_handle_t *)&child->process, on_handle_closed);
 	uv_close((uv_handle_t *)&child->socket, on_handle_closed);
 	uv_close((uv_handle_t *)&child->output, on_handle_closed);
+	uv_close((uv_handle_t *)&child->grace, on_handle_closed);
+}
+
+/* The whole group, for whatever the child has started. */
+static void kill_group(struct child *child)
+{
+	kill(-child_pid(child), SIGKILL);
+	child->killed = true;
 }
 
 static void on_process_exit(uv_process_t *process, int64_t status, int signal)
@@ -152,7 +163,7 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal)
 	struct child *child = process->data;
 
 	child_exchange(child);
-	child_kill(child);
+	kill_group(child);
 	poller_remove(child->supervisor->poller, &child->polled);
 	child->events->exited(child->owner, (int)status, signal);
 	child_close(child);
@@ -190,21 +201,38 @@ static char *make_folder(const char *name, struct error *err)
 	return NULL;
 }
 
+/* As a list of char *. */
+static struct bytes write_command(const struct child *child, char *path, const char *argument)
+{
+	const struct wrapper *wrapper = child->supervisor->wrapper;
+	const char *own[] = {path, child->folder, argument, NULL};
+	struct bytes command = {0};
+
+	for (size_t i = 0; wrapper && wrapper->command[i]; i++)
+		bytes_append(&command, &wrapper->command[i], sizeof(char *));
+	bytes_append(&command, own, sizeof(own));
+	return command;
+}
+
 static bool child_exec(struct child *child, const char *argument, int socket, int memory,
                        struct error *err)
 {
 	char *path = supervisor_program_path(child->name);
+	const struct wrapper *wrapper = child->supervisor->wrapper;
+	struct bytes command = write_command(child, path, argument);
+	char **words = (char **)command.data;
 	uv_file output[2] = {-1, -1};
 	int status = uv_pipe(output, UV_NONBLOCK_PIPE, 0);
+	int written = wrapper ? wrapper->output : output[1];
 	uv_stdio_container_t stdio[] = {
-	        [STDOUT_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
-	        [STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = output[1]},
+	        [STDOUT_FILENO] = {UV_INHERIT_FD, .data.fd = written},
+	        [STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = written},
 	        [LINK_SOCKET_FD] = {UV_INHERIT_FD, .data.fd = socket},
 	        [LINK_MEMORY_FD] = {UV_INHERIT_FD, .data.fd = memory},
 	};
 	uv_process_options_t options = {
-	        .file = path,
-	        .args = (char *[]){path, child->folder, (char *)argument, NULL},
+	        .file = words[0],
+	        .args = words,
 	        .stdio = stdio,
 	        .stdio_count = ARRAY_LENGTH(stdio),
 	        .exit_cb = on_process_exit,
@@ -219,7 +247,9 @@ static bool child_exec(struct child *child, const char *argument, int socket, in
 		status = spawned;
 	}
 	if (status)
-		error_format(err, ERR_INTERNAL, "cannot start %s: %s", path, uv_strerror(status));
+		error_format(err, ERR_INTERNAL, "cannot start %s: %s", words[0],
+		             uv_strerror(status));
+	bytes_free(&command);
 	free(path);
 	return !status;
 }
@@ -239,11 +269,12 @@ struct child *child_spawn(struct supervisor *supervisor, const char *name, const
 		return NULL;
 	}
 	struct child *child = allocate(sizeof(*child));
-	*child = (struct child){supervisor, name, events, owner, link, folder, .open_handles = 3};
+	*child = (struct child){supervisor, name, events, owner, link, folder, .open_handles = 4};
 	uv_poll_init(supervisor->loop, &child->socket, link->socket);
 	uv_pipe_init(supervisor->loop, &child->output, false);
+	uv_timer_init(supervisor->loop, &child->grace);
 	bool started = child_exec(child, argument, socket, memory, err);
-	child->process.data = child->socket.data = child->output.data = child;
+	child->process.data = child->socket.data = child->output.data = child->grace.data = child;
 	close(socket);
 	close(memory);
 	if (!started) {
@@ -276,12 +307,22 @@ void child_recall(struct child *child, struct span body)
 		channel_recall(&child->link->channel, body);
 }
 
+static void end_grace(uv_timer_t *grace)
+{
+	kill_group(grace->data);
+}
+
 void child_kill(struct child *child)
 {
-	/* The whole group, for whatever the child has started. */
-	if (!child->killed)
-		kill(-child_pid(child), SIGKILL);
+	if (child->killed)
+		return;
+	if (!child->supervisor->wrapper) {
+		kill_group(child);
+		return;
+	}
 	child->killed = true;
+	shutdown(child->link->socket, SHUT_WR);
+	uv_timer_start(&child->grace, end_grace, WRAPPER_GRACE_MS, 0);
 }
 
 struct link *child_link(const struct child *child)

@@ -3,11 +3,20 @@
 
 #include "daemon/ipc/link.h"
 #include "daemon/loop/poller.h"
+#include "protocol/tool.h"
+
+/* One of NVIDIA's tools, which starts each child as its own. */
+struct wrapper {
+	enum tool tool;
+	char **command; /* ends with NULL; the child's command line is added to it */
+	int output;     /* the descriptor that the tool and the child write to */
+};
 
 struct supervisor {
 	uv_loop_t *loop;
 	struct poller *poller;
 	size_t max_message_bytes;
+	const struct wrapper *wrapper; /* or NULL */
 };
 
 struct child_events {
@@ -33,7 +42,7 @@ void child_lend(struct child *child, enum message_type type, struct span head, s
 void child_recall(struct child *child, struct span body);
 /* Delivers the messages that have come, without waiting for the loop to notice them. */
 void child_poll(struct child *child);
-/* No more messages are delivered. */
+/* No more messages are delivered. A wrapper gets a while to finish its report. */
 void child_kill(struct child *child);
 
 struct link *child_link(const struct child *child);

@@ -11,6 +11,7 @@
 #include "daemon/ipc/device_info.h"
 #include "daemon/ipc/plan.h"
 #include "daemon/ipc/program.h"
+#include "protocol/tool.h"
 
 /* Each backend embeds these three at the start of its own. */
 struct context {
@@ -195,7 +196,15 @@ struct backend {
 	const struct object_backend *objects; /* or NULL */
 	/* Appends what kernels printed since the last call. NULL if the API's kernels cannot. */
 	void (*take_printed)(struct context *context, struct bytes *printed);
+
+	/* For a tool that checks accesses: each buffer is to be an allocation of its very size. */
+	bool has_exact_buffers;
+	/* Enqueued: zeros that such a tool takes for memory which nobody wrote. The slice is not
+	 * empty. NULL unless the tool looks for reads of that. */
+	bool (*clear_unseen)(struct context *context, struct slice slice, struct error *err);
 };
 
 extern const struct backend cuda_backend;
 extern const struct backend vulkan_backend;
+
+const struct backend *cuda_backend_under(enum tool tool);

@@ -307,9 +307,26 @@ static bool load_kept(const struct job *job, size_t index, struct error *err)
 	return executor->context->backend->copy(executor->context, slice, old->slice, err);
 }
 
+static bool is_written_by_builtin(const struct plan *plan, size_t index)
+{
+	for (const struct plan_command *command = plan->commands;
+	     command < plan->commands + plan->n_commands; command++) {
+		const struct plan_binding *bindings = plan->bindings + command->first_binding;
+		bool is_builtin = command->kind == COMMAND_GEMM ||
+		                  (command->kind == COMMAND_LAUNCH &&
+		                   command->launch.kernel >= plan->n_user_kernels);
+
+		for (size_t i = 0; is_builtin && i < command->n_bindings; i++)
+			if (bindings[i].buffer == index && bindings[i].is_written)
+				return true;
+	}
+	return false;
+}
+
 static bool load_large(struct job *job, size_t index, struct error *err)
 {
 	struct executor *executor = job->executor;
+	const struct backend *backend = executor->context->backend;
 	const struct plan_buffer *buffer = &job->plan->buffers[index];
 	struct placed_buffer *placed = &job->buffers[index];
 	struct slice slice = placed->slice;
@@ -335,7 +352,10 @@ static bool load_large(struct job *job, size_t index, struct error *err)
 		return transfer_stream(&executor->transfer, TO_DEVICE, slice, source_of(job, index),
 		                       err);
 	default:
-		return executor->context->backend->fill(executor->context, words, 0, err);
+		/* A tool does not see what built-in kernels write, so it has to see these zeros. */
+		if (backend->clear_unseen && !is_written_by_builtin(job->plan, index))
+			return backend->clear_unseen(executor->context, slice, err);
+		return backend->fill(executor->context, words, 0, err);
 	}
 }
 

@@ -97,6 +97,9 @@ static bool complete_last_word(struct context *context, struct slice slice, stru
 
 bool guard_block(struct guard *guard, struct block *block, size_t buffer, struct error *err)
 {
+	if (guard->context->backend->has_exact_buffers)
+		return true;
+
 	const struct plan_buffer *planned = &guard->plan->buffers[buffer];
 	struct margins *margins = &block->margins;
 	bool is_guarded = plan_guards(guard->plan, buffer);

@@ -108,6 +108,9 @@ struct loaded_plan *plan_load(const struct executor *executor, struct bytes enco
 	*loaded = (struct loaded_plan){1, encoded, .kind = 1};
 	if (!plan_decode(body, &loaded->plan))
 		abort();
+	/* That mode has no pack. The tool does the guarding, and guard_block() nothing. */
+	if (executor->context->backend->has_exact_buffers)
+		loaded->plan.guard = GUARD_ALL;
 	loaded->pack_bytes = pack_measure(executor->context, &loaded->plan);
 	loaded->is_brief = loaded->plan.n_commands <= MAX_BRIEF_COMMANDS &&
 	                   loaded->pack_bytes <= MAIN_PACK_BYTES;

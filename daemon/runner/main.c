@@ -1,5 +1,7 @@
 /* gpud-runner: the only process that loads a driver. It runs plans on one device, through one API,
  * for one user, and is killed when a kernel faults or hangs. */
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -15,6 +17,7 @@
 struct session {
 	struct link *link;
 	const char *folder;
+	enum tool tool;                /* that has started this process */
 	const struct backend *backend; /* NULL if this build lacks the API */
 	struct bytes devices;          /* of struct device_info */
 	struct error failure;          /* why a device cannot be opened */
@@ -58,7 +61,8 @@ static bool discover(struct session *session)
 	/* Some builds of Mesa keep device memory in files there. */
 	setenv("XDG_RUNTIME_DIR", session->folder, true);
 	make_device_nodes(session);
-	return confine_self(ROLE_RUNNER, session->folder, &session->failure) &&
+	/* Tools need sockets and signals. Only a private daemon uses one, as its own user. */
+	return (session->tool || confine_self(ROLE_RUNNER, session->folder, &session->failure)) &&
 	       session->backend->discover(&session->devices, &session->failure);
 }
 
@@ -204,12 +208,33 @@ static void serve(struct session *session)
 	}
 }
 
-/* The arguments are an empty folder, which the daemon removes afterwards, and an API. */
+static void *exit_on_hang_up(UNUSED void *nothing)
+{
+	while (poll(&(struct pollfd){LINK_SOCKET_FD, .events = POLLRDHUP}, 1, -1) <= 0)
+		continue;
+	_Exit(EXIT_SUCCESS);
+}
+
+/* The daemon's signal would kill the tool too, before its report. So the daemon hangs up instead,
+ * and a thread ends us, even while a kernel hangs. */
+static bool submit_to_tool(struct session *session)
+{
+	pthread_t thread;
+
+#ifdef HAVE_CUDA
+	session->backend = cuda_backend_under(session->tool);
+#endif
+	return !pthread_create(&thread, NULL, exit_on_hang_up, session);
+}
+
+/* The arguments are an empty folder, which the daemon removes afterwards, and an API. Under a tool,
+ * which means CUDA, the second is the tool's name. */
 int main(int argc, char **argv)
 {
-	struct session session = {.link = child_start(SIGKILL)};
+	enum tool tool = argc == 3 ? tool_from_name(argv[2]) : TOOL_NONE;
+	struct session session = {.link = child_start(tool ? 0 : SIGKILL), .tool = tool};
 
-	if (argc != 3)
+	if (argc != 3 || (tool && !submit_to_tool(&session)))
 		return EXIT_FAILURE;
 	session.folder = argv[1];
 	signal(SIGXFSZ, SIG_IGN); /* an output past the size limit is an error, not a crash */

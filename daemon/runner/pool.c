@@ -34,6 +34,8 @@ static uint64_t block_size(const struct pool *pool, const struct block *wanted)
 {
 	uint64_t size = wanted->slice.size;
 
+	if (!wanted->is_shared && pool->context->backend->has_exact_buffers)
+		return MAX(size, 1);
 	/* A last word that the buffer only begins is completed from the next one. */
 	if (!wanted->has_margins)
 		return size_class(size % sizeof(uint32_t) ? size + 2 * sizeof(uint32_t) : size);
@@ -137,6 +139,8 @@ static struct block *hand_out(struct pool *pool, struct block *block, uint64_t s
 
 static struct block describe(const struct pool *pool, uint64_t size, enum block_use use)
 {
+	if (use != BLOCK_SHARED && pool->context->backend->has_exact_buffers)
+		use = BLOCK_PLAIN;
 	return (struct block){.slice.size = size,
 	                      .has_margins = use != BLOCK_PLAIN,
 	                      .is_apart = may_set_apart(pool, use),

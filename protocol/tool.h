@@ -1,0 +1,34 @@
+/* NVIDIA's tools, as far as a runner must behave differently under them. gpuctl names one to its
+ * private daemon, and that to its runner. No request can. */
+#pragma once
+
+#include <string.h>
+
+enum tool {
+	TOOL_NONE,
+	TOOL_SANITIZER, /* Compute Sanitizer */
+	TOOL_INITCHECK, /* the same, when it looks for reads of what nobody wrote */
+	TOOL_PROFILER,  /* Nsight Compute */
+	N_TOOLS
+};
+
+/* The symbols of gpud's own CUDA kernels start so, which lets the tools pass them over. */
+#define BUILTIN_PREFIX "gpud_"
+
+/* The profiler runs a launch many times over, so it gets only this many steps of each kernel. */
+enum { MAX_PROFILED_STEPS = 8 };
+
+static inline const char *tool_name(enum tool tool)
+{
+	return (const char *[N_TOOLS]){"none", "sanitizer", "initcheck", "profiler"}[tool];
+}
+
+/* Any other name gives TOOL_NONE. */
+static inline enum tool tool_from_name(const char *name)
+{
+	enum tool tool = N_TOOLS - 1;
+
+	while (tool != TOOL_NONE && strcmp(name, tool_name(tool)) != 0)
+		tool--;
+	return tool;
+}
