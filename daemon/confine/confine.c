@@ -27,11 +27,33 @@ static bool drop_privileges(struct error *err)
 	       error_set(err, ERR_INTERNAL, "cannot drop privileges: %m");
 }
 
+/* NVIDIA's tools put a library into all processes below them. Confined, that waits for ever for its
+ * tool to answer. */
+static bool check_no_tool(struct error *err)
+{
+	static const struct {
+		const char *variable, *tool, *command;
+	} tools[] = {
+	        {"NV_SANITIZER_INJECTION_PORT_BASE", "compute-sanitizer", "sanitize"},
+	        {"NV_NSIGHT_INJECTION_PORT_BASE", "ncu", "profile"},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(tools); i++)
+		if (getenv(tools[i].variable))
+			return error_set(
+			        err, ERR_UNSUPPORTED,
+			        "gpud confines its processes, so they cannot run under %s; "
+			        "use `gpuctl %s JOB.json` instead",
+			        tools[i].tool, tools[i].command);
+	return true;
+}
+
 bool confine_self(enum role role, const char *folder, struct error *err)
 {
 	/* When the machine runs out of memory, one job is to pay for it, and not the daemon. */
 	file_write("/proc/self/oom_score_adj", (struct span){"1000", 4});
-	return drop_privileges(err) && (!landlock_version() || confine_files(role, folder, err)) &&
+	return check_no_tool(err) && drop_privileges(err) &&
+	       (!landlock_version() || confine_files(role, folder, err)) &&
 	       confine_calls(role, err);
 }
 
