@@ -63,29 +63,20 @@ static void *see_through(void *argument)
 	return NULL;
 }
 
-static void set_key(struct gpud_job *job, const char *key, cJSON *value)
-{
-	char *text = session_print(value);
-
-	gpud_job_set(job, key, text);
-	free(text);
-	cJSON_Delete(value);
-}
-
 static bool apply_options(const struct options *options, struct gpud_job *job, struct error *err)
 {
 	const char *timeout = options->values[OPTION_TIMEOUT];
 	char *end;
 
 	if (options->values[OPTION_DEVICE])
-		set_key(job, "device", cJSON_CreateString(options->values[OPTION_DEVICE]));
+		session_set_key(job, "device", cJSON_CreateString(options->values[OPTION_DEVICE]));
 	if (!timeout)
 		return true;
 	double seconds = strtod(timeout, &end);
 	if (*end || !isfinite(seconds) || seconds <= 0)
 		return error_set(err, ERR_INVALID,
 		                 "--timeout takes seconds, such as 2.5, not \"%s\"", timeout);
-	set_key(job, "timeout", cJSON_CreateNumber(seconds));
+	session_set_key(job, "timeout", cJSON_CreateNumber(seconds));
 	return true;
 }
 
@@ -98,7 +89,8 @@ static void connect_once(struct batch_run *run)
 	if (run->gpud)
 		return;
 	sigaction(SIGINT, &action, NULL);
-	run->gpud = session_open(run->batch->options);
+	run->gpud = run->batch->daemon_flags ? session_start(run->batch->daemon_flags)
+	                                     : session_open(run->batch->options);
 }
 
 static bool start_next(struct batch_run *run)
@@ -234,7 +226,8 @@ int batch_run(const struct batch *batch)
 
 	progress_start(&run.progress);
 	while (run.n_reported < batch->count) {
-		if (interrupted && !run.is_cancelled)
+		if (!run.is_cancelled &&
+		    (interrupted || (batch->has_seen_enough && batch->has_seen_enough(batch))))
 			cancel_all(&run);
 		if (run.under_way && await(run.under_way, 0)) {
 			report_oldest(&run);

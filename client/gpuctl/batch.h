@@ -23,6 +23,10 @@ struct batch {
 	/* Returns an exit status. */
 	int (*report)(const struct batch *batch, struct batch_job *job);
 	void *context;
+	/* If set, the jobs go to a private daemon with these flags. It has exited on return. */
+	const char *const *daemon_flags;
+	/* If set, it is asked now and then whether to cancel the jobs. */
+	bool (*has_seen_enough)(const struct batch *batch);
 };
 
 /* Returns the first failed job's exit status. */

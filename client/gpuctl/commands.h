@@ -5,6 +5,8 @@
 
 int command_submit(const struct options *options);
 int command_tune(const struct options *options);
+int command_sanitize(const struct options *options);
+int command_profile(const struct options *options);
 int command_inspect(const struct options *options);
 int command_reduce(const struct options *options);
 int command_matmul(const struct options *options);

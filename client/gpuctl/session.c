@@ -5,18 +5,21 @@
 
 #include "client/gpuctl/show.h"
 
-struct gpud *session_open(const struct options *options)
+struct gpud *session_start(const char *const *flags)
 {
-	if (!options->values[OPTION_PRIVATE])
-		return gpud_connect(options->values[OPTION_SOCKET]);
-
 	/* The daemon of this same build, wherever that was put. */
 	char *self = realpath("/proc/self/exe", NULL);
 	char *daemon = self ? string_format("%s/gpud", dirname(self)) : NULL;
-	struct gpud *gpud = gpud_start(daemon);
+	struct gpud *gpud = gpud_start_with(daemon, flags);
 	free(daemon);
 	free(self);
 	return gpud;
+}
+
+struct gpud *session_open(const struct options *options)
+{
+	return options->values[OPTION_PRIVATE] ? session_start(NULL)
+	                                       : gpud_connect(options->values[OPTION_SOCKET]);
 }
 
 cJSON *session_parse(struct gpud_reply *reply, const char *path)
@@ -36,6 +39,15 @@ char *session_print(const cJSON *value)
 	if (value)
 		json_print(&text, value);
 	return text.data;
+}
+
+void session_set_key(struct gpud_job *job, const char *key, cJSON *value)
+{
+	char *text = session_print(value);
+
+	gpud_job_set(job, key, text);
+	free(text);
+	cJSON_Delete(value);
 }
 
 static int show_and_free(const struct options *options, const char *subject,
