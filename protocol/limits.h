@@ -13,6 +13,8 @@ struct limits {
  * lies before and after it, for guard zones. Two neighbours may share one gap. */
 enum { DEVICE_REGION_ALIGNMENT = 256, DEVICE_REGION_GAP = 64 * 1024 };
 
+enum { DEFAULT_TIMEOUT_SECONDS = 60 };
+
 extern const struct limits default_limits;
 
 #define JSON_LIMITS(limits) (&(struct json_limits){(limits)->request_values, (limits)->nesting})

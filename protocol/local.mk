@@ -18,6 +18,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/shape.c protocol/shape.h \
 	protocol/socket.c protocol/socket.h \
 	protocol/stamp.c protocol/stamp.h \
+	protocol/tool.h \
 	protocol/uuid.c protocol/uuid.h \
 	protocol/wire.c protocol/wire.h
 

@@ -62,6 +62,7 @@ struct programs {
 	size_t unused_bytes;
 	uint64_t last_id;
 	struct program_counters counters;
+	bool adds_line_info; /* to users' kernels, for a tool */
 };
 
 void programs_init(struct programs *programs, uv_loop_t *loop, struct compilers *compilers,

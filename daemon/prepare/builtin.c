@@ -4,6 +4,7 @@
 
 #include "daemon/ipc/embed.h"
 #include "daemon/ipc/plan.h"
+#include "protocol/tool.h"
 
 #define KERNEL(name) EMBEDDED("kernels/" name)
 #define SHADER(name) EMBEDDED("shaders/" name)
@@ -31,7 +32,7 @@ EMBED_TEXT(link_cuda, KERNEL("link.cu"));
 EMBED_TEXT(mover_cuda, KERNEL("mover.cu"));
 
 static const struct {
-	const char *name; /* also the CUDA kernel's */
+	const char *name; /* also the CUDA kernel's, before it gets its prefix */
 	const char *code[API_COUNT];
 } builtins[N_BUILTINS] = {
         [BUILTIN_RANDOM] = {"fill_random", {random_cuda, random_glsl}},
@@ -67,12 +68,14 @@ static struct kernel_spec describe_kernel(struct planner *planner, const struct 
 	        .language = is_cuda ? LANGUAGE_CUDA : LANGUAGE_GLSL,
 	        .code = {code, strlen(code)},
 	        .filename = name,
-	        .entry = is_cuda ? name : "main",
-	        .defines = ARENA_NEW(arena, struct define, ARRAY_LENGTH(variant->settings) + 1),
+	        .entry = is_cuda ? arena_format(arena, BUILTIN_PREFIX "%s", name) : "main",
+	        .defines = ARENA_NEW(arena, struct define, ARRAY_LENGTH(variant->settings) + 2),
 	        .n_defines = 1,
 	};
 
 	kernel.defines[0] = (struct define){"THREADS", arena_format(arena, "%u", variant->threads)};
+	if (is_cuda)
+		kernel.defines[kernel.n_defines++] = (struct define){name, kernel.entry};
 	for (const struct setting *setting = variant->settings; setting->name; setting++)
 		kernel.defines[kernel.n_defines++] = (struct define){
 		        setting->name, arena_format(arena, "%" PRIu64, setting->value)};

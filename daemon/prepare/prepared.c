@@ -222,6 +222,24 @@ static struct plan_kernel add_to_program(struct prepared *prepared,
 	return (struct plan_kernel){index, entry};
 }
 
+/* Compilers warn if it is asked for twice, or beside -G. */
+static void add_line_info(struct kernel_spec *kernel, struct arena *arena)
+{
+	const struct compiler_flag *flag = compiler_flag_find(API_CUDA, "-lineinfo");
+	struct compiler_option line_info = {"--generate-line-info", flag->takers};
+	struct compiler_option *options =
+	        ARENA_NEW(arena, struct compiler_option, kernel->n_options + 1);
+
+	for (size_t i = 0; i < kernel->n_options; i++) {
+		options[i] = kernel->options[i];
+		if (!strcmp(options[i].text, line_info.text) ||
+		    !strcmp(options[i].text, "--device-debug"))
+			return;
+	}
+	options[kernel->n_options++] = line_info;
+	kernel->options = options;
+}
+
 static void plan(struct preparation *preparation)
 {
 	struct prepared *prepared = preparation->prepared;
@@ -237,6 +255,9 @@ static void plan(struct preparation *preparation)
 	prepared->kernels = ARENA_NEW(&prepared->arena, struct plan_kernel, spec->n_kernels);
 	for (size_t i = 0; i < spec->n_kernels; i++)
 		prepared->kernels[i] = add_to_program(prepared, &spec->kernels[i]);
+	for (size_t i = 0; preparation->programs->adds_line_info && i < spec->n_user_kernels; i++)
+		add_line_info(&prepared->programs[prepared->kernels[i].program].request.kernel,
+		              &prepared->arena);
 	for (size_t i = 0; i < prepared->n_programs; i++)
 		program_order_begin(&prepared->programs[i].order, preparation->user->uid,
 		                    &prepared->programs[i].request);

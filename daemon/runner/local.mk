@@ -56,6 +56,7 @@ gpud_runner_SOURCES += \
 	daemon/runner/cuda/objects.c \
 	daemon/runner/cuda/printed.c \
 	daemon/runner/cuda/stream.c \
-	daemon/runner/cuda/tensor_map.c
+	daemon/runner/cuda/tensor_map.c \
+	daemon/runner/cuda/tools.c
 endif
 gpud_runner_LDADD = $(confine_libs) $(ipc_libs) $(VULKAN_LIBS)

@@ -2,7 +2,6 @@
 
 #include "daemon/spec/parser.h"
 
-#define DEFAULT_TIMEOUT_SECONDS 60
 #define MAX_LABEL_BYTES 1024
 #define MAX_STACK_BYTES (512 * KIB) /* all of a CUDA thread's local memory */
 

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import EXAMPLES, SUMS, gpuctl, to_numpy
+from harness import EXAMPLES, SUMS, gpuctl, needs_tool, to_numpy
 from PIL import Image
 
 COMMANDS = re.findall(r"^\| `gpuctl (.+?)`", (EXAMPLES / "README.md").read_text(), re.MULTILINE)
@@ -107,12 +107,36 @@ def test_tma(target, side):
     assert "max_error" in json.loads(output.stdout)["steps"][2]
 
 
+@needs_tool("compute-sanitizer")
+@pytest.mark.only("cuda")
+@pytest.mark.parametrize("flags", [[], ["--tool", "racecheck"]], ids=["usual", "racecheck"])
+def test_race(target, flags):
+    output = gpuctl("sanitize", "race/job.json", "--device", target.uuid, *flags, cwd=EXAMPLES)
+    assert output.returncode == 4
+    assert re.search(r"fault: sum.cu:18: .*hazard by thread .* at sum.cu:18\n", output.stderr)
+
+
+@needs_tool("compute-sanitizer")
+@pytest.mark.only("cuda")
+def test_race_mended(run):
+    assert "[256, 256]" in run("BARRIER=1")
+
+
+@needs_tool("ncu")
+@pytest.mark.only("cuda")
+def test_profile(run):
+    profile = run("profile tune/job.json")
+    assert profile.startswith("void gemm<") and profile.count("throughput") == 1
+    assert "stalls" in profile
+
+
 @pytest.mark.parametrize(
     ("file", "entry", "parameter"),
     [
         ("add/add.cu", "add", "const int *b"),
         ("mipchain/halve.cu", "halve", "int2 large_size"),
         ("tma/matmul.cu", "matmul", "int k"),
+        ("race/sum.cu", "sum", "const int *x"),
         ("tune/gemm.cu", "gemm<64, 64, 16, 16>", "int n"),
     ],
 )

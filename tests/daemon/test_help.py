@@ -91,11 +91,13 @@ def complete(tmp_path):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("gpuctl s", "submit status"),
+        ("gpuctl s", "submit sanitize status"),
         ("gpuctl --json --socket x m", "matmul mipmap"),
         ("gpuctl status --p", "--private --prometheus"),
         ("gpuctl submit --p", "--private --param"),
         ("gpuctl submit j", "job.json"),
+        ("gpuctl profile j", "job.json"),
+        ("gpuctl sanitize --tool r", "racecheck"),
         ("gpuctl submit x", ""),
         ("gpuctl submit --timeout j", ""),
         ("gpuctl reduce --axis 1 -o y arg", "argmax argmin"),
