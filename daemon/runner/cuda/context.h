@@ -94,6 +94,8 @@ bool cuda_size_heap(struct context *context, uint64_t bytes, struct error *err);
 bool cuda_size_stack(struct context *context, uint64_t bytes, struct error *err);
 
 extern const struct object_backend cuda_objects;
+/* Frees the spare ones, which belong to the current context. */
+void cuda_drop_images(void);
 bool cuda_encode_map(struct context *context, const struct tensor_map *map, struct slice slice,
                      void *value, struct error *err);
 

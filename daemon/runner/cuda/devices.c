@@ -166,6 +166,7 @@ bool cuda_renew_heap(struct context *context, struct error *err)
 	CUcontext fresh;
 
 	cuda_close_blas(cuda);
+	cuda_drop_images();
 	if (!cuda_ok(driver.cuCtxCreate_v2(&fresh, 0, cuda->device), "make an empty heap", err))
 		return false;
 	driver.cuCtxPopCurrent(&fresh);

@@ -1,8 +1,13 @@
 /* Textures and surfaces. An image is a CUDA array, or plain memory if it is only fetched by index,
  * which allows a far greater length. */
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "daemon/runner/cuda/context.h"
+
+/* Making and freeing an image takes longer than all the rest of a small job, so a few are kept. */
+#define MAX_SPARE_BYTES (4 * MIB)
+enum { MAX_SPARES = 8 };
 
 struct handle {
 	uint64_t value;
@@ -14,7 +19,10 @@ struct image {
 	CUDA_RESOURCE_DESC resource;
 	size_t row_bytes;
 	struct bytes handles;
+	struct image *prev, *next;
 };
+
+static struct image *spares; /* the oldest first */
 
 static bool is_flat(const struct image *image)
 {
@@ -51,6 +59,12 @@ static CUDA_ARRAY3D_DESCRIPTOR shape_of(const struct plan_binding *binding)
 	};
 }
 
+static bool have_one_shape(const CUDA_ARRAY3D_DESCRIPTOR *a, const CUDA_ARRAY3D_DESCRIPTOR *b)
+{
+	return a->Width == b->Width && a->Height == b->Height && a->Depth == b->Depth &&
+	       a->Format == b->Format && a->NumChannels == b->NumChannels && a->Flags == b->Flags;
+}
+
 static bool check_size(CUresult result, const struct image *image, struct error *err)
 {
 	const CUDA_ARRAY3D_DESCRIPTOR *shape = &image->shape;
@@ -63,8 +77,7 @@ static bool check_size(CUresult result, const struct image *image, struct error 
 	return cuda_ok(result, "make a texture or surface", err);
 }
 
-static struct image *create_image(UNUSED struct context *context,
-                                  const struct plan_binding *binding, struct error *err)
+static struct image *make_image(const struct plan_binding *binding, struct error *err)
 {
 	struct image *image = allocate(sizeof(*image));
 	CUDA_RESOURCE_DESC *resource = &image->resource;
@@ -88,19 +101,54 @@ static struct image *create_image(UNUSED struct context *context,
 	return NULL;
 }
 
-static void free_image(UNUSED struct context *context, struct image *image)
+static struct image *create_image(UNUSED struct context *context,
+                                  const struct plan_binding *binding, struct error *err)
 {
-	const struct handle *handles = (const struct handle *)image->handles.data;
+	CUDA_ARRAY3D_DESCRIPTOR shape = shape_of(binding);
+	struct image *image = spares;
 
-	for (size_t i = 0; i < image->handles.size / sizeof(*handles); i++)
-		(handles[i].is_surface ? driver.cuSurfObjectDestroy
-		                       : driver.cuTexObjectDestroy)(handles[i].value);
+	while (image &&
+	       (is_flat(image) != binding->form.is_flat || !have_one_shape(&image->shape, &shape)))
+		image = image->next;
+	if (!image)
+		return make_image(binding, err);
+	DL_DELETE(spares, image);
+	return image;
+}
+
+static void destroy_spare(struct image *image)
+{
+	DL_DELETE(spares, image);
 	if (is_flat(image))
 		driver.cuMemFree(image->resource.res.linear.devPtr);
 	else
 		driver.cuArrayDestroy(image->resource.res.array.hArray);
-	bytes_free(&image->handles);
 	free(image);
+}
+
+void cuda_drop_images(void)
+{
+	while (spares)
+		destroy_spare(spares);
+}
+
+static void free_image(UNUSED struct context *context, struct image *image)
+{
+	const struct handle *handles = (const struct handle *)image->handles.data;
+	const struct image *counted;
+	size_t n_spares;
+
+	for (size_t i = 0; i < image->handles.size / sizeof(*handles); i++)
+		(handles[i].is_surface ? driver.cuSurfObjectDestroy
+		                       : driver.cuTexObjectDestroy)(handles[i].value);
+	bytes_free(&image->handles);
+	DL_APPEND(spares, image);
+	DL_COUNT(spares, counted, n_spares);
+	if (image->row_bytes * MAX(image->shape.Height, 1) * MAX(image->shape.Depth, 1) >
+	    MAX_SPARE_BYTES)
+		destroy_spare(image);
+	else if (n_spares > MAX_SPARES)
+		destroy_spare(spares);
 }
 
 static bool copy_image(struct context *context, struct image *image, struct slice slice,
