@@ -92,62 +92,69 @@ bool number_is_within(const struct number *number, uint64_t lowest, uint64_t hig
 	                 lowest, highest);
 }
 
-static int mantissa_bits(enum dtype half)
-{
-	return half == DTYPE_FLOAT16 ? 10 : 7;
-}
+/* The floats that C lacks. Magnitudes above that of the largest finite value are an infinity and
+ * NaNs, or only a NaN. */
+static const struct narrow_float {
+	int fraction_bits, bias;
+	unsigned sign, largest, nan;
+} narrow_floats[DTYPE_COUNT] = {
+        [DTYPE_FLOAT16] = {10, 15, 0x8000, 0x7bff, 0x7e00},
+        [DTYPE_BFLOAT16] = {7, 127, 0x8000, 0x7f7f, 0x7fc0},
+        [DTYPE_FLOAT8_E4M3FN] = {3, 7, 0x80, 0x7e, 0x7f},
+        [DTYPE_FLOAT8_E5M2] = {2, 15, 0x80, 0x7b, 0x7e},
+};
 
-static int exponent_bias(enum dtype half)
+static uint16_t narrow_from_double(const struct narrow_float *format, double value)
 {
-	return half == DTYPE_FLOAT16 ? 15 : 127;
-}
-
-static uint16_t half_from_double(enum dtype half, double value)
-{
-	int bits = mantissa_bits(half);
-	int bias = exponent_bias(half);
-	unsigned infinity = (2U * bias + 1) << bits;
-	unsigned sign = signbit(value) ? 0x8000 : 0;
+	int bits = format->fraction_bits;
+	unsigned overflow = format->largest + 1;
+	unsigned sign = signbit(value) ? format->sign : 0;
 
 	if (isnan(value))
-		return infinity | 1U << (bits - 1);
+		return format->nan;
 	if (value == 0 || isinf(value))
-		return sign | (value == 0 ? 0 : infinity);
+		return sign | (value == 0 ? 0 : overflow);
 
-	int exponent = MAX(ilogb(value), 1 - bias);
+	int exponent = MAX(ilogb(value), 1 - format->bias);
 	/* The mantissa's leading 1, and any carry from rounding, add into the exponent. */
-	unsigned rounded = ((unsigned)(exponent + bias - 1) << bits) +
+	unsigned rounded = ((unsigned)(exponent + format->bias - 1) << bits) +
 	                   (unsigned)nearbyint(ldexp(fabs(value), bits - exponent));
-	return sign | MIN(rounded, infinity);
+	return sign | MIN(rounded, overflow);
 }
 
-static double half_to_double(enum dtype half, uint16_t element)
+static double narrow_to_double(const struct narrow_float *format, uint16_t element)
 {
-	int bits = mantissa_bits(half);
-	int bias = exponent_bias(half);
-	int exponent = (element & 0x7fff) >> bits;
+	int bits = format->fraction_bits;
+	int exponent = (int)(element & ~format->sign) >> bits;
 	int mantissa = element & ((1 << bits) - 1);
 	double magnitude = mantissa ? NAN : INFINITY;
 
-	if (exponent <= 2 * bias)
+	if ((element & ~format->sign) <= format->largest)
 		magnitude = ldexp(mantissa + (exponent ? 1 << bits : 0),
-		                  MAX(exponent, 1) - bias - bits);
-	return element & 0x8000 ? -magnitude : magnitude;
+		                  MAX(exponent, 1) - format->bias - bits);
+	return element & format->sign ? -magnitude : magnitude;
 }
 
 static bool store_float(double value, enum dtype dtype, void *element, struct error *err)
 {
-	if (dtype == DTYPE_FLOAT64)
+	if (dtype_part(dtype) == DTYPE_FLOAT64) {
 		memcpy(element, &value, sizeof(value));
-	else if (dtype == DTYPE_FLOAT32)
+	} else if (dtype_part(dtype) == DTYPE_FLOAT32) {
 		memcpy(element, &(float){(float)value}, sizeof(float));
-	else
-		memcpy(element, &(uint16_t){half_from_double(dtype, value)}, sizeof(uint16_t));
+	} else {
+		/* ml_dtypes and PyTorch round to float32 on the way to 8 bits. */
+		uint16_t bits = narrow_from_double(&narrow_floats[dtype],
+		                                   dtype_is_float8(dtype) ? (float)value : value);
 
-	if (isfinite(value) && isinf(number_load(dtype, element)))
+		memcpy(element, &bits, dtype_size(dtype));
+	}
+
+	double stored = number_load(dtype, element);
+	if (isfinite(value) && !isfinite(stored))
 		return error_set(err, ERR_INVALID, "%g is too large for %s", value,
 		                 dtype_names[dtype]);
-	return true;
+	return !isinf(value) || isinf(stored) ||
+	       error_set(err, ERR_INVALID, "%s has no infinity", dtype_names[dtype]);
 }
 
 static bool store_integer(const struct number *number, enum dtype dtype, void *element,
@@ -183,9 +190,9 @@ static bool store_integer(const struct number *number, enum dtype dtype, void *e
 
 bool number_store(const struct number *number, enum dtype dtype, void *element, struct error *err)
 {
-	if (dtype_class(dtype) == DTYPE_CLASS_FLOAT)
-		return store_float(number->real, dtype, element, err);
-	return store_integer(number, dtype, element, err);
+	if (dtype_is_integer(dtype))
+		return store_integer(number, dtype, element, err);
+	return store_float(number->real, dtype, element, err);
 }
 
 static uint64_t load_magnitude(enum dtype dtype, const void *element, bool *negative)
@@ -202,21 +209,23 @@ static uint64_t load_magnitude(enum dtype dtype, const void *element, bool *nega
 double number_load(enum dtype dtype, const void *element)
 {
 	union {
-		uint16_t half;
-		float single;
 		double full;
-	} value;
+		float single;
+		uint16_t narrow;
+	} value = {0};
+	enum dtype part = dtype_part(dtype);
 	bool negative;
 
-	if (dtype_class(dtype) != DTYPE_CLASS_FLOAT) {
+	if (dtype_is_integer(dtype)) {
 		double magnitude = (double)load_magnitude(dtype, element, &negative);
 
 		return negative ? -magnitude : magnitude;
 	}
-	memcpy(&value, element, dtype_size(dtype));
-	if (dtype == DTYPE_FLOAT64)
+	memcpy(&value, element, dtype_size(part));
+	if (part == DTYPE_FLOAT64)
 		return value.full;
-	return dtype == DTYPE_FLOAT32 ? value.single : half_to_double(dtype, value.half);
+	return part == DTYPE_FLOAT32 ? value.single
+	                             : narrow_to_double(&narrow_floats[part], value.narrow);
 }
 
 void number_print(struct bytes *out, enum dtype dtype, const void *element)
@@ -227,6 +236,12 @@ void number_print(struct bytes *out, enum dtype dtype, const void *element)
 		bytes_append_string(out, *(const char *)element ? "true" : "false");
 	} else if (dtype_class(dtype) == DTYPE_CLASS_FLOAT) {
 		json_print_real(out, number_load(dtype, element), dtype == DTYPE_FLOAT32);
+	} else if (dtype_class(dtype) == DTYPE_CLASS_COMPLEX) {
+		bytes_append_string(out, "{\"re\":");
+		number_print(out, dtype_part(dtype), element);
+		bytes_append_string(out, ",\"im\":");
+		number_print(out, dtype_part(dtype), (const char *)element + dtype_size(dtype) / 2);
+		bytes_append_string(out, "}");
 	} else {
 		uint64_t magnitude = load_magnitude(dtype, element, &negative);
 

@@ -20,11 +20,11 @@ bool number_from_json(const cJSON *value, struct number *number, struct error *e
 bool number_is_within(const struct number *number, uint64_t lowest, uint64_t highest,
                       struct error *err);
 
-/* Writes one element. Refuses a fraction or a value out of range for an integer type,
- * and a finite value that a float type would turn into an infinity. */
+/* Writes one element, or one part of a complex one, so at most 8 bytes. Refuses a fraction for an
+ * integer type, and a value out of range for any type. */
 bool number_store(const struct number *number, enum dtype dtype, void *element, struct error *err);
 
-/* The value of one element, rounded if it is a large integer. */
+/* The value of one element or part, rounded if it is a large integer. */
 double number_load(enum dtype dtype, const void *element);
 
 /* Appends one element as the shortest JSON that reads back to the same bits. */

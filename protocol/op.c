@@ -27,6 +27,12 @@ enum op_family op_family(enum op op)
 	return ops[op].family;
 }
 
+/* Of the ops, only `compare` takes the other dtypes. */
+static bool has_arithmetic(enum dtype dtype)
+{
+	return dtype_class(dtype) != DTYPE_CLASS_COMPLEX && !dtype_is_float8(dtype);
+}
+
 static enum dtype reduced_dtype(enum op op, enum dtype dtype)
 {
 	if (op == OP_ARGMAX || op == OP_ARGMIN)
@@ -43,6 +49,10 @@ static bool infer_reduction(struct op_spec *op, struct layout in, struct layout 
 {
 	int64_t rank = (int64_t)MAX(in.shape.rank, 1);
 
+	if (!has_arithmetic(in.dtype))
+		return error_set(err, ERR_INVALID,
+		                 "%s takes integers, or real floats of 16 bits or more, not %s",
+		                 op_names[op->op], dtype_names[in.dtype]);
 	if (op->has_axis && (op->axis < -rank || op->axis >= rank))
 		return error_set(err, ERR_INVALID,
 		                 "axis %" PRId64 " is out of range for the shape %s", op->axis,
@@ -81,6 +91,10 @@ uint64_t batch_side(struct shape batch, size_t from_end)
 static bool infer_matmul(struct layout left, struct layout right, struct layout *out,
                          struct error *err)
 {
+	if (left.dtype == right.dtype && !has_arithmetic(left.dtype))
+		return error_set(err, ERR_INVALID,
+		                 "matmul takes real floats of 16 bits or more, not %s",
+		                 dtype_names[left.dtype]);
 	if (left.dtype != right.dtype || dtype_class(left.dtype) != DTYPE_CLASS_FLOAT)
 		return error_set(err, ERR_INVALID,
 		                 "matmul takes two arrays of one float dtype, not %s and %s",
@@ -153,22 +167,24 @@ static bool infer_mipmap(struct op_spec *op, struct layout image, struct layout 
 static bool infer_compare(struct op_spec *op, struct layout actual, struct layout expected,
                           struct error *err)
 {
-	static const double tolerances[DTYPE_COUNT] = {[DTYPE_FLOAT16] = 2e-3,
-	                                               [DTYPE_BFLOAT16] = 1.6e-2,
-	                                               [DTYPE_FLOAT32] = 1e-4,
-	                                               [DTYPE_FLOAT64] = 1e-9};
-	bool are_floats = dtype_class(actual.dtype) == DTYPE_CLASS_FLOAT &&
-	                  dtype_class(expected.dtype) == DTYPE_CLASS_FLOAT;
+	/* That of an 8-bit float lets it be off by one step. */
+	static const double tolerances[DTYPE_COUNT] = {
+	        [DTYPE_FLOAT8_E5M2] = 0.25, [DTYPE_FLOAT8_E4M3FN] = 0.125, [DTYPE_FLOAT16] = 2e-3,
+	        [DTYPE_BFLOAT16] = 1.6e-2,  [DTYPE_FLOAT32] = 1e-4,        [DTYPE_FLOAT64] = 1e-9,
+	};
+	bool are_alike = !dtype_is_integer(actual.dtype) &&
+	                 dtype_class(actual.dtype) == dtype_class(expected.dtype);
 
-	if ((actual.dtype != expected.dtype && !are_floats) ||
+	if ((actual.dtype != expected.dtype && !are_alike) ||
 	    !shape_equal(actual.shape, expected.shape))
 		return error_set(err, ERR_INVALID,
-		                 "compare takes one shape, and one dtype or two float dtypes, not "
-		                 "%s %s and %s %s",
+		                 "compare takes one shape, and one dtype, two float dtypes or two "
+		                 "complex ones, not %s %s and %s %s",
 		                 dtype_names[actual.dtype], shape_text(actual.shape).text,
 		                 dtype_names[expected.dtype], shape_text(expected.shape).text);
 	if (op->rtol < 0)
-		op->rtol = MAX(tolerances[actual.dtype], tolerances[expected.dtype]);
+		op->rtol = MAX(tolerances[dtype_part(actual.dtype)],
+		               tolerances[dtype_part(expected.dtype)]);
 	return true;
 }
 

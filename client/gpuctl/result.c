@@ -7,12 +7,29 @@
 /* Longer data is shown by its two ends. */
 enum { MAX_SHOWN = 1000, SHOWN_AT_EACH_END = 8 };
 
+static void append_number(struct bytes *out, const cJSON *number)
+{
+	if (cJSON_IsString(number))
+		bytes_append_string(out, number->valuestring);
+	else
+		json_print(out, number);
+}
+
+/* A complex number is shown as Python reads it, such as 1.5-2.0j. */
 static void append_element(struct bytes *out, const cJSON *element)
 {
-	if (cJSON_IsString(element))
-		bytes_append_string(out, element->valuestring);
-	else
-		json_print(out, element);
+	const cJSON *real = json_get(element, "re");
+	const cJSON *imaginary = json_get(element, "im");
+	struct bytes text = {0};
+
+	if (!real || !imaginary) {
+		append_number(out, element);
+		return;
+	}
+	append_number(out, real);
+	append_number(&text, imaginary);
+	bytes_printf(out, "%s%sj", *bytes_string(&text) == '-' ? "" : "+", bytes_string(&text));
+	bytes_free(&text);
 }
 
 static void append_list(struct bytes *out, const cJSON *list)

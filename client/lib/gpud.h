@@ -92,7 +92,11 @@ enum gpud_dtype {
 	GPUD_FLOAT16,
 	GPUD_BFLOAT16,
 	GPUD_FLOAT32,
-	GPUD_FLOAT64
+	GPUD_FLOAT64,
+	GPUD_FLOAT8_E4M3FN,
+	GPUD_FLOAT8_E5M2,
+	GPUD_COMPLEX64, /* a real and an imaginary float */
+	GPUD_COMPLEX128
 };
 
 struct gpud_array;

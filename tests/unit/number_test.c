@@ -40,7 +40,7 @@ START_TEST(every_value_survives_printing)
 	for (uint64_t bits = 0; bits <= UINT16_MAX; bits++) {
 		assert_survives(DTYPE_FLOAT16, bits);
 		assert_survives(DTYPE_BFLOAT16, bits);
-		for (enum dtype dtype = DTYPE_INT8; dtype < DTYPE_COUNT; dtype++)
+		for (enum dtype dtype = DTYPE_INT8; dtype < DTYPE_COMPLEX64; dtype++)
 			assert_survives(dtype, unit_random(&state) >> (64 - 8 * dtype_size(dtype)));
 	}
 }
@@ -60,6 +60,9 @@ START_TEST(values_get_their_known_bits)
 	        {"6e-8", DTYPE_FLOAT16, 1},
 	        {"\"NaN\"", DTYPE_FLOAT16, 0x7e00},
 	        {"-2.5", DTYPE_BFLOAT16, 0xc020},
+	        {"464", DTYPE_FLOAT8_E4M3FN, 0x7e},
+	        {"NaN", DTYPE_FLOAT8_E4M3FN, 0x7f},
+	        {"-Infinity", DTYPE_FLOAT8_E5M2, 0xfc},
 	        {"0.1", DTYPE_FLOAT32, 0x3dcccccd},
 	        {"3.0", DTYPE_INT32, 3},
 	        {"1e3", DTYPE_INT32, 1000},
@@ -96,6 +99,11 @@ START_TEST(nothing_is_rounded_or_wrapped)
 	        {"1e-400", DTYPE_INT32},
 	        {"NaN", DTYPE_INT32},
 	        {"65520", DTYPE_FLOAT16},
+	        {"465", DTYPE_FLOAT8_E4M3FN},
+	        {"Infinity", DTYPE_FLOAT8_E4M3FN},
+	        {"61440", DTYPE_FLOAT8_E5M2},
+	        {"1e300", DTYPE_FLOAT8_E5M2},
+	        {"1e39", DTYPE_COMPLEX64},
 	        {"1e39", DTYPE_FLOAT32},
 	        {"\"1,5\"", DTYPE_FLOAT32},
 	        {"null", DTYPE_FLOAT32},
