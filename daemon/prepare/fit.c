@@ -17,8 +17,7 @@ struct fit {
 
 uint32_t dtypes_like(enum dtype dtype)
 {
-	return dtype_class(dtype) == DTYPE_CLASS_FLOAT ? BIT(dtype)
-	                                               : integer_dtypes(dtype_size(dtype));
+	return dtype_is_integer(dtype) ? integer_dtypes(dtype_size(dtype)) : BIT(dtype);
 }
 
 void dtypes_print(struct bytes *out, uint32_t dtypes)
@@ -69,15 +68,67 @@ static bool is_raw(const struct fit *fit, const struct type *target)
 	       !has_one_width(target, 1);
 }
 
+static bool is_scalar_of(const struct type *type, enum dtype dtype)
+{
+	return type->kind == TYPE_SCALAR && type->dtype == dtype;
+}
+
+/* Such as float2, dvec2, float[2] or a struct of two floats. A float4 loads two at once. */
+static bool is_pair_of(const struct fit *fit, const struct type *type, enum dtype part)
+{
+	const struct type *inner = &fit->types[type->inner];
+
+	if (type->kind == TYPE_ARRAY)
+		return (type->count == 2 || (type->is_vector && type->count == 4)) &&
+		       is_scalar_of(inner, part) && type->stride == inner->size;
+	if (type->kind == TYPE_STRUCT)
+		return type->count == 2 && is_scalar_of(inner, part) &&
+		       is_scalar_of(inner + 1, part) &&
+		       inner[1].offset == inner->offset + inner->size;
+	return type->kind == TYPE_OPAQUE && type->dtypes & BIT(part);
+}
+
+/* Not CUDA's fp8, fp6 and fp4 types, which take any integer of one byte, even bool. */
+static bool is_byte(const struct type *type)
+{
+	return (type->kind == TYPE_SCALAR || type->kind == TYPE_OPAQUE) &&
+	       type->dtypes & BIT(DTYPE_UINT8) && !(type->dtypes & BIT(DTYPE_BOOL));
+}
+
+/* Most code has no type for a complex number or an 8-bit float, and declares pairs of floats or
+ * bytes instead. */
+static bool has_stand_in(const struct fit *fit, const struct type *type)
+{
+	enum dtype dtype = fit->buffer->dtype;
+	uint32_t n_inner = type->kind == TYPE_STRUCT ? type->count : type->kind == TYPE_ARRAY;
+
+	if (dtype_is_float8(dtype) ? is_byte(type) : is_pair_of(fit, type, dtype_part(dtype)))
+		return true;
+	for (uint32_t i = 0; i < n_inner; i++)
+		if (has_stand_in(fit, &fit->types[type->inner + i]))
+			return true;
+	return false;
+}
+
+static bool takes_dtype(const struct fit *fit, const struct type *target)
+{
+	enum dtype dtype = fit->buffer->dtype;
+
+	if (target->dtypes & BIT(dtype))
+		return true;
+	if (dtype_is_float8(dtype) || dtype_class(dtype) == DTYPE_CLASS_COMPLEX)
+		return has_stand_in(fit, target);
+	return !is_exact(fit, target) &&
+	       (target->dtypes & dtypes_like(dtype) || is_raw(fit, target));
+}
+
 static bool dtype_fits(const struct fit *fit, const struct type *target)
 {
 	enum dtype dtype = fit->buffer->dtype;
 	const struct type *element = innermost(fit, target);
 	struct bytes wanted = {0};
 
-	if (!(target->dtypes & BIT(dtype)) &&
-	    (is_exact(fit, target) ||
-	     !(target->dtypes & dtypes_like(dtype) || is_raw(fit, target)))) {
+	if (!takes_dtype(fit, target)) {
 		dtypes_print(&wanted, target->dtypes);
 		error_format(fit->err, ERR_INVALID, "it takes %s elements, but \"%s\" holds %s",
 		             bytes_string(&wanted), fit->buffer->name, dtype_names[dtype]);
@@ -190,9 +241,10 @@ static bool has_rows_of(const struct buffer_spec *buffer, uint64_t size, size_t 
  * layout. */
 static uint64_t packed_size(const struct fit *fit, const struct type *element, uint64_t stride)
 {
-	return element->data_size < stride && has_one_width(element, dtype_size(fit->buffer->dtype))
-	               ? element->data_size
-	               : 0;
+	size_t width = dtype_size(dtype_part(fit->buffer->dtype));
+
+	return element->data_size < stride && has_one_width(element, width) ? element->data_size
+	                                                                    : 0;
 }
 
 /* Data with another stride is misread with no fault, so the buffer's last dimensions must agree

@@ -24,6 +24,13 @@ struct __class<_Follows, _Type, _Flags,
                typename __if<sizeof(_Type) == sizeof(__held<_Type>)>::__type>
     : __node<_Flags + __struct, _Type, 1, __list<0>, __numbers<_Follows, __held<_Type>>> {};
 
+/* CUTLASS's float_e4m3_t and float_e5m2_t count as CUDA's own, the first two minifloats. */
+template <bool _Follows, class _Type, __number _Flags>
+struct __class<_Follows, _Type, _Flags,
+               typename __if<sizeof(_Type) == 1 && sizeof(&_Type::bitcast) &&
+                             _Type::FP8_NUM_EXPONENT_BITS / 2 == 2>::__type>
+    : __node<_Flags + (_Type::FP8_NUM_EXPONENT_BITS - 3) * __minifloat, _Type> {};
+
 #if __cplusplus >= 201703L
 template <class _Type> union __overlay {
 	char __bytes[sizeof(_Type)];

@@ -25,13 +25,30 @@ enum {
 /* The code that binds members grows with the square of this. */
 enum { MAX_MEMBERS = 32 };
 
-/* The floats of 8 bits and fewer. They have no dtype, so integers carry their bits. */
-static const char *const minifloats[] = {
-        "__nv_fp8_e4m3",   "__nv_fp8x2_e4m3", "__nv_fp8x4_e4m3", "__nv_fp8_e5m2",
-        "__nv_fp8x2_e5m2", "__nv_fp8x4_e5m2", "__nv_fp8_e8m0",   "__nv_fp8x2_e8m0",
-        "__nv_fp8x4_e8m0", "__nv_fp6_e2m3",   "__nv_fp6x2_e2m3", "__nv_fp6x4_e2m3",
-        "__nv_fp6_e3m2",   "__nv_fp6x2_e3m2", "__nv_fp6x4_e3m2", "__nv_fp4_e2m1",
-        "__nv_fp4x2_e2m1", "__nv_fp4x4_e2m1",
+/* The floats of 8 bits and fewer. Integers can carry their bits, and the first two kinds, which
+ * members.cuh refers to, also have a dtype. */
+static const struct minifloat {
+	const char *name;
+	uint32_t dtypes;
+} minifloats[] = {
+        {"__nv_fp8_e4m3", BIT(DTYPE_FLOAT8_E4M3FN)},
+        {"__nv_fp8_e5m2", BIT(DTYPE_FLOAT8_E5M2)},
+        {"__nv_fp8x2_e4m3", BIT(DTYPE_FLOAT8_E4M3FN)},
+        {"__nv_fp8x2_e5m2", BIT(DTYPE_FLOAT8_E5M2)},
+        {"__nv_fp8x4_e4m3", BIT(DTYPE_FLOAT8_E4M3FN)},
+        {"__nv_fp8x4_e5m2", BIT(DTYPE_FLOAT8_E5M2)},
+        {"__nv_fp8_e8m0", 0},
+        {"__nv_fp8x2_e8m0", 0},
+        {"__nv_fp8x4_e8m0", 0},
+        {"__nv_fp6_e2m3", 0},
+        {"__nv_fp6x2_e2m3", 0},
+        {"__nv_fp6x4_e2m3", 0},
+        {"__nv_fp6_e3m2", 0},
+        {"__nv_fp6x2_e3m2", 0},
+        {"__nv_fp6x4_e3m2", 0},
+        {"__nv_fp4_e2m1", 0},
+        {"__nv_fp4x2_e2m1", 0},
+        {"__nv_fp4x4_e2m1", 0},
 };
 
 static const struct {
@@ -102,7 +119,7 @@ void probe_append_header(struct bytes *out, const struct kernel_spec *kernel, bo
 		bytes_printf(
 		        out,
 		        "struct %s;\nnamespace __gpud { __GPUD_TYPE(%s, %zu * __minifloat) }\n",
-		        minifloats[i], minifloats[i], i + 1);
+		        minifloats[i].name, minifloats[i].name, i + 1);
 	if (!finds_members)
 		return;
 	bytes_printf(out, "#define __GPUD_TOP_RANK %d\n%s", MAX_MEMBERS + 1, members_text);
@@ -178,11 +195,11 @@ static unsigned lanes_of(uint64_t code)
 	return (uint8_t)(code >> LANES_SHIFT);
 }
 
-static const char *minifloat_of(uint64_t code)
+static const struct minifloat *minifloat_of(uint64_t code)
 {
 	uint64_t index = (code >> MINIFLOAT_SHIFT) - 1;
 
-	return index < ARRAY_LENGTH(minifloats) ? minifloats[index] : NULL;
+	return index < ARRAY_LENGTH(minifloats) ? &minifloats[index] : NULL;
 }
 
 /* Moves past a pointer and any arrays that it refers to. Returns the code of their elements, with
@@ -217,7 +234,9 @@ static void name_parameter(struct decoder ahead, struct parameter *parameter)
 		parameter->read_only &= (code & IS_CONST) != 0;
 	}
 
-	const char *base = code & IS_VOID ? "void" : minifloat_of(code) ?: "struct";
+	const char *base = code & IS_VOID ? "void" : "struct";
+	if (minifloat_of(code))
+		base = minifloat_of(code)->name;
 	if (dtype_of(code) < DTYPE_COUNT)
 		base = lanes_of(code) ? c_names[dtype_of(code)].vector
 		                      : c_names[dtype_of(code)].scalar;
@@ -295,7 +314,8 @@ static void read_type(struct decoder *decoder, uint32_t index)
 	else if (dtype_of(node.code) < DTYPE_COUNT)
 		describe_number(&decoder->table, node.code, &type);
 	else if (minifloat_of(node.code))
-		type.dtypes = integer_dtypes(1) | integer_dtypes(type.size);
+		type.dtypes = minifloat_of(node.code)->dtypes | integer_dtypes(1) |
+		              integer_dtypes(type.size);
 	else
 		type.dtypes = ANY_DTYPE;
 	type_table_set(&decoder->table, index, type);
