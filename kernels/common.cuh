@@ -1,5 +1,9 @@
-/* Comes before the built-in kernels that take any dtype. A dtype is given by its number. */
-enum { BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
+/* Comes before the built-in kernels that take any dtype. A dtype is given by its number, and a
+ * complex one by that of its parts. */
+enum {
+	BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64,
+	FLOAT8_E4M3FN, FLOAT8_E5M2,
+};
 
 typedef unsigned long long u64;
 
@@ -31,6 +35,21 @@ struct Brain {
 	__device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
 };
 
+/* Rounds a value that is no NaN to the nearest even one. Only newer devices have an instruction. */
+template <int Fraction, int Bias, unsigned Overflow> struct Float8 {
+	unsigned char bits;
+
+	__device__ explicit Float8(float value)
+	{
+		const int shift = 23 - Fraction;
+		unsigned wide = __float_as_uint(fabsf(value));
+		unsigned normal = ((wide + (1 << shift) / 2 - 1 + (wide >> shift & 1)) >> shift) - ((127 - Bias) << Fraction);
+		unsigned denormal = __float2uint_rn(fabsf(value) * (1 << (Bias - 1 + Fraction)));
+
+		bits = (__float_as_uint(value) >> 24 & 0x80) | (wide < (128 - Bias) << 23 ? denormal : min(normal, Overflow));
+	}
+};
+
 template <int N, class First, class... Rest> struct Pick : Pick<N - 1, Rest...> {};
 template <class First, class... Rest> struct Pick<0, First, Rest...> {
 	typedef First type;
@@ -38,7 +57,8 @@ template <class First, class... Rest> struct Pick<0, First, Rest...> {
 
 template <int Dtype>
 using Type = typename Pick<Dtype, unsigned char, signed char, short, int, long long, unsigned char,
-                           unsigned short, unsigned, u64, Half, Brain, float, double>::type;
+                           unsigned short, unsigned, u64, Half, Brain, float, double,
+                           Float8<3, 7, 0x7f>, Float8<2, 15, 0x7c>>::type;
 
 /* Elements that move together, in as few accesses as their alignment allows. */
 template <class T, int N> struct alignas(N == 3 ? sizeof(T) : N * sizeof(T) < 16 ? N * sizeof(T) : 16) Pack {

@@ -10,7 +10,8 @@
 #define u64 uint64_t
 #define UNROLL [[unroll]]
 
-/* A dtype is given by its number. TYPE() is for the types of 32 bits and more. */
+/* A dtype is given by its number, and a complex one by that of its parts. TYPE() is for the types
+ * of 32 bits and more. */
 #define BOOL 0
 #define INT8 1
 #define INT16 2
@@ -24,6 +25,8 @@
 #define BFLOAT16 10
 #define FLOAT32 11
 #define FLOAT64 12
+#define FLOAT8_E4M3FN 13
+#define FLOAT8_E5M2 14
 
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
@@ -64,7 +67,7 @@ uint block_number()
 	return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
 }
 
-/* Both round to the nearest even value, which Vulkan's own conversions do not promise. */
+/* These round to the nearest even value, which Vulkan's own conversions do not promise. */
 uint float_to_bfloat16(float value)
 {
 	uint bits = floatBitsToUint(value);
@@ -72,11 +75,18 @@ uint float_to_bfloat16(float value)
 	return isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+/* For a value that is no NaN, and a format with a shorter exponent than float32's. */
+uint narrow_float(float value, int width, int fraction, int bias, uint overflow)
+{
+	int shift = 23 - fraction;
+	uint bits = floatBitsToUint(abs(value));
+	uint normal = ((bits + (1 << shift) / 2 - 1 + (bits >> shift & 1)) >> shift) - ((127 - bias) << fraction);
+	uint denormal = uint(roundEven(abs(value) * float(1 << (bias - 1 + fraction))));
+
+	return floatBitsToUint(value) >> 31 << (width - 1) | (bits < (128 - bias) << 23 ? denormal : min(normal, overflow));
+}
+
 uint float_to_float16(float value)
 {
-	uint bits = floatBitsToUint(abs(value));
-	uint normal = min(((bits + 0xfff + (bits >> 13 & 1)) >> 13) - (112 << 10), 0x7c00);
-	uint magnitude = bits < 113 << 23 ? uint(roundEven(abs(value) * 16777216.0)) : normal;
-
-	return isnan(value) ? 0x7e00 : floatBitsToUint(value) >> 16 & 0x8000 | magnitude;
+	return isnan(value) ? 0x7e00 : narrow_float(value, 16, 10, 15, 0x7c00);
 }

@@ -57,9 +57,11 @@ u64 element(uvec2 words)
 	precise float value = uintBitsToFloat(uint(a)) + uintBitsToFloat(uint(b)) * x;
 
 	value = clamp(value, uintBitsToFloat(uint(lowest)), uintBitsToFloat(uint(highest)));
-	return FORMAT == FLOAT16    ? float_to_float16(value)
-	       : FORMAT == BFLOAT16 ? float_to_bfloat16(value)
-	                            : floatBitsToUint(value);
+	return FORMAT == FLOAT16         ? float_to_float16(value)
+	       : FORMAT == BFLOAT16      ? float_to_bfloat16(value)
+	       : FORMAT == FLOAT8_E4M3FN ? narrow_float(value, 8, 3, 7, 0x7f)
+	       : FORMAT == FLOAT8_E5M2   ? narrow_float(value, 8, 2, 15, 0x7c)
+	                                 : floatBitsToUint(value);
 #endif
 }
 

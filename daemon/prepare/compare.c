@@ -23,7 +23,7 @@ struct tolerance {
 /* 0 for integers. */
 static double smallest_denormal(enum dtype dtype)
 {
-	return dtype_class(dtype) == DTYPE_CLASS_FLOAT ? number_load(dtype, &(uint64_t){1}) : 0;
+	return dtype_is_integer(dtype) ? 0 : number_load(dtype, &(uint64_t){1});
 }
 
 static struct tolerance tolerance_of(const struct op_spec *op, enum dtype actual,
@@ -57,14 +57,16 @@ static uint64_t pack_length(enum dtype actual, enum dtype expected)
 static struct variant choose_variant(const struct planner *planner, enum dtype actual,
                                      enum dtype expected)
 {
-	bool is_wide = MAX(dtype_size(actual), dtype_size(expected)) == sizeof(uint64_t);
-	bool screens_floats = dtype_class(expected) == DTYPE_CLASS_FLOAT &&
-	                      (!is_wide || planner->device->has_float64);
+	bool is_wide = dtype_size(dtype_part(actual)) == sizeof(uint64_t) ||
+	               dtype_size(dtype_part(expected)) == sizeof(uint64_t);
+	bool screens_floats =
+	        !dtype_is_integer(expected) && (!is_wide || planner->device->has_float64);
 
 	return (struct variant){BUILTIN_COMPARE,
 	                        THREADS,
-	                        {{"ACTUAL", actual},
-	                         {"EXPECTED", expected},
+	                        {{"ACTUAL", dtype_part(actual)},
+	                         {"EXPECTED", dtype_part(expected)},
+	                         {"PARTS", dtype_class(actual) == DTYPE_CLASS_COMPLEX ? 2 : 1},
 	                         {"PACK", pack_length(actual, expected)},
 	                         {"BITS", is_wide ? 64 : 32},
 	                         {"SCREENS_FLOATS", screens_floats}}};
@@ -76,7 +78,7 @@ bool plan_compare(struct planner *planner, const struct op_spec *op)
 	enum dtype expected = planner->job->buffers[op->args[1]].dtype;
 	uint64_t count = planner->job->buffers[op->args[0]].size / dtype_size(actual);
 	struct variant variant = choose_variant(planner, actual, expected);
-	struct tolerance tolerance = tolerance_of(op, actual, expected);
+	struct tolerance tolerance = tolerance_of(op, dtype_part(actual), dtype_part(expected));
 	uint64_t share = pack_length(actual, expected) * THREADS * MIN_PASSES;
 	uint64_t n_blocks = MIN(howmany(MAX(count, 1), share), MAX_BLOCKS);
 	size_t verdict = planner_scratch(planner, SCRATCH_INDICES, sizeof(struct verdict));

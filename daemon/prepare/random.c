@@ -4,6 +4,9 @@
 
 enum { THREADS = 256, MAX_BLOCKS = 65535 };
 
+/* This dtype has no infinity, so normal values stop here. */
+#define LARGEST_E4M3 448.0
+
 /* The arguments of kernels/random.cu. */
 struct recipe {
 	uint64_t a, b, lowest, highest;
@@ -79,10 +82,11 @@ static uint64_t float_bits(enum dtype dtype, double value)
 static bool plan_floats(const struct buffer_spec *buffer, struct recipe *recipe, struct error *err)
 {
 	const struct random_spec *random = &buffer->random;
-	enum dtype dtype = buffer->dtype;
+	enum dtype dtype = dtype_part(buffer->dtype);
 	double first = random->is_given[0] ? random->values[0].real : 0;
 	double second = random->is_given[1] ? random->values[1].real : 1;
 	double scale = random->is_normal ? second : second - first;
+	double limit = dtype == DTYPE_FLOAT8_E4M3FN ? LARGEST_E4M3 : INFINITY;
 	double lowest;
 	double highest;
 
@@ -95,14 +99,14 @@ static bool plan_floats(const struct buffer_spec *buffer, struct recipe *recipe,
 	if (!representable(dtype, first, false, &lowest, err) ||
 	    !representable(dtype, second, true, &highest, err))
 		return false;
-	if (!random->is_normal && lowest > highest)
+	if (!random->is_normal && !(lowest <= highest)) /* one may be past the end, and so NaN */
 		return error_set(err, ERR_INVALID, "%s has no value from `low` up to `high`",
 		                 dtype_names[dtype]);
 	*recipe = (struct recipe){
 	        float_bits(dtype, first),
 	        float_bits(dtype, scale),
-	        float_bits(dtype, random->is_normal ? -INFINITY : lowest),
-	        float_bits(dtype, random->is_normal ? INFINITY : highest),
+	        float_bits(dtype, random->is_normal ? -limit : lowest),
+	        float_bits(dtype, random->is_normal ? limit : highest),
 	};
 	return true;
 }
@@ -110,15 +114,14 @@ static bool plan_floats(const struct buffer_spec *buffer, struct recipe *recipe,
 bool plan_random(struct planner *planner, size_t buffer)
 {
 	const struct buffer_spec *spec = &planner->job->buffers[buffer];
-	bool is_float = dtype_class(spec->dtype) == DTYPE_CLASS_FLOAT;
-	uint64_t count = spec->size / dtype_size(spec->dtype);
+	enum dtype dtype = dtype_part(spec->dtype); /* each part is drawn by itself */
+	uint64_t count = spec->size / dtype_size(dtype);
 	uint64_t n_blocks = MIN(howmany(count, THREADS), MAX_BLOCKS);
-	struct variant variant = {BUILTIN_RANDOM,
-	                          THREADS,
-	                          {{"FORMAT", spec->dtype}, {"NORMAL", spec->random.is_normal}}};
+	struct variant variant = {
+	        BUILTIN_RANDOM, THREADS, {{"FORMAT", dtype}, {"NORMAL", spec->random.is_normal}}};
 	struct recipe recipe;
 
-	if (!(is_float ? plan_floats : plan_integers)(spec, &recipe, planner->err))
+	if (!(dtype_is_integer(dtype) ? plan_integers : plan_floats)(spec, &recipe, planner->err))
 		return false;
 	LAUNCH(planner, &variant, n_blocks, buffer_argument(buffer, 0), integer_argument(count),
 	       integer_argument(spec->random.seed), integer_argument(recipe.a),

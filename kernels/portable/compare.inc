@@ -3,7 +3,11 @@
  *
  *	abs(actual - expected) <= atol + rtol * abs(expected)
  *
- * Memory-bound. Large arrays take a launch for each phase, the first two only for a default atol:
+ * If PARTS is 2, each element is a complex number with parts of those dtypes. Then abs() is the
+ * modulus, and an element is NaN if either part is.
+ *
+ * Memory-bound, but for complex numbers that differ, whose largest error takes square roots. Large
+ * arrays take a launch for each phase, the first two only for a default atol:
  *
  *	CLEAR     one block zeroes the histogram in `totals`
  *	MEASURE   each block adds its expected values to that
@@ -28,7 +32,7 @@ struct Tally {
 };
 
 /* Offsets in `struct verdict` of daemon/ipc/outcome.h, which starts with a tally. */
-const uint TALLY_BYTES = 24, ATOL_AT = 24, ACTUAL_AT = 32, EXPECTED_AT = 40;
+const uint TALLY_BYTES = 24, ATOL_AT = 24, ACTUAL_AT = 32, EXPECTED_AT = 48;
 
 SHARED Tally block_tallies[THREADS];
 SHARED Float64 block_atol;
@@ -43,13 +47,13 @@ FUNCTION void measure(Arguments args)
 	u64 first = first_of_thread();
 
 	for (; first + PACK <= args.count; first += u64(args.n_blocks * THREADS * PACK)) {
-		Words pack = load_pack(args.expected, first, EXPECTED);
+		Words pack = load_pack(args.expected, first * PARTS, EXPECTED);
 
-		UNROLL for (int i = 0; i < PACK; i++)
-			histogram_add(pack_element(pack, i, EXPECTED));
+		UNROLL for (int i = 0; i < PACK * PARTS; i += PARTS)
+			histogram_add(pack_element(pack, i, EXPECTED), pack_element(pack, i + PARTS - 1, EXPECTED));
 	}
-	for (; first < args.count; first++)
-		histogram_add(load_element(args.expected, first, EXPECTED));
+	for (u64 i = first * PARTS; i < args.count * PARTS; i += PARTS)
+		histogram_add(load_element(args.expected, i, EXPECTED), load_element(args.expected, i + PARTS - 1, EXPECTED));
 	barrier();
 }
 
@@ -103,13 +107,45 @@ FUNCTION Float64 error_of(Bits actual, Bits expected)
 	return min(a, e) > FLOAT64_INFINITY || (a == e && same_sign) ? u64(0) : FLOAT64_INFINITY;
 }
 
-FUNCTION Tally tally_pair(Arguments args, u64 index)
+struct Difference {
+	Float64 error, expected_size;
+};
+
+#if PARTS == 1
+FUNCTION Difference difference_at(Arguments args, u64 index)
 {
 	Bits expected = load_element(args.expected, index, EXPECTED);
-	Float64 error = error_of(load_element(args.actual, index, ACTUAL), expected);
-	Float64 limit = float64_add(args.atol, float64_multiply(args.rtol, size_of(expected, EXPECTED)), false);
-	bool fails = error == FLOAT64_INFINITY || error > limit;
-	Tally tally = {u64(fails), fails ? index : ~u64(0), error};
+	Difference found = {error_of(load_element(args.actual, index, ACTUAL), expected), size_of(expected, EXPECTED)};
+
+	return found;
+}
+#else
+FUNCTION Difference difference_at(Arguments args, u64 index)
+{
+	Bits a_re = load_element(args.actual, 2 * index, ACTUAL), a_im = load_element(args.actual, 2 * index + 1, ACTUAL);
+	Bits e_re = load_element(args.expected, 2 * index, EXPECTED);
+	Bits e_im = load_element(args.expected, 2 * index + 1, EXPECTED);
+	Float64 a_size = max(size_of(a_re, ACTUAL), size_of(a_im, ACTUAL));
+	Float64 e_size = max(size_of(e_re, EXPECTED), size_of(e_im, EXPECTED));
+	Float64 re = error_of(a_re, e_re), im = error_of(a_im, e_im);
+	Difference found = {FLOAT64_INFINITY, u64(0)};
+
+	if (min(a_size, e_size) > FLOAT64_INFINITY || max(re, im) == 0) {
+		found.error = u64(0);
+	} else if (max(max(a_size, e_size), max(re, im)) < FLOAT64_INFINITY) {
+		found.error = float64_hypot(re, im);
+		found.expected_size = float64_hypot(size_of(e_re, EXPECTED), size_of(e_im, EXPECTED));
+	}
+	return found;
+}
+#endif
+
+FUNCTION Tally tally_pair(Arguments args, u64 index)
+{
+	Difference found = difference_at(args, index);
+	Float64 limit = float64_add(args.atol, float64_multiply(args.rtol, found.expected_size), false);
+	bool fails = found.error == FLOAT64_INFINITY || found.error > limit;
+	Tally tally = {u64(fails), fails ? index : ~u64(0), found.error};
 
 	return tally;
 }
@@ -123,11 +159,11 @@ FUNCTION Tally tally_thread(Arguments args)
 		uint doubts = 0; /* a bit for each pair of the pack that is not cleared */
 
 		if (first + PACK <= args.count) {
-			Words actual = load_pack(args.actual, first, ACTUAL);
-			Words expected = load_pack(args.expected, first, EXPECTED);
+			Words actual = load_pack(args.actual, first * PARTS, ACTUAL);
+			Words expected = load_pack(args.expected, first * PARTS, EXPECTED);
 
 			UNROLL for (int i = 0; i < PACK; i++) {
-				screen = screen_pair(screen, pack_element(actual, i, ACTUAL), pack_element(expected, i, EXPECTED));
+				screen = screen_at(screen, actual, expected, i);
 				doubts |= screen.has_cleared ? 0u : 1u << i;
 			}
 		} else {
@@ -169,6 +205,15 @@ FUNCTION void merge_block(Tally tally)
 	}
 }
 
+FUNCTION void copy_element(u64 address, u64 array, u64 index, int dtype)
+{
+	u64 first = u64(load_element(array, index * PARTS, dtype));
+	u64 last = u64(load_element(array, index * PARTS + PARTS - 1, dtype));
+
+	store_u64(address, BYTES(dtype) == 4 ? first | last << 32 : first);
+	store_u64(address + 8, last);
+}
+
 FUNCTION void report(Arguments args, Tally tally)
 {
 	u64 address = args.phase == COUNT ? args.tallies + BLOCK * TALLY_BYTES : args.verdict;
@@ -179,8 +224,8 @@ FUNCTION void report(Arguments args, Tally tally)
 	if (args.phase != CONCLUDE && BLOCK == 0)
 		store_u64(args.verdict + ATOL_AT, args.atol);
 	if (args.phase != COUNT && tally.count > 0) {
-		store_u64(args.verdict + ACTUAL_AT, u64(load_element(args.actual, tally.first, ACTUAL)));
-		store_u64(args.verdict + EXPECTED_AT, u64(load_element(args.expected, tally.first, EXPECTED)));
+		copy_element(args.verdict + ACTUAL_AT, args.actual, tally.first, ACTUAL);
+		copy_element(args.verdict + EXPECTED_AT, args.expected, tally.first, EXPECTED);
 	}
 }
 

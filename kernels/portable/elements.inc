@@ -8,14 +8,19 @@
 
 #define IS_FLOAT(dtype) ((dtype) >= FLOAT16)
 #define IS_SIGNED(dtype) ((dtype) >= INT8 && (dtype) <= INT64)
-#define FRACTION_BITS(dtype) ((dtype) == FLOAT16 ? 10 : (dtype) == BFLOAT16 ? 7 : (dtype) == FLOAT32 ? 23 : 52)
-#define EXPONENT_BITS(dtype) ((dtype) == FLOAT16 ? 5 : (dtype) == FLOAT64 ? 11 : 8)
+#define IS_FLOAT8(dtype) ((dtype) >= FLOAT8_E4M3FN)
+#define EXPONENT_BITS(dtype) \
+	((dtype) == FLOAT8_E4M3FN ? 4 : (dtype) == FLOAT8_E5M2 || (dtype) == FLOAT16 ? 5 : (dtype) == FLOAT64 ? 11 : 8)
+#define FRACTION_BITS(dtype) (IS_FLOAT(dtype) ? 8 * BYTES(dtype) - 1 - EXPONENT_BITS(dtype) : 0)
 /* The smallest value above zero is 2 to this power. */
 #define LEAST_EXPONENT(dtype) (IS_FLOAT(dtype) ? 2 - (1 << (EXPONENT_BITS(dtype) - 1)) - FRACTION_BITS(dtype) : 0)
 
-/* PACK neighbouring elements, which one thread loads 16 bytes at a time. */
+/* PACK neighbouring elements, which one thread loads 16 bytes at a time. A complex element is two
+ * PARTS, and here each of those counts as an element. */
+#define PACK_VECTORS (PACK * PARTS * (BYTES(ACTUAL) > BYTES(EXPECTED) ? BYTES(ACTUAL) : BYTES(EXPECTED)) / 16)
+
 struct Words {
-	uint at[16];
+	uint at[4 * PACK_VECTORS];
 };
 
 FUNCTION Bits element_in(uint low, uint high, uint byte_offset, int dtype)
@@ -38,8 +43,8 @@ FUNCTION Words load_pack(u64 array, u64 first, int dtype)
 {
 	Words pack;
 
-	UNROLL for (int i = 0; i < 4; i++) {
-		if (16 * i < PACK * BYTES(dtype)) {
+	UNROLL for (int i = 0; i < PACK_VECTORS; i++) {
+		if (16 * i < PACK * PARTS * BYTES(dtype)) {
 			uvec4 words = load_vector(array + first * u64(BYTES(dtype)) + u64(16 * i));
 
 			pack.at[4 * i] = words.x;
@@ -79,9 +84,11 @@ FUNCTION Bits magnitude_of(Bits bits, int dtype)
 	return IS_FLOAT(dtype) ? bits & ~sign_bit(dtype) : integer_distance(bits, Bits(0), dtype);
 }
 
-/* For a float dtype. Greater magnitudes are NaNs. */
+/* For a float dtype. Greater magnitudes are NaNs. FLOAT8_E4M3FN has its one NaN in this place. */
 FUNCTION Bits infinity_of(int dtype)
 {
+	if (dtype == FLOAT8_E4M3FN)
+		return Bits(0x7f);
 	return Bits((1 << EXPONENT_BITS(dtype)) - 1) << FRACTION_BITS(dtype);
 }
 
@@ -95,7 +102,7 @@ FUNCTION Float64 size_of(Bits bits, int dtype)
 	if (!IS_FLOAT(dtype))
 		return float64_make(u64(magnitude), 0);
 	if (magnitude >= infinity_of(dtype))
-		return FLOAT64_INFINITY + u64(magnitude > infinity_of(dtype));
+		return FLOAT64_INFINITY + u64(magnitude > infinity_of(dtype) || dtype == FLOAT8_E4M3FN);
 
 	int scale = max(int(magnitude >> FRACTION_BITS(dtype)), 1) - 1;
 	return float64_make(u64(magnitude - (Bits(scale) << FRACTION_BITS(dtype))), scale + LEAST_EXPONENT(dtype));

@@ -61,6 +61,36 @@ FUNCTION Float64 float64_multiply(Float64 a, Float64 b)
 	return float64_make(high | u64(x * y != 0), float64_exponent(a) - a_spare + float64_exponent(b) - b_spare + 64);
 }
 
+/* For zero or a normal value. It finds one binary digit in each round, as on paper. */
+FUNCTION Float64 float64_sqrt(Float64 value)
+{
+	int exponent = float64_exponent(value);
+	u64 digits = float64_digits(value) << (10 + (exponent & 1));
+	u64 root = u64(0), rest = u64(0);
+
+	for (int i = 0; i < 56; i++) {
+		rest = rest << 2 | digits >> 62;
+		digits <<= 2;
+		root <<= 1;
+		if (rest > 2 * root) {
+			rest -= 2 * root + 1;
+			root++;
+		}
+	}
+	return float64_make(root | u64(rest != 0), (exponent >> 1) - 29);
+}
+
+/* sqrt(a * a + b * b) for finite values, which are scaled so that the squares stay in range. */
+FUNCTION Float64 float64_hypot(Float64 a, Float64 b)
+{
+	int scale = float64_exponent(max(a, b));
+	Float64 x = float64_make(float64_digits(a), float64_exponent(a) - scale);
+	Float64 y = float64_make(float64_digits(b), float64_exponent(b) - scale);
+	Float64 root = float64_sqrt(float64_add(float64_multiply(x, x), float64_multiply(y, y), false));
+
+	return float64_make(float64_digits(root), float64_exponent(root) + scale);
+}
+
 /* Rounds down, to at most 2^63. */
 FUNCTION u64 float64_to_integer(Float64 value)
 {

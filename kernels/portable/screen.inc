@@ -40,6 +40,14 @@ FUNCTION Float64 screen_max_error(Screen screen)
 #endif
 }
 
+/* Its bits make a float16 that is 2^8 times too small. */
+FUNCTION uint widen_e4m3(uint bits)
+{
+	uint small = widen_float16((bits & 0x80u) << 8 | (bits & 0x7fu) << 7);
+
+	return (bits & 0x7fu) == 0x7fu ? 0x7fc00000u : floatBitsToUint(uintBitsToFloat(small) * float(256));
+}
+
 /* The bits of the same value as a Number. */
 FUNCTION Bits widen(Bits bits, int dtype)
 {
@@ -47,7 +55,9 @@ FUNCTION Bits widen(Bits bits, int dtype)
 		return bits;
 	if (BITS == 64)
 		return Bits(size_of(bits, dtype)) | (bits >= sign_bit(dtype) ? sign_bit(NUMBER_DTYPE) : Bits(0));
-	return dtype == FLOAT16 ? Bits(widen_float16(uint(bits))) : bits << 16;
+	if (dtype == FLOAT8_E4M3FN)
+		return Bits(widen_e4m3(uint(bits)));
+	return dtype == BFLOAT16 ? bits << 16 : Bits(widen_float16(uint(bits) << (dtype == FLOAT16 ? 0 : 8)));
 }
 
 FUNCTION Screen screen_start(Float64 rtol, Float64 atol)
@@ -70,6 +80,21 @@ FUNCTION Screen screen_pair(Screen screen, Bits actual, Bits expected)
 
 	screen.has_cleared = a == e || (passes && (is_exact || error + TINY < screen.max_error));
 	screen.max_error = passes && is_exact ? max(screen.max_error, error) : screen.max_error;
+	return screen;
+}
+
+/* A modulus is at least the larger part, and at most that plus sqrt(2) - 1 times the smaller. */
+FUNCTION Screen screen_complex(Screen screen, Bits actual_re, Bits actual_im, Bits expected_re, Bits expected_im)
+{
+	Bits a_re = widen(actual_re, ACTUAL), e_re = widen(expected_re, EXPECTED);
+	Bits a_im = widen(actual_im, ACTUAL), e_im = widen(expected_im, EXPECTED);
+	Bits a_size = max(magnitude_of(a_re, NUMBER_DTYPE), magnitude_of(a_im, NUMBER_DTYPE));
+	Bits e_size = max(magnitude_of(e_re, NUMBER_DTYPE), magnitude_of(e_im, NUMBER_DTYPE));
+	Number re = abs(to_number(a_re) - to_number(e_re)), im = abs(to_number(a_im) - to_number(e_im));
+	Number error = Number(1.001) * max(re, im) + Number(0.415) * min(re, im) + TINY;
+	Number limit = min(screen.atol + screen.rtol * to_number(e_size), screen.max_error);
+
+	screen.has_cleared = (a_re == e_re && a_im == e_im) || (max(a_size, e_size) < HUGE_BITS && error < limit);
 	return screen;
 }
 
@@ -102,4 +127,21 @@ FUNCTION Screen screen_pair(Screen screen, Bits actual, Bits expected)
 	return screen;
 }
 
+FUNCTION Screen screen_complex(Screen screen, Bits actual_re, Bits actual_im, Bits expected_re, Bits expected_im)
+{
+	screen.has_cleared = ACTUAL == EXPECTED && actual_re == expected_re && actual_im == expected_im;
+	return screen;
+}
+
 #endif
+
+/* The pair at `index` in two packs. */
+FUNCTION Screen screen_at(Screen screen, Words actual, Words expected, int index)
+{
+#if PARTS == 1
+	return screen_pair(screen, pack_element(actual, index, ACTUAL), pack_element(expected, index, EXPECTED));
+#else
+	return screen_complex(screen, pack_element(actual, 2 * index, ACTUAL), pack_element(actual, 2 * index + 1, ACTUAL),
+	                      pack_element(expected, 2 * index, EXPECTED), pack_element(expected, 2 * index + 1, EXPECTED));
+#endif
+}

@@ -7,7 +7,8 @@
  *
  * Bin 0 counts zeros, and each further bin one power of two, denormals included. The last bin,
  * NOT_FINITE, is ignored. */
-#define NOT_FINITE (IS_FLOAT(EXPECTED) ? (1 << EXPONENT_BITS(EXPECTED)) - 1 + FRACTION_BITS(EXPECTED) : 65)
+#define N_FINITE_EXPONENTS ((1 << EXPONENT_BITS(EXPECTED)) - (EXPECTED == FLOAT8_E4M3FN ? 0 : 1))
+#define NOT_FINITE (IS_FLOAT(EXPECTED) ? N_FINITE_EXPONENTS + FRACTION_BITS(EXPECTED) : 65)
 #define N_BINS (NOT_FINITE + 1)
 /* Neighbouring threads count in different copies, since most values fall into very few bins. */
 #define N_COPIES (EXPECTED == FLOAT64 ? 1 : 8)
@@ -22,11 +23,12 @@ const int LARGE_EXPONENT = 8; /* masks are seldom below 2^8, so there it takes m
 const int NARROW_GAP = 2, WIDE_GAP = 8; /* in empty bins */
 const int CONVINCING_RARITY = 20;
 
-FUNCTION int bin_of(Bits bits)
+FUNCTION int bin_of(Bits magnitude)
 {
-	Bits magnitude = magnitude_of(bits, EXPECTED);
 	int field = IS_FLOAT(EXPECTED) ? int(magnitude >> FRACTION_BITS(EXPECTED)) : 0;
 
+	if (EXPECTED == FLOAT8_E4M3FN && magnitude == infinity_of(EXPECTED))
+		return NOT_FINITE;
 	return field > 0 ? field + FRACTION_BITS(EXPECTED) : bit_length(magnitude);
 }
 
@@ -48,9 +50,12 @@ FUNCTION void histogram_clear()
 	barrier();
 }
 
-FUNCTION void histogram_add(Bits bits)
+/* A complex value counts by its larger part. A real one is both its first part and its last. */
+FUNCTION void histogram_add(Bits first, Bits last)
 {
-	add_to_shared(histogram[bin_of(bits) * N_COPIES + int(THREAD % N_COPIES)], 1u);
+	int bin = bin_of(max(magnitude_of(first, EXPECTED), magnitude_of(last, EXPECTED)));
+
+	add_to_shared(histogram[bin * N_COPIES + int(THREAD % N_COPIES)], 1u);
 }
 
 FUNCTION uint histogram_sum_copies(int bin)
@@ -185,5 +190,8 @@ FUNCTION Float64 default_atol(Float64 rtol, Float64 rounding)
 
 	if (ordinary.count == 0)
 		return u64(0);
+	/* Nobody adds in 8 bits, so the terms are far more precise than such a result. */
+	if (IS_FLOAT8(ACTUAL) || IS_FLOAT8(EXPECTED))
+		rtol = float64_multiply(rtol, float64_make(u64(1), -3));
 	return max(float64_multiply(rtol, spread_of(ordinary, rtol)), float64_multiply(rounding, bulk_of(ordinary)));
 }

@@ -58,8 +58,8 @@ START_TEST(every_dtype_fits_a_small_device_without_float64)
 	ck_assert(!device->has_float64);
 	for (enum dtype actual = 0; actual < DTYPE_COUNT; actual++)
 		for (enum dtype expected = 0; expected < DTYPE_COUNT; expected++)
-			if (actual == expected || (dtype_class(actual) == DTYPE_CLASS_FLOAT &&
-			                           dtype_class(expected) == DTYPE_CLASS_FLOAT))
+			if (actual == expected || (!dtype_is_integer(actual) &&
+			                           dtype_class(actual) == dtype_class(expected)))
 				build_for(device, actual, expected);
 }
 END_TEST
