@@ -7,16 +7,16 @@
 
 enum { MAGIC_BYTES = sizeof(NPY_MAGIC) - 1, MAX_HEADER_BYTES = 1 << 20, TILE = 32 };
 
-/* NumPy has no bfloat16, and ml_dtypes saves it as two bytes of no type. */
-static char kind_letter(enum dtype dtype)
-{
-	static const char letters[] = {[DTYPE_CLASS_BOOL] = 'b',
-	                               [DTYPE_CLASS_SIGNED] = 'i',
-	                               [DTYPE_CLASS_UNSIGNED] = 'u',
-	                               [DTYPE_CLASS_FLOAT] = 'f'};
-
-	return dtype == DTYPE_BFLOAT16 ? 'V' : letters[dtype_class(dtype)];
-}
+/* Each dtype's `descr`, without the byte order. NumPy has no bfloat16 and no float8_e4m3fn, and
+ * ml_dtypes saves them as bytes of no type. */
+static const char *const codes[DTYPE_COUNT] = {
+        [DTYPE_BOOL] = "b1",      [DTYPE_INT8] = "i1",          [DTYPE_INT16] = "i2",
+        [DTYPE_INT32] = "i4",     [DTYPE_INT64] = "i8",         [DTYPE_UINT8] = "u1",
+        [DTYPE_UINT16] = "u2",    [DTYPE_UINT32] = "u4",        [DTYPE_UINT64] = "u8",
+        [DTYPE_FLOAT16] = "f2",   [DTYPE_BFLOAT16] = "V2",      [DTYPE_FLOAT32] = "f4",
+        [DTYPE_FLOAT64] = "f8",   [DTYPE_FLOAT8_E4M3FN] = "V1", [DTYPE_FLOAT8_E5M2] = "f1",
+        [DTYPE_COMPLEX64] = "c8", [DTYPE_COMPLEX128] = "c16",
+};
 
 /* Skips spaces, and then `token` if it is next. */
 static bool accept(const char **at, const char *token)
@@ -59,8 +59,7 @@ static bool parse_descr(const char **at, struct npy_header *header, struct error
 	const char *code = descr + strspn(descr, "<>|=");
 	header->is_big_endian = *descr == '>';
 	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-		if (!strcmp(code,
-		            (char[]){kind_letter(dtype), (char)('0' + dtype_size(dtype)), '\0'})) {
+		if (!strcmp(code, codes[dtype]) || !strcmp(code, dtype_names[dtype])) {
 			header->array.dtype = dtype;
 			return true;
 		}
@@ -68,8 +67,7 @@ static bool parse_descr(const char **at, struct npy_header *header, struct error
 	if (*code == 'O')
 		return error_set(err, ERR_INVALID,
 		                 "it holds pickled Python objects; save a numeric array");
-	return error_set(err, ERR_INVALID, "its dtype, %s, is not one of gpud's%s", descr,
-	                 *code == 'c' ? "; view complex numbers as pairs of floats" : "");
+	return error_set(err, ERR_INVALID, "its dtype, %s, is not one of gpud's", descr);
 }
 
 static bool parse_shape(const char **at, struct npy_header *header, struct error *err)
@@ -164,7 +162,7 @@ static bool read_header(const struct array *file, struct npy_header *header, str
 
 static void swap_bytes(const struct array *array)
 {
-	size_t width = dtype_size(array->dtype);
+	size_t width = dtype_size(dtype_part(array->dtype));
 
 	for (char *element = array->data; element < array->data + array->size; element += width) {
 		for (size_t i = 0; i < width / 2; i++) {
@@ -274,15 +272,24 @@ bool npy_read(struct array *array, struct error *err)
 	return !transposes || make_row_major(array, err);
 }
 
+/* NumPy cannot load f1, though ml_dtypes saves it. It does know the name, once that is imported. */
+static void print_descr(struct bytes *out, enum dtype dtype)
+{
+	if (dtype == DTYPE_FLOAT8_E5M2)
+		bytes_append_string(out, dtype_names[dtype]);
+	else
+		bytes_printf(out, "%c%s", dtype_size(dtype) > 1 ? '<' : '|', codes[dtype]);
+}
+
 void npy_print_header(struct bytes *out, const struct array *array)
 {
-	size_t width = dtype_size(array->dtype);
 	uint16_t length = NPY_HEADER_BYTES - MAGIC_BYTES - 2 - sizeof(length);
 
 	bytes_append(out, NPY_MAGIC "\x01", MAGIC_BYTES + 2);
 	bytes_append(out, &length, sizeof(length));
-	bytes_printf(out, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
-	             width > 1 ? '<' : '|', kind_letter(array->dtype), width);
+	bytes_append_string(out, "{'descr': '");
+	print_descr(out, array->dtype);
+	bytes_append_string(out, "', 'fortran_order': False, 'shape': (");
 	for (size_t i = 0; i < array->rank; i++)
 		bytes_printf(out, "%" PRIu64 ",", array->sides[i]);
 	bytes_append_string(out, "), }");

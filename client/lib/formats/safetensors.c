@@ -10,28 +10,17 @@
 #define METADATA "__metadata__"
 #define MAX_HEADER_BYTES 100000000 /* as in the format's own library */
 
-static const struct {
-	const char *theirs;
-	const char *ours;
-} dtypes[] = {
-        {"BOOL", "bool"},     {"I8", "int8"},
-        {"I16", "int16"},     {"I32", "int32"},
-        {"I64", "int64"},     {"U8", "uint8"},
-        {"U16", "uint16"},    {"U32", "uint32"},
-        {"U64", "uint64"},    {"F16", "float16"},
-        {"BF16", "bfloat16"}, {"F32", "float32"},
-        {"F64", "float64"},   {"F8_E4M3", "float8_e4m3fn"},
-        {"C64", "complex64"}, {"F8_E5M2", "float8_e5m2"},
+/* The format has no complex128. */
+static const char *const their_names[DTYPE_COUNT] = {
+        [DTYPE_BOOL] = "BOOL",           [DTYPE_INT8] = "I8",
+        [DTYPE_INT16] = "I16",           [DTYPE_INT32] = "I32",
+        [DTYPE_INT64] = "I64",           [DTYPE_UINT8] = "U8",
+        [DTYPE_UINT16] = "U16",          [DTYPE_UINT32] = "U32",
+        [DTYPE_UINT64] = "U64",          [DTYPE_FLOAT16] = "F16",
+        [DTYPE_BFLOAT16] = "BF16",       [DTYPE_FLOAT32] = "F32",
+        [DTYPE_FLOAT64] = "F64",         [DTYPE_FLOAT8_E4M3FN] = "F8_E4M3",
+        [DTYPE_FLOAT8_E5M2] = "F8_E5M2", [DTYPE_COMPLEX64] = "C64",
 };
-
-/* Or "", if the format has none. */
-static const char *their_name(enum dtype dtype)
-{
-	for (size_t i = 0; i < ARRAY_LENGTH(dtypes); i++)
-		if (!strcmp(dtypes[i].ours, dtype_names[dtype]))
-			return dtypes[i].theirs;
-	return "";
-}
 
 static bool damaged(struct error *err)
 {
@@ -112,7 +101,7 @@ static bool read_entry(const struct reader *in, const cJSON *entry, struct array
 
 	array->dtype = 0;
 	while (array->dtype < DTYPE_COUNT &&
-	       (!*dtype || strcmp(their_name(array->dtype), dtype) != 0))
+	       (!their_names[array->dtype] || strcmp(their_names[array->dtype], dtype) != 0))
 		array->dtype++;
 	if (array->dtype == DTYPE_COUNT)
 		return error_set(in->err, ERR_INVALID, "its dtype, \"%s\", is not one of gpud's",
@@ -161,13 +150,13 @@ static bool print_header(struct bytes *out, const struct named_array *arrays, si
 	for (size_t i = 0; i < count; offset += arrays[i++].array->size) {
 		const struct array *array = arrays[i].array;
 
-		if (!*their_name(array->dtype) || !strcmp(arrays[i].key, METADATA))
+		if (!their_names[array->dtype] || !strcmp(arrays[i].key, METADATA))
 			return error_set(err, ERR_INVALID,
 			                 "safetensors cannot hold an array \"%s\" of %s; use .npz",
 			                 arrays[i].key, dtype_names[array->dtype]);
 		bytes_append_string(out, i ? "," : "{");
 		json_print_string(out, arrays[i].key);
-		bytes_printf(out, ":{\"dtype\":\"%s\",\"shape\":[", their_name(array->dtype));
+		bytes_printf(out, ":{\"dtype\":\"%s\",\"shape\":[", their_names[array->dtype]);
 		for (size_t axis = 0; axis < array->rank; axis++)
 			bytes_printf(out, "%s%" PRIu64, axis ? "," : "", array->sides[axis]);
 		bytes_printf(out, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", offset,

@@ -280,11 +280,18 @@ static bool read_lines(struct table *table, struct span text)
 	return check_names(table) && check_one_reading(table, first_row);
 }
 
+bool table_takes(enum dtype dtype, struct error *err)
+{
+	return dtype_class(dtype) != DTYPE_CLASS_COMPLEX ||
+	       error_set(err, ERR_INVALID, "a table holds real numbers, not %s; use .npy",
+	                 dtype_names[dtype]);
+}
+
 bool table_parse(struct span text, enum dtype dtype, struct array *array, struct error *err)
 {
 	struct table table = {.dtype = dtype, .err = err, .first_row_counts = true};
 	locale_t callers = c_locale_enter();
-	bool ok = read_lines(&table, text);
+	bool ok = table_takes(dtype, err) && read_lines(&table, text);
 	uint64_t n_columns = table.layout.row.n_filled;
 
 	c_locale_leave(callers);

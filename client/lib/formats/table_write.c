@@ -43,6 +43,8 @@ bool table_write(const struct array *array, char separator, int fd, struct error
 	uint64_t offset = 0;
 	bool ok = true;
 
+	if (!table_takes(array->dtype, err))
+		return false;
 	if (array->rank > 2)
 		return error_set(err, ERR_INVALID,
 		                 "a table has at most two dimensions, not %s; use .npy",
