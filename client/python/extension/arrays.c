@@ -1,6 +1,7 @@
 #include "client/python/extension/arrays.h"
 
 #include "client/python/extension/hooks.h"
+#include "protocol/dtype_reader.h"
 
 /* Whether gpud.empty() has been called, so that a view may lie in shared memory. */
 static bool has_shared_arrays;
@@ -9,6 +10,17 @@ PyObject *arrays_note_shared(UNUSED PyObject *module, UNUSED PyObject *unused)
 {
 	has_shared_arrays = true;
 	return Py_NewRef(Py_None);
+}
+
+PyObject *arrays_spell_dtype(UNUSED PyObject *module, PyObject *name)
+{
+	const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+	enum dtype dtype;
+
+	if (!text)
+		return NULL;
+	return dtype_find(text, &dtype) ? PyUnicode_FromString(dtype_names[dtype])
+	                                : Py_NewRef(Py_None);
 }
 
 static bool find_dtype(const char *format, enum gpud_dtype *dtype)
@@ -23,7 +35,13 @@ static bool find_dtype(const char *format, enum gpud_dtype *dtype)
 	_Static_assert(sizeof(long) == sizeof(int64_t), "l and L have 64 bits");
 	if (letter)
 		*dtype = dtypes[letter - letters];
-	return letter;
+	else if (!strcmp(format, "Zf"))
+		*dtype = GPUD_COMPLEX64;
+	else if (!strcmp(format, "Zd"))
+		*dtype = GPUD_COMPLEX128;
+	else
+		return false;
+	return true;
 }
 
 static bool may_be_shared(PyObject *array)

@@ -15,3 +15,5 @@ PyObject *array_create(const struct gpud_array *layout, void **data);
 int64_t *array_read_sides(PyObject *tuple, struct arena *arena);
 PyObject *array_tuple_of(const int64_t *sides, size_t rank, int64_t factor);
 PyObject *arrays_note_shared(PyObject *module, PyObject *unused);
+/* A dtype's name from any spelling that a job takes, or None. */
+PyObject *arrays_spell_dtype(PyObject *module, PyObject *name);

@@ -8,16 +8,27 @@
 
 #define CAPSULE_NAME "dltensor" /* until a consumer takes it over */
 
-enum { DLPACK_BOOL = 6 }; /* newer than Debian 12's header */
+/* These are newer than Debian 12's header. */
+enum { DLPACK_BOOL = 6, DLPACK_FLOAT8_E4M3FN = 10, DLPACK_FLOAT8_E5M2 = 12 };
 
 static const DLDataType dtypes[] = {
-        [GPUD_BOOL] = {DLPACK_BOOL, 8, 1},    [GPUD_INT8] = {kDLInt, 8, 1},
-        [GPUD_INT16] = {kDLInt, 16, 1},       [GPUD_INT32] = {kDLInt, 32, 1},
-        [GPUD_INT64] = {kDLInt, 64, 1},       [GPUD_UINT8] = {kDLUInt, 8, 1},
-        [GPUD_UINT16] = {kDLUInt, 16, 1},     [GPUD_UINT32] = {kDLUInt, 32, 1},
-        [GPUD_UINT64] = {kDLUInt, 64, 1},     [GPUD_FLOAT16] = {kDLFloat, 16, 1},
-        [GPUD_BFLOAT16] = {kDLBfloat, 16, 1}, [GPUD_FLOAT32] = {kDLFloat, 32, 1},
+        [GPUD_BOOL] = {DLPACK_BOOL, 8, 1},
+        [GPUD_INT8] = {kDLInt, 8, 1},
+        [GPUD_INT16] = {kDLInt, 16, 1},
+        [GPUD_INT32] = {kDLInt, 32, 1},
+        [GPUD_INT64] = {kDLInt, 64, 1},
+        [GPUD_UINT8] = {kDLUInt, 8, 1},
+        [GPUD_UINT16] = {kDLUInt, 16, 1},
+        [GPUD_UINT32] = {kDLUInt, 32, 1},
+        [GPUD_UINT64] = {kDLUInt, 64, 1},
+        [GPUD_FLOAT16] = {kDLFloat, 16, 1},
+        [GPUD_BFLOAT16] = {kDLBfloat, 16, 1},
+        [GPUD_FLOAT32] = {kDLFloat, 32, 1},
         [GPUD_FLOAT64] = {kDLFloat, 64, 1},
+        [GPUD_FLOAT8_E4M3FN] = {DLPACK_FLOAT8_E4M3FN, 8, 1},
+        [GPUD_FLOAT8_E5M2] = {DLPACK_FLOAT8_E5M2, 8, 1},
+        [GPUD_COMPLEX64] = {kDLComplex, 64, 1},
+        [GPUD_COMPLEX128] = {kDLComplex, 128, 1},
 };
 
 /* The capsule is not taken over, so it keeps the tensor alive and then frees it. */

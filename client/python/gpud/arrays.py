@@ -126,15 +126,15 @@ def _view_of_tensor(tensor: Any, is_output: bool) -> View:
 
 
 def _plain_torch(tensor: Any, is_output: bool) -> Any:
-    """PyTorch refuses to export the first kind, and exports the second with the wrong sign."""
-    if not tensor.requires_grad and not tensor.is_neg():
+    """PyTorch refuses to export the first two kinds, and exports the third with the wrong sign."""
+    if not (tensor.requires_grad or tensor.is_conj() or tensor.is_neg()):
         if is_output and not tensor.is_inference():
             # A backward pass that needs the old values then fails, as after its own changes.
             sys.modules["torch"].autograd.graph.increment_version(tensor)
         return tensor
     if is_output:
         raise InvalidError("PyTorch would not know that this tensor has changed; give a plain one")
-    return tensor.detach().resolve_neg()
+    return tensor.detach().resolve_conj().resolve_neg()
 
 
 def _view_by_cuda_interface(tensor: Any, is_output: bool) -> View:
