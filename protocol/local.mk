@@ -5,6 +5,7 @@ protocol_libprotocol_a_SOURCES = \
 	protocol/compiler_options.c protocol/compiler_options.def protocol/compiler_options.h \
 	protocol/directives.c protocol/directives.h \
 	protocol/dtype.c protocol/dtype.h \
+	protocol/dtype_reader.c protocol/dtype_reader.h \
 	protocol/dtypes.def \
 	protocol/frames.c protocol/frames.h \
 	protocol/job_keys.c protocol/job_keys.h \

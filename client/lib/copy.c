@@ -31,15 +31,11 @@ static inline __attribute__((always_inline)) void move_elements(char *to, int64_
 	}
 }
 
-static void move_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                     uint64_t count, const struct view *view)
+/* Moves numbers: whole elements, or one part of each complex one. */
+static void move_parts(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                       uint64_t count, size_t size, bool swaps)
 {
-	bool swaps = view->array.flags & GPUD_ARRAY_SWAPPED;
-	size_t size = view_element_size(view);
-
-	if (!swaps && to_stride == from_stride)
-		memcpy(to, from, count * size);
-	else if (size == 1)
+	if (size == 1)
 		move_elements(to, to_stride, from, from_stride, count, 1, false);
 	else if (size == 2)
 		move_elements(to, to_stride, from, from_stride, count, 2, swaps);
@@ -47,6 +43,21 @@ static void move_row(char *to, int64_t to_stride, const char *from, int64_t from
 		move_elements(to, to_stride, from, from_stride, count, 4, swaps);
 	else
 		move_elements(to, to_stride, from, from_stride, count, 8, swaps);
+}
+
+static void move_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                     uint64_t count, const struct view *view)
+{
+	bool swaps = view->array.flags & GPUD_ARRAY_SWAPPED;
+	size_t size = view_element_size(view);
+	size_t part = dtype_size(dtype_part((enum dtype)view->array.dtype));
+
+	if (!swaps && to_stride == from_stride) {
+		memcpy(to, from, count * size);
+		return;
+	}
+	for (size_t at = 0; at < size; at += part)
+		move_parts(to + at, to_stride, from + at, from_stride, count, part, swaps);
 }
 
 /* From the byte `start` of the packed form up to `end`. */

@@ -1,5 +1,6 @@
 #include "client/lib/layout.h"
 
+#include "protocol/dtype_reader.h"
 #include "protocol/op.h"
 #include "protocol/reader.h"
 
@@ -71,7 +72,7 @@ struct known_layout layout_stated(struct layout_finder *finder, const cJSON *buf
 	const cJSON *like = dtype && shape ? NULL : json_get(buffer, "like");
 	struct known_layout layout = {0};
 
-	layout.has_dtype = find_name(dtype, dtype_names, DTYPE_COUNT, &layout.dtype);
+	layout.has_dtype = cJSON_IsString(dtype) && dtype_find(dtype->valuestring, &layout.dtype);
 	layout.has_shape = shape && find_shape(finder, shape, &layout.shape);
 	if (like)
 		fill_in(&layout, layout_of(finder, like));

@@ -24,7 +24,7 @@ struct verdict {
 	uint64_t first;
 	double max_error;
 	double atol;
-	uint64_t actual, expected; /* the first such elements, in their low bytes */
+	uint64_t actual[2], expected[2]; /* the first such elements, in their low bytes */
 };
 
 /* Where an exported buffer lies in its memory. This stands in for the run's outputs. */

@@ -97,10 +97,8 @@ static bool bind_buffer(struct binder *binder, const struct buffer_spec *spec,
 	if (spec->source != SOURCE_FILL)
 		return true;
 	buffer->from_offset = add_data(binder, NULL, dtype_size(spec->dtype));
-	return store_element(
-	               &binder->patches, &spec->fill, spec->var,
-	               (struct plan_patch){buffer->from_offset, spec->dtype, .buffer = NO_BUFFER},
-	               binder->data.data + buffer->from_offset, binder->err) ||
+	return store_fill(&binder->patches, spec, binder->data.data, buffer->from_offset,
+	                  binder->err) ||
 	       error_locate(binder->err, "buffers.%s.fill", spec->name);
 }
 

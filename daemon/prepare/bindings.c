@@ -22,7 +22,8 @@ bool wrong_kind(const struct argument_binder *binder, const char *wanted,
                 const struct argument *argument)
 {
 	return error_set(binder->err, ERR_INVALID, "it takes %s, not %s", wanted,
-	                 argument_kinds[argument->kind]);
+	                 argument->is_complex ? "a complex number"
+	                                      : argument_kinds[argument->kind]);
 }
 
 /* A signature comes from a child, so its offsets are not taken on trust. */

@@ -5,7 +5,8 @@ static bool channel_fits(const struct image_type *image, enum dtype dtype)
 {
 	if (image->channels)
 		return dtype == image->dtype;
-	if (dtype == DTYPE_BOOL || dtype == DTYPE_BFLOAT16 || dtype_size(dtype) > 4)
+	if (dtype == DTYPE_BOOL || dtype == DTYPE_BFLOAT16 || dtype_is_float8(dtype) ||
+	    dtype_size(dtype) > 4)
 		return false;
 	return image->is_integer ? dtype_class(dtype) == dtype_class(image->dtype)
 	                         : dtype_class(dtype) == DTYPE_CLASS_FLOAT || dtype_size(dtype) < 4;

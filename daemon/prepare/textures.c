@@ -149,11 +149,15 @@ static bool format_texture(const struct candidate *c)
 	                                                 dtype_size(dtype) < MAX_CHANNEL_BYTES));
 
 	binding->dtype = dtype;
-	binding->form.scales = is_integer(class) && read == DTYPE_CLASS_FLOAT;
+	binding->form.scales = is_integer(class) && read == DTYPE_CLASS_FLOAT &&
+	                       dtype_size(dtype) < MAX_CHANNEL_BYTES;
 	/* No texture has wider channels, so kernels read doubles as pairs of integers. */
 	if (dtype_size(dtype) == sizeof(uint64_t)) {
-		fits = binding->channels <= MAX_CHANNELS / 2 && (!c->use || is_integer(read));
-		binding->dtype = DTYPE_UINT32;
+		bool is_complex = class == DTYPE_CLASS_COMPLEX;
+
+		fits = binding->channels <= MAX_CHANNELS / 2 &&
+		       (!c->use || is_integer(read) != is_complex);
+		binding->dtype = is_complex ? DTYPE_FLOAT32 : DTYPE_UINT32;
 		binding->channels *= 2;
 	}
 	if (!fits || dtype_size(dtype) > sizeof(uint64_t))

@@ -7,8 +7,9 @@
 enum { MIN_MAP_ALIGNMENT = 64 };
 
 /* A type that holds a loop's last round holds all before it. */
-bool store_element(struct patches *patches, const struct number *number, struct var_reference var,
-                   struct plan_patch place, void *element, struct error *err)
+static bool store_element(struct patches *patches, const struct number *number,
+                          struct var_reference var, struct plan_patch place, void *element,
+                          struct error *err)
 {
 	if (var.kind == NOT_A_VAR)
 		return number_store(number, place.dtype, element, err);
@@ -26,6 +27,19 @@ bool store_element(struct patches *patches, const struct number *number, struct 
 	struct number round = number_from_integer(false, last);
 	return number_store(&round, place.dtype, element, err) ||
 	       error_prefix(err, "in the loop's last round, ");
+}
+
+bool store_fill(struct patches *patches, const struct buffer_spec *buffer, char *data,
+                uint64_t offset, struct error *err)
+{
+	const struct imaginary_part *imaginary = buffer->imaginary;
+	struct plan_patch place = {offset, dtype_part(buffer->dtype), .buffer = NO_BUFFER};
+
+	if (!store_element(patches, &buffer->fill, buffer->var, place, data + offset, err))
+		return false;
+	place.offset += dtype_size(place.dtype);
+	return !imaginary || store_element(patches, &imaginary->number, imaginary->var, place,
+	                                   data + place.offset, err);
 }
 
 static bool store_as(const struct argument_binder *binder, const struct argument *argument,
@@ -201,9 +215,29 @@ static uint64_t natural_size(const struct argument *argument, const struct type 
 	return argument->kind == ARGUMENT_STRUCT ? roundup(MAX(size, 1), type->align) : size;
 }
 
+/* An fp8 type is opaque, since it also takes its bits. Plain numbers are its values. */
+static bool store_float8(const struct argument_binder *binder, const struct argument *argument,
+                         const struct type *type, uint64_t at)
+{
+	enum dtype dtype = __builtin_ctz(type->dtypes & FLOAT8_DTYPES);
+
+	if (type->size == 1)
+		return store_number(binder, argument, dtype, at);
+	if (argument->kind != ARGUMENT_LIST || argument->n_items != type->size)
+		return error_set(binder->err, ERR_INVALID, "it takes a list of %u %s", type->size,
+		                 dtype_names[dtype]);
+	for (size_t i = 0; i < argument->n_items; i++)
+		if (!store_number(binder, &argument->items[i], dtype, at + i))
+			return false;
+	return true;
+}
+
 static bool store_opaque(const struct argument_binder *binder, const struct argument *argument,
                          const struct type *type, uint64_t at)
 {
+	if (!is_typed(argument, type->dtypes) && type->dtypes != ANY_DTYPE &&
+	    type->dtypes & FLOAT8_DTYPES)
+		return store_float8(binder, argument, type, at);
 	if (!is_typed(argument, type->dtypes))
 		return refuse_untyped(binder, type);
 	if (natural_size(argument, type) != type->size)

@@ -5,9 +5,10 @@
 
 enum { MAX_VECTOR_ALIGNMENT = 16 };
 
-/* Writes one element. For a var it also adds `place` to the patches. */
-bool store_element(struct patches *patches, const struct number *number, struct var_reference var,
-                   struct plan_patch place, void *element, struct error *err);
+/* Writes a buffer's `fill` at `offset` in the plan's data, which is zeroed there. A var is also
+ * added to the patches. */
+bool store_fill(struct patches *patches, const struct buffer_spec *buffer, char *data,
+                uint64_t offset, struct error *err);
 
 /* `at` is among the binder's values. */
 bool store_value(const struct argument_binder *binder, const struct argument *argument,

@@ -19,7 +19,7 @@ enum { NEAR_BYTES = 256 };
  * computed from it shows. Other bytes are unlikely as integers, and ordinary numbers as floats. */
 static uint32_t poison_for(enum dtype dtype, uint32_t variant)
 {
-	switch (dtype) {
+	switch (dtype_part(dtype)) {
 	case DTYPE_FLOAT16:
 		return (0x7d91 + variant) * 0x10001;
 	case DTYPE_BFLOAT16:
@@ -32,12 +32,26 @@ static uint32_t poison_for(enum dtype dtype, uint32_t variant)
 	}
 }
 
+/* Of an 8-bit float's NaNs, only 0xff is one that conversions never give. A copy from one such zone
+ * into another would pass, so a buffer that is written gets it only if there is no other. */
+static bool gets_float8_nan(const struct plan *plan, size_t buffer)
+{
+	if (!dtype_is_float8(plan->buffers[buffer].dtype))
+		return false;
+	for (size_t i = 0; plan->buffers[buffer].is_written && i < plan->n_buffers; i++)
+		if (i != buffer && dtype_is_float8(plan->buffers[i].dtype))
+			return false;
+	return true;
+}
+
 /* A job's buffers get different ones, or a kernel that copied one zone into another would pass.
  * `present` is what the zones hold now, which is best left there. */
 static uint32_t choose_poison(struct guard *guard, size_t buffer, uint32_t present)
 {
 	enum dtype dtype = guard->plan->buffers[buffer].dtype;
 
+	if (gets_float8_nan(guard->plan, buffer))
+		return UINT32_MAX;
 	if (guard->variants == BIT(N_VARIANTS) - 1)
 		guard->variants = 0;
 

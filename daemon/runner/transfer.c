@@ -157,17 +157,20 @@ bool transfer_fill(struct transfer *transfer, struct slice slice, const void *el
                    struct error *err)
 {
 	struct context *context = transfer->context;
-	uint32_t words[2];
+	uint32_t words[MAX_DTYPE_SIZE / sizeof(uint32_t)];
+	bool ok = true;
 
 	for (size_t at = 0; at < sizeof(words); at += size)
 		memcpy((char *)words + at, element, size);
-	if (words[0] == words[1])
+	if (!memcmp(words, words + 1, sizeof(words) - sizeof(*words)))
 		return context->backend->fill(context, slice, words[0], err);
 
-	/* No API fills with 8 bytes, so one element is doubled until it covers the slice. */
-	bool ok = context->backend->fill(context, slice_part(slice, 0, 4), words[0], err) &&
-	          context->backend->fill(context, slice_part(slice, 4, 4), words[1], err);
-	for (uint64_t done = sizeof(words); ok && done < slice.size; done *= 2) {
+	/* APIs fill only with words, so one element is doubled until it covers the slice. */
+	for (size_t i = 0; ok && i < size / sizeof(*words); i++)
+		ok = context->backend->fill(context,
+		                            slice_part(slice, i * sizeof(*words), sizeof(*words)),
+		                            words[i], err);
+	for (uint64_t done = size; ok && done < slice.size; done *= 2) {
 		uint64_t more = MIN(done, slice.size - done);
 
 		ok = context->backend->copy(context, slice_part(slice, done, more),

@@ -1,5 +1,3 @@
-#include <strings.h>
-
 #include "base/suggest.h"
 #include "daemon/spec/parser.h"
 
@@ -21,6 +19,27 @@ bool parse_arguments(const struct parser *parser, const cJSON *json, struct argu
 	return true;
 }
 
+/* A complex number is the list of its parts, which suits a float2 and a struct of two floats. */
+static void make_complex(struct arena *arena, struct argument real, struct argument *argument)
+{
+	*argument = (struct argument){ARGUMENT_LIST, .is_complex = true,
+	                              .items = ARENA_NEW(arena, struct argument, 2), .n_items = 2};
+	argument->items[0] = real;
+	argument->items[1] = (struct argument){.kind = ARGUMENT_NUMBER};
+}
+
+static bool parse_complex(const struct parser *parser, const cJSON *json, struct argument *argument)
+{
+	const cJSON *parts[2];
+	bool ok = read_complex(&parser->in, json, parts);
+
+	make_complex(parser->in.arena, (struct argument){.kind = ARGUMENT_NUMBER}, argument);
+	for (size_t i = 0; ok && i < 2; i++)
+		ok = parse_number(parser, parts[i], &argument->items[i].number,
+		                  &argument->items[i].var);
+	return ok;
+}
+
 /* Marks every number in a list too, and checks that the type can hold it. */
 static bool give_type(const struct reader *in, const cJSON *json, enum dtype dtype,
                       struct argument *argument)
@@ -30,8 +49,15 @@ static bool give_type(const struct reader *in, const cJSON *json, enum dtype dty
 	if (argument->typed ||
 	    (argument->kind != ARGUMENT_NUMBER && argument->kind != ARGUMENT_LIST))
 		return reader_fail(in, json, "expected a number or a list of numbers");
+	if (argument->is_complex && !dtype_takes_complex(dtype, in->err))
+		return reader_locate(in, json);
+	if (argument->kind == ARGUMENT_NUMBER && dtype_class(dtype) == DTYPE_CLASS_COMPLEX)
+		make_complex(in->arena, *argument, argument);
 	argument->typed = true;
-	argument->dtype = dtype;
+	argument->dtype = dtype_part(dtype);
+	if (argument->is_complex)
+		return give_type(in, json, argument->dtype, &argument->items[0]) &&
+		       give_type(in, json, argument->dtype, &argument->items[1]);
 	if (argument->kind == ARGUMENT_NUMBER)
 		return number_store(&argument->number, dtype, &element, in->err) ||
 		       reader_locate(in, json);
@@ -76,7 +102,10 @@ static bool parse_object(const struct parser *parser, const cJSON *json, struct 
 {
 	const struct reader *in = &parser->in;
 	const cJSON *member = json->child;
+	enum dtype dtype;
 
+	if (is_complex(json))
+		return parse_complex(parser, json, argument);
 	if (json_get(json, "buffer"))
 		return parse_offset_buffer(parser, json, argument);
 	if (!member || member->next)
@@ -88,10 +117,11 @@ static bool parse_object(const struct parser *parser, const cJSON *json, struct 
 	for (size_t i = 0; i < ARRAY_LENGTH(forms); i++)
 		if (!strcmp(member->string, forms[i].key))
 			return forms[i].parse(parser, member, argument);
-	for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
-		if (!strcasecmp(member->string, dtype_names[dtype]))
-			return parse_argument(parser, member, argument) &&
-			       give_type(in, member, dtype, argument);
+	if (dtype_find(member->string, &dtype))
+		return parse_argument(parser, member, argument) &&
+		       give_type(in, member, dtype, argument);
+	if (!dtype_is_unambiguous(member->string, in->err))
+		return reader_locate(in, member);
 
 	struct suggestion suggestion = {.typed = member->string};
 	suggestion_consider(&suggestion, "buffer");

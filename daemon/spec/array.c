@@ -21,10 +21,29 @@ static bool check_rectangular(const struct reader *in, const cJSON *json, struct
 	return true;
 }
 
+static bool store_number(const struct reader *in, const cJSON *json, enum dtype dtype, char *place)
+{
+	struct number number;
+
+	return (number_from_json(json, &number, in->err) &&
+	        number_store(&number, dtype, place, in->err)) ||
+	       reader_locate(in, json);
+}
+
+static bool store_complex(const struct reader *in, const cJSON *json, enum dtype dtype, char *place)
+{
+	const cJSON *parts[2];
+
+	if (!dtype_takes_complex(dtype, in->err))
+		return reader_locate(in, json);
+	return read_complex(in, json, parts) && store_number(in, parts[0], dtype, place) &&
+	       store_number(in, parts[1], dtype, place + dtype_size(dtype) / 2);
+}
+
+/* The memory is zeroed, which gives a real number its imaginary part. */
 static bool store_elements(const struct reader *in, const cJSON *json, enum dtype dtype,
                            char **next)
 {
-	struct number number;
 	const cJSON *item;
 
 	if (cJSON_IsArray(json)) {
@@ -33,9 +52,8 @@ static bool store_elements(const struct reader *in, const cJSON *json, enum dtyp
 				return false;
 		return true;
 	}
-	if (!number_from_json(json, &number, in->err) ||
-	    !number_store(&number, dtype, *next, in->err))
-		return reader_locate(in, json);
+	if (!(is_complex(json) ? store_complex : store_number)(in, json, dtype, *next))
+		return false;
 	*next += dtype_size(dtype);
 	return true;
 }

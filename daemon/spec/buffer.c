@@ -57,7 +57,7 @@ static bool parse_layout(const struct parser *parser, struct buffer_draft *draft
 
 	buffer->has_dtype = fields[KEY_DTYPE];
 	buffer->has_shape = fields[KEY_SHAPE];
-	if (!read_choice(in, fields[KEY_DTYPE], dtype_names, DTYPE_COUNT, &buffer->dtype) ||
+	if (!read_dtype(in, fields[KEY_DTYPE], &buffer->dtype) ||
 	    (fields[KEY_SHAPE] && !parse_shape(parser, fields[KEY_SHAPE], &buffer->shape)))
 		return false;
 	buffer_follow_like(buffer);
@@ -96,11 +96,24 @@ static bool parse_inline(const struct parser *parser, struct buffer_draft *draft
 
 static bool parse_fill(const struct parser *parser, struct buffer_draft *draft, const cJSON *json)
 {
+	struct buffer_spec *buffer = draft->buffer;
+	const cJSON *parts[2];
+
 	if (cJSON_IsArray(json))
 		return reader_fail(&parser->in, json,
-		                   "`fill` takes one value; use `data` for a list");
-	draft->buffer->source = SOURCE_FILL;
-	return parse_number(parser, json, &draft->buffer->fill, &draft->buffer->var);
+		                   "`fill` takes one value; use `data` for a list%s",
+		                   dtype_class(buffer->dtype) == DTYPE_CLASS_COMPLEX
+		                           ? ", and {\"re\": 1, \"im\": 2} for a complex number"
+		                           : "");
+	buffer->source = SOURCE_FILL;
+	if (!is_complex(json))
+		return parse_number(parser, json, &buffer->fill, &buffer->var);
+
+	struct imaginary_part *imaginary = ARENA_NEW(parser->in.arena, struct imaginary_part, 1);
+	buffer->imaginary = imaginary;
+	return read_complex(&parser->in, json, parts) &&
+	       parse_number(parser, parts[0], &buffer->fill, &buffer->var) &&
+	       parse_number(parser, parts[1], &imaginary->number, &imaginary->var);
 }
 
 static bool parse_random(const struct parser *parser, struct buffer_draft *draft, const cJSON *json)

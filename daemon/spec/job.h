@@ -45,6 +45,12 @@ struct var_reference {
 	uint32_t index; /* into the job's vars, or the loop's depth */
 };
 
+/* Of a complex `fill`, whose real part stands where a plain number does. */
+struct imaginary_part {
+	struct number number;
+	struct var_reference var;
+};
+
 struct buffer_spec {
 	const char *name;
 	/* The layout of a kept buffer, an op's result, or one like them is known after
@@ -63,9 +69,10 @@ struct buffer_spec {
 		struct random_spec random;
 		struct named_data from; /* SOURCE_REGION, SOURCE_KEPT or SOURCE_VIEW */
 	};
-	struct var_reference var; /* for SOURCE_VAR, or in the place of `fill` */
-	struct stamp stamp;       /* of the file behind a region that it reads */
-	bool is_stamp_given;      /* by the job, which may say that there is none */
+	struct var_reference var;               /* for SOURCE_VAR, or in the place of `fill` */
+	const struct imaginary_part *imaginary; /* or NULL */
+	struct stamp stamp;                     /* of the file behind a region that it reads */
+	bool is_stamp_given;                    /* by the job, which may say that there is none */
 
 	enum buffer_output output;
 	struct named_data to; /* OUTPUT_REGION or OUTPUT_KEPT */
@@ -149,6 +156,7 @@ struct tensor_map_spec {
 struct argument {
 	enum argument_kind kind;
 	bool typed;               /* a number, or a list of them, written as {"int64": ...} */
+	bool is_complex;          /* the list of its two parts */
 	enum dtype dtype;         /* if typed */
 	struct var_reference var; /* in the place of `number` */
 	union {

@@ -70,10 +70,20 @@ static bool has_borrowed_shape(const struct buffer_spec *buffer)
 	return buffer->like && buffer->like->shape.sides == buffer->shape.sides;
 }
 
+static bool fill_fits(const struct buffer_spec *buffer, struct error *err)
+{
+	uint64_t part;
+
+	if (!number_store(&buffer->fill, buffer->dtype, &part, err))
+		return false;
+	return !buffer->imaginary ||
+	       (dtype_takes_complex(buffer->dtype, err) &&
+	        number_store(&buffer->imaginary->number, buffer->dtype, &part, err));
+}
+
 static bool settle_buffer(struct buffer_spec *buffer, struct error *err)
 {
 	const char *key = "";
-	uint64_t element;
 
 	buffer_follow_like(buffer);
 	if (!buffer->has_dtype) {
@@ -84,8 +94,7 @@ static bool settle_buffer(struct buffer_spec *buffer, struct error *err)
 		error_format(err, ERR_INVALID, "the size of the shape %s overflows",
 		             shape_text(buffer->shape).text);
 		key = has_borrowed_shape(buffer) ? ".like" : ".shape";
-	} else if (buffer->source == SOURCE_FILL &&
-	           !number_store(&buffer->fill, buffer->dtype, &element, err)) {
+	} else if (buffer->source == SOURCE_FILL && !fill_fits(buffer, err)) {
 		key = ".fill";
 	} else {
 		return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/spec/job.h"
+#include "protocol/dtype_reader.h"
 #include "protocol/job_keys.h"
 #include "protocol/reader.h"
 

@@ -83,7 +83,7 @@ static bool parse_data(const struct intake *intake, const cJSON *json, size_t in
 	enum dtype dtype = intake->job->vars[index].dtype;
 	const cJSON *base64;
 	struct span elements;
-	bool ok = cJSON_IsObject(json) && json->child
+	bool ok = cJSON_IsObject(json) && json->child && !is_complex(json)
 	                  ? read_fields(intake->in, json, (const char *[]){"base64"}, 1, &base64) &&
 	                            parse_base64_elements(intake->in, base64, dtype, &value->shape,
 	                                                  &elements)

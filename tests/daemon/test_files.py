@@ -85,7 +85,7 @@ def test_npy_of_every_version_and_order(copy, tmp_path, array, version):
         (npy_bytes(np.arange(10)) * 2, "more than one array"),
         (npy_bytes(np.array([{}], object)), "Python objects"),
         (npy_bytes(np.zeros(1, "i4,f4")), "structured"),
-        (npy_bytes(np.zeros(1, "c8")), "complex"),
+        (npy_bytes(np.zeros(1, "c32")), "c32, is not one of"),
         (
             npy_of_shape((2**40, 2**40)),
             "overflows",

@@ -121,7 +121,7 @@ def test_what_a_kernel_prints_is_shown_as_text(gpu, target, capsys):
 @pytest.mark.parametrize(
     ("buffer", "words"),
     [
-        (np.zeros(2, "c8"), "buffers.x: its dtype, complex64"),
+        (np.zeros(2, "c32"), "buffers.x: its dtype, complex256"),
         (np.array([{}]), "Python objects"),
         (np.zeros(2, "i4,f4"), "structured"),
         (np.ma.array([1, 2], mask=[0, 1]), "mask"),

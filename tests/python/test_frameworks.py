@@ -77,7 +77,7 @@ def test_dlpack_alone_is_enough(axpy, export, size):
 
 
 def test_dlpack_wherever_an_array_goes(gpu, any_target):
-    for dtype in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"):
+    for dtype in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"):
         x, y = np.arange(6).astype(dtype), np.zeros(6, dtype)
         copied(gpu, any_target, Exported(x), Exported(y))
         assert_same(y, x)
@@ -226,6 +226,28 @@ def test_dtypes(gpu, target, framework, dtype):
     y = copied(gpu, target, x, zeros)
     assert_alike(y, x)
     assert_same(framework.read(framework.cast(y, "float32")), expected.T)
+
+
+def test_complex_numbers(gpu, target, framework):
+    expected = numbers(200) + 1j * numbers(200)[::-1]
+    for conjugate in (lambda array: array), (lambda array: array.conj()):
+        x = conjugate(framework.make(expected)).T
+        y = gpu.run(target.job(buffers={"x": {"data": x} | gpud.out_like(x)}))["x"]
+        assert_alike(y, x)
+        assert_same(framework.read(y), conjugate(expected).T)
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+@on_cuda
+def test_pytorchs_8_bit_floats(gpu, target, torch, place, dtype):
+    x = (torch.arange(-100, 100, device=place) / 7).to(getattr(torch, dtype)).reshape(4, -1).T
+    expected = x.float().cpu().numpy()
+    assert_same(copied(gpu, target, x, True), expected)
+    y = copied(gpu, target, x, torch.empty_like(x))
+    assert_same(y.float().cpu().numpy(), expected)
+    with gpu.keep(x, **target.job()) as kept:
+        assert_same(torch.from_dlpack(kept).float().cpu().numpy(), expected)
 
 
 def test_keeping_an_array_copies_it(gpu, target, axpy, framework):

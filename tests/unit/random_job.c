@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "tests/unit/unit.h"
 
-enum { MAX_ITEMS = 4, MAX_DEPTH = 2 };
+enum { MAX_ITEMS = 4, MAX_DEPTH = 2, N_REAL_DTYPES = DTYPE_COMPLEX64 };
 
 struct maker {
 	uint64_t *state;
@@ -117,7 +117,7 @@ static void add_layout(const struct maker *maker, cJSON *json, struct buffer_spe
 		buffer->shape = model->shape;
 		return;
 	}
-	buffer->dtype = below(maker, DTYPE_COUNT);
+	buffer->dtype = below(maker, N_REAL_DTYPES);
 	buffer->shape.rank = below(maker, MAX_ITEMS);
 	buffer->shape.sides = ARENA_NEW(maker->arena, uint64_t, buffer->shape.rank);
 	cJSON_AddStringToObject(json, "dtype", dtype_names[buffer->dtype]);
@@ -236,7 +236,7 @@ static cJSON *make_argument(const struct maker *maker, unsigned depth, struct ar
 		         make_arguments(maker, depth + 1, &argument->items, &argument->n_items));
 	} else if (argument->kind == ARGUMENT_NUMBER) {
 		argument->typed = true;
-		argument->dtype = below(maker, DTYPE_COUNT);
+		argument->dtype = below(maker, N_REAL_DTYPES);
 		json_set(json, dtype_names[argument->dtype],
 		         make_number(maker, argument->dtype, &argument->number));
 	} else {

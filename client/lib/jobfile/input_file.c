@@ -6,6 +6,7 @@
 #include "client/lib/formats/image.h"
 #include "client/lib/jobfile/job_file.h"
 #include "client/lib/layout.h"
+#include "protocol/dtype_reader.h"
 #include "protocol/stamp.h"
 
 #define MAX_COPIED_BYTES MIB
@@ -18,8 +19,7 @@ static bool read_stated(const struct job_file *file, const struct reader *in, co
 	const cJSON *shape = json_get(buffer, "shape");
 
 	*stated = layout_stated(&finder, buffer);
-	return read_choice(in, json_get(buffer, "dtype"), dtype_names, DTYPE_COUNT,
-	                   &stated->dtype) &&
+	return read_dtype(in, json_get(buffer, "dtype"), &stated->dtype) &&
 	       (!shape || stated->has_shape || read_shape(in, shape, &stated->shape));
 }
 

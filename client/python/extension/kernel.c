@@ -219,7 +219,7 @@ static PyObject *find_sole_output(const struct ticket *ticket)
 	PyObject *name;
 	PyObject *output = NULL;
 
-	if (PyDict_Size(ticket->outputs) == 1 && ticket->is_plain && !ticket->has_bfloat16 &&
+	if (PyDict_Size(ticket->outputs) == 1 && ticket->is_plain && !ticket->needs_widening &&
 	    is_quiet_success(gpud_job_reply(ticket->job)))
 		PyDict_Next(ticket->outputs, &(Py_ssize_t){0}, &name, &output);
 	return output;

@@ -64,6 +64,7 @@ static PyObject *load(UNUSED PyObject *module, PyObject *args)
 static PyMethodDef functions[] = {
         {"version", version, METH_NOARGS, NULL},
         {"list_dtypes", list_dtypes, METH_NOARGS, NULL},
+        {"spell_dtype", arrays_spell_dtype, METH_O, NULL},
         {"bind", hooks_bind, METH_O, NULL},
         {"note_shared", arrays_note_shared, METH_NOARGS, NULL},
         {"describe_tensor", tensors_describe, METH_O, NULL},

@@ -15,7 +15,9 @@ static void *allocate_output(void *context, const char *buffer, const struct gpu
 	void *data = NULL;
 	PyObject *array = array_create(layout, &data);
 
-	ticket->has_bfloat16 |= layout->dtype == GPUD_BFLOAT16;
+	ticket->needs_widening |= layout->dtype == GPUD_BFLOAT16 ||
+	                          layout->dtype == GPUD_FLOAT8_E4M3FN ||
+	                          layout->dtype == GPUD_FLOAT8_E5M2;
 	if (!array || PyDict_SetItemString(ticket->outputs, buffer, array)) {
 		PyErr_Clear();
 		data = NULL;

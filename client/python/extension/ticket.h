@@ -8,7 +8,7 @@ struct ticket {
 	struct gpud_job *job;
 	PyObject *held, *outputs, *kept; /* see struct encoder */
 	PyObject *origin;                /* of a queued call, or NULL */
-	bool has_bfloat16;               /* among its new arrays */
+	bool needs_widening;             /* NumPy lacks the dtype of one of its new arrays */
 	bool is_plain;                   /* `outputs` will be all that comes back */
 	bool is_queued;
 };

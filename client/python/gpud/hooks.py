@@ -28,6 +28,8 @@ def plain(value: object) -> object:
     """What stands for a value in JSON. Bytes are the digits of a number."""
     if isinstance(value, np.generic | np.ndarray) and value.dtype.char not in "gGS":
         return value.tolist()
+    if isinstance(value, complex):
+        return {"re": value.real, "im": value.imag}
     if isinstance(value, Spelled):
         return value.text.encode()
     if isinstance(value, np.dtype | type):

@@ -93,7 +93,7 @@ class Kept:
         return self._run({"data": self.fetch(), "output": out}).outputs["kept"]
 
     def fetch(self) -> Array:
-        """As get(), but bfloat16 stays in two bytes."""
+        """As get(), but bfloat16 and fp8 are not widened."""
         if self._buffer is None:
             span = self._span()
             return self._within(span, span.fetch()).copy()

@@ -125,7 +125,7 @@ class Relay:
     def _read(self, buffer: dict[str, Any]) -> Array:
         descriptor, offset = self._find(buffer)
         try:
-            array = np.empty(buffer["shape"], DTYPES[buffer["dtype"].lower()])
+            array = np.empty(buffer["shape"], DTYPES[_gpud.spell_dtype(buffer["dtype"]) or ""])
         except (KeyError, TypeError, ValueError, AttributeError):
             raise InvalidError("its dtype or its shape is wrong") from None
         rest = _bytes_of(array)

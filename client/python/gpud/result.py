@@ -7,22 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .layout import BFLOAT16, widen_bfloat16
+from .layout import widen
 
 if TYPE_CHECKING:
     from .kept import Kept
 
 
 def widened(output: Any) -> Any:
-    is_bfloat16 = type(output) is np.ndarray and output.dtype == BFLOAT16
-    return widen_bfloat16(output) if is_bfloat16 else output
+    return widen(output) if type(output) is np.ndarray else output
 
 
 class Result(Mapping[str, Any]):
     """Maps the name of each buffer with an `output` to its array, or to its file's path."""
 
     def __init__(self, outputs: dict[str, Any], kept: dict[str, "Kept"], reply: str) -> None:
-        self.outputs = outputs  # with bfloat16 as it came, in two bytes
+        self.outputs = outputs  # with bfloat16 and fp8 as they came, not widened
         self.kept = kept
         self._reply = reply
 
