@@ -8,6 +8,18 @@
 /* The least that a signature takes on the wire, which bounds how many a message can claim. */
 enum { MIN_SIGNATURE_BYTES = 64 };
 
+const char *const parameter_kind_names[PARAMETER_N_KINDS] = {
+        [PARAMETER_VALUE] = "value",
+        [PARAMETER_STORAGE_BUFFER] = "storage_buffer",
+        [PARAMETER_UNIFORM_BUFFER] = "uniform_block",
+        [PARAMETER_STORAGE_IMAGE] = "storage_image",
+        [PARAMETER_STORAGE_TEXELS] = "storage_texel_buffer",
+        [PARAMETER_UNIFORM_TEXELS] = "uniform_texel_buffer",
+        [PARAMETER_COMBINED_IMAGE] = "combined_image_sampler",
+        [PARAMETER_SAMPLED_IMAGE] = "sampled_image",
+        [PARAMETER_SAMPLER] = "sampler",
+};
+
 static void signature_encode(struct bytes *out, const struct signature *signature)
 {
 	wire_put_string(out, signature->name);
@@ -20,6 +32,8 @@ static void signature_encode(struct bytes *out, const struct signature *signatur
 	for (size_t axis = 0; axis < 3; axis++)
 		wire_put_number(out, signature->block[axis]);
 	wire_put_number(out, signature->shared_bytes);
+	WIRE_PUT_ARRAY(out, signature->members, signature->n_members);
+	WIRE_PUT_ARRAY(out, signature->constants, signature->n_constants);
 }
 
 void program_encode(struct bytes *out, const struct program *program)
@@ -83,14 +97,33 @@ static const struct type *types_decode(struct wire_reader *in, size_t *count)
 	return types;
 }
 
+#define IS_TERMINATED(array) (memchr(array, '\0', sizeof(array)) != NULL)
+
 static bool parameter_is_valid(const struct signature *signature, size_t index)
 {
 	const struct parameter *parameter = &signature->parameters[index];
 
 	return parameter->kind < PARAMETER_N_KINDS && parameter->type < signature->n_types &&
 	       parameter->image.dtype < DTYPE_COUNT && parameter->image.rank <= 3 &&
-	       memchr(parameter->name, '\0', sizeof(parameter->name)) &&
-	       memchr(parameter->type_name, '\0', sizeof(parameter->type_name));
+	       (uint64_t)parameter->first_member + parameter->n_members <= signature->n_members &&
+	       IS_TERMINATED(parameter->name) && IS_TERMINATED(parameter->type_name);
+}
+
+static void shader_parts_decode(struct wire_reader *in, struct signature *signature)
+{
+	const struct member *members = wire_get_array(in, sizeof(*members), &signature->n_members);
+	const struct shader_constant *constants =
+	        wire_get_array(in, sizeof(*constants), &signature->n_constants);
+
+	for (size_t i = 0; i < signature->n_members; i++)
+		in->failed |= members[i].depth >= MAX_MEMBER_DEPTH ||
+		              !IS_TERMINATED(members[i].name) ||
+		              !IS_TERMINATED(members[i].type_name);
+	for (size_t i = 0; i < signature->n_constants; i++)
+		in->failed |=
+		        constants[i].dtype >= DTYPE_COUNT || !IS_TERMINATED(constants[i].name);
+	signature->members = members;
+	signature->constants = constants;
 }
 
 static void signature_decode(struct wire_reader *in, struct signature *signature)
@@ -107,6 +140,7 @@ static void signature_decode(struct wire_reader *in, struct signature *signature
 	for (size_t axis = 0; axis < 3; axis++)
 		signature->block[axis] = wire_get_number(in);
 	signature->shared_bytes = wire_get_number(in);
+	shader_parts_decode(in, signature);
 
 	for (size_t i = 0; i < signature->n_parameters; i++)
 		in->failed |= !parameter_is_valid(signature, i);

@@ -40,12 +40,29 @@ enum parameter_kind {
 	PARAMETER_STORAGE_BUFFER, /* its type is the block, or the block's only member */
 	PARAMETER_UNIFORM_BUFFER, /* its type is the block */
 	PARAMETER_STORAGE_IMAGE,
+	PARAMETER_STORAGE_TEXELS, /* GLSL's imageBuffer */
+	PARAMETER_UNIFORM_TEXELS, /* samplerBuffer or textureBuffer */
+	PARAMETER_COMBINED_IMAGE, /* such as sampler2D, which has its own sampler */
+	PARAMETER_SAMPLED_IMAGE,  /* such as texture2D, which has none */
+	PARAMETER_SAMPLER,
 	PARAMETER_N_KINDS,
 };
 
+extern const char *const parameter_kind_names[PARAMETER_N_KINDS];
+
+/* What a shader does with an image or a sampler, beyond fetching texels by their index. */
+enum sampling {
+	SAMPLING_OCCURS = BIT(0),
+	SAMPLING_NEEDS_NORMALIZED =
+	        BIT(1), /* in a way that Vulkan rules out for texel coordinates */
+	SAMPLING_OF_INTEGERS = BIT(2),
+	SAMPLING_COMPARES = BIT(3),
+};
+
 struct image_type {
-	uint32_t rank; /* of its coordinates, a layer included */
+	uint32_t rank; /* of its texels; layers or a cube's faces are one more side */
 	uint32_t is_layered;
+	uint32_t is_cube;
 	uint32_t is_integer; /* to the shader; if not, integer channels are read as 0 to 1 */
 	uint32_t dtype;      /* of a channel */
 	uint32_t channels;   /* 0 if the shader declares no format */
@@ -61,9 +78,49 @@ struct parameter {
 	uint32_t is_measured; /* the shader asks for its length */
 	uint32_t is_used;     /* the shader reads or writes it */
 	struct image_type image;
+	uint32_t sampling;     /* bits of enum sampling */
+	uint32_t first_member; /* among the signature's */
+	uint32_t n_members;
 	uint32_t read_only;  /* a pointer to const, or a readonly descriptor */
 	char name[64];       /* empty if unknown */
 	char type_name[128]; /* as a user would write it, such as "const float *" */
+};
+
+static inline bool parameter_is_block(const struct parameter *parameter)
+{
+	return parameter->kind == PARAMETER_STORAGE_BUFFER ||
+	       parameter->kind == PARAMETER_UNIFORM_BUFFER;
+}
+
+static inline bool parameter_is_surface(const struct parameter *parameter)
+{
+	return parameter->kind == PARAMETER_STORAGE_IMAGE ||
+	       parameter->kind == PARAMETER_STORAGE_TEXELS;
+}
+
+static inline bool parameter_is_texel_buffer(const struct parameter *parameter)
+{
+	return parameter->kind == PARAMETER_STORAGE_TEXELS ||
+	       parameter->kind == PARAMETER_UNIFORM_TEXELS;
+}
+
+enum { MAX_MEMBER_DEPTH = 32 };
+
+/* Of a shader's block or struct. Its own members follow it, one level deeper. */
+struct member {
+	uint32_t depth;
+	uint32_t offset; /* in its struct */
+	uint32_t stride; /* of an array */
+	char name[64];
+	char type_name[128];
+};
+
+/* A specialization constant. */
+struct shader_constant {
+	uint32_t id;
+	uint32_t dtype;
+	uint64_t bits; /* of its default */
+	char name[64];
 };
 
 /* What a CUDA kernel takes of a multiprocessor. Known only to an inspection. */
@@ -88,6 +145,10 @@ struct signature {
 	uint32_t block[3];     /* a shader's workgroup size; zeros for CUDA */
 	uint32_t shared_bytes; /* that the code declares with a fixed size */
 	struct resources_used used;
+	const struct member *members;
+	size_t n_members;
+	const struct shader_constant *constants;
+	size_t n_constants;
 };
 
 enum program_flag {

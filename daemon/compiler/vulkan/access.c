@@ -111,6 +111,9 @@ static void trace(const struct tracer *tracer, const uint32_t *instruction)
 	case SpvOpStore:
 		note_transfer(tracer, instruction, instruction[1], instruction[2], 3);
 		break;
+	case SpvOpImageTexelPointer:
+		note_use(tracer, instruction[3]);
+		break;
 	case SpvOpCopyMemory:
 		note_use(tracer, instruction[1]);
 		note_use(tracer, instruction[2]);
@@ -130,7 +133,7 @@ static void trace(const struct tracer *tracer, const uint32_t *instruction)
 
 const struct access *find_accesses(const struct spirv_module *module)
 {
-	uint32_t bound = ((const uint32_t *)module->binary.data)[SPIRV_BOUND_WORD];
+	uint32_t bound = spirv_bound(module->binary);
 	struct tracer tracer = {module, ARENA_NEW(module->arena, struct access, bound),
 	                        allocate(bound * sizeof(struct spirv_value))};
 

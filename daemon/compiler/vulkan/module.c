@@ -8,10 +8,9 @@ extern inline void SpvHasResultAndType(SpvOp opcode, bool *hasResult, bool *hasR
 
 void module_index(struct spirv_module *module, struct span binary, struct arena *arena)
 {
-	uint32_t bound = ((const uint32_t *)binary.data)[SPIRV_BOUND_WORD];
-
-	*module = (struct spirv_module){binary, binary, arena,
-	                                ARENA_NEW(arena, const uint32_t *, bound)};
+	*module = (struct spirv_module){
+	        binary, binary, arena,
+	        .definitions = ARENA_NEW(arena, const uint32_t *, spirv_bound(binary))};
 	SPIRV_FOREACH (binary, instruction) {
 		bool has_result;
 		bool has_type;
@@ -21,6 +20,8 @@ void module_index(struct spirv_module *module, struct span binary, struct arena 
 			        (size_t)((const char *)instruction - (const char *)binary.data);
 			break;
 		}
+		if (spirv_op(instruction) == SpvOpSource)
+			module->is_hlsl = instruction[1] == SpvSourceLanguageHLSL;
 		SpvHasResultAndType(spirv_op(instruction), &has_result, &has_type);
 		if (has_result)
 			module->definitions[instruction[1 + has_type]] = instruction;
@@ -34,6 +35,16 @@ bool has_typed_result(const uint32_t *instruction)
 
 	SpvHasResultAndType(spirv_op(instruction), &has_result, &has_type);
 	return has_result && has_type;
+}
+
+const uint32_t **module_find_results(const struct spirv_module *module)
+{
+	const uint32_t **results = allocate(spirv_bound(module->binary) * sizeof(*results));
+
+	SPIRV_FOREACH (module->binary, instruction)
+		if (has_typed_result(instruction))
+			results[instruction[2]] = instruction;
+	return results;
 }
 
 /* What follows the target in an instruction about `id` or its member, or NULL. */
@@ -78,6 +89,14 @@ const char *module_name(const struct spirv_module *module, uint32_t id, uint32_t
 			return (const char *)rest;
 	}
 	return "";
+}
+
+const char *module_variable_name(const struct spirv_module *module, uint32_t variable)
+{
+	const char *name = module_name(module, variable, WHOLE);
+	const uint32_t *pointer = module->definitions[module->definitions[variable][1]];
+
+	return *name ? name : module_name(module, pointer[3], WHOLE);
 }
 
 static bool apply(SpvOp op, const uint32_t x[3], uint32_t *value)
@@ -180,7 +199,7 @@ uint64_t module_packed_size(const struct spirv_module *module, uint32_t id)
 	uint64_t size = 0;
 	uint32_t count = 1;
 
-	switch (spirv_op(type)) {
+	switch (type ? spirv_op(type) : SpvOpNop) { /* a recent kind of type is not indexed */
 	case SpvOpTypeInt:
 	case SpvOpTypeFloat:
 		return type[2] / 8;

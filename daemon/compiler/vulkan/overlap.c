@@ -1,6 +1,6 @@
 /* A block's offsets and strides are fixed when the shader is compiled. So an array whose length is
  * a specialization constant has room for the default length only, unless nothing follows it. */
-#include "daemon/compiler/vulkan/reflect.h"
+#include "daemon/compiler/vulkan/shader.h"
 #include "daemon/compiler/vulkan/types.h"
 
 #define ADVICE "; the layout is fixed for the constants' defaults, so raise those, or use `defines`"

@@ -1,17 +1,22 @@
-#include "daemon/compiler/vulkan/reflect.h"
-
+/* Reads a shader's signature from its module. */
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/compiler/vulkan/image.h"
+#include "daemon/compiler/vulkan/shader.h"
 #include "daemon/compiler/vulkan/types.h"
+#include "protocol/directives.h"
 
 struct reflection {
-	const struct spirv_module *module;
+	const struct shader *shader;
+	const struct spirv_module *module; /* the one being read */
 	const uint32_t *entry_point;
 	bool has_other_entries;
 	const struct access *accesses;
+	const uint8_t *sampling;
 	struct type_reader types;
 	struct bytes parameters;
+	struct bytes members;
 	uint32_t push_constants; /* the id of their struct, or 0 */
 	uint64_t shared_bytes;
 	struct error *err;
@@ -24,6 +29,8 @@ static const char *entry_name(const uint32_t *entry_point)
 
 static bool find_entry_point(struct reflection *reflection, const char *entry)
 {
+	const uint32_t *last = NULL;
+	size_t n_entries = 0;
 	struct bytes names = {0};
 
 	SPIRV_FOREACH (reflection->module->preamble, instruction) {
@@ -32,12 +39,16 @@ static bool find_entry_point(struct reflection *reflection, const char *entry)
 		bool computes = instruction[1] == SpvExecutionModelGLCompute;
 		if (computes && !strcmp(entry_name(instruction), entry))
 			reflection->entry_point = instruction;
-		else
-			reflection->has_other_entries = true;
 		if (computes)
 			bytes_printf(&names, "%s%s", names.size ? ", " : "",
 			             entry_name(instruction));
+		last = computes ? instruction : NULL;
+		n_entries++;
 	}
+	reflection->has_other_entries = n_entries > 1;
+	/* A module with one entry point needs no `entry`. */
+	if (n_entries == 1 && !strcmp(entry, "main"))
+		reflection->entry_point = last;
 	if (!reflection->entry_point)
 		error_format(reflection->err, ERR_COMPILE,
 		             "there is no compute shader \"%s\"; %s%s", entry,
@@ -85,9 +96,8 @@ static bool find_block(const struct reflection *reflection, uint32_t block[3])
 static bool belongs_to_entry(const struct reflection *reflection, uint32_t variable)
 {
 	const uint32_t *entry_point = reflection->entry_point;
-	uint32_t version = ((const uint32_t *)reflection->module->binary.data)[SPIRV_VERSION_WORD];
 
-	if (!reflection->has_other_entries || version < 0x10400)
+	if (!reflection->has_other_entries || spirv_version(reflection->module->binary) < 0x10400)
 		return true;
 	for (size_t i = 4 + strlen(entry_name(entry_point)) / 4; i < spirv_length(entry_point); i++)
 		if (entry_point[i] == variable)
@@ -106,10 +116,11 @@ static struct parameter describe(struct reflection *reflection, enum parameter_k
 {
 	const struct spirv_module *module = reflection->module;
 	struct parameter parameter = {kind, .type = types_add(&reflection->types, block, member)};
+	uint32_t type = member == WHOLE ? block : module->definitions[block][2 + member];
 	struct bytes type_name = {0};
 
-	type_print(module, member == WHOLE ? block : module->definitions[block][2 + member],
-	           &type_name);
+	type_print(module, type, &type_name);
+	members_add(module, type, &reflection->members, &parameter);
 	snprintf(parameter.type_name, sizeof(parameter.type_name), "%s", type_name.data);
 	snprintf(parameter.name, sizeof(parameter.name), "%s",
 	         *name || member == WHOLE ? name : module_name(module, block, member));
@@ -156,32 +167,61 @@ static void merge_views(struct type_table *table, struct parameter *known,
 	known->read_only &= view->read_only;
 	known->is_measured |= view->is_measured;
 	known->is_used |= view->is_used;
+	known->sampling |= view->sampling;
+}
+
+/* An image and a sampler may share a binding, and are then given as one. */
+static bool combine(struct parameter *known, const struct parameter *other)
+{
+	uint32_t sampling = known->sampling | other->sampling;
+	uint32_t is_used = known->is_used | other->is_used;
+
+	if ((BIT(known->kind) | BIT(other->kind)) !=
+	            (BIT(PARAMETER_SAMPLED_IMAGE) | BIT(PARAMETER_SAMPLER)) ||
+	    known->count != other->count)
+		return false;
+	if (known->kind == PARAMETER_SAMPLER)
+		*known = *other;
+	known->kind = PARAMETER_COMBINED_IMAGE;
+	known->sampling = sampling;
+	known->is_used = is_used;
+	return true;
+}
+
+static struct parameter *find_descriptor(const struct reflection *reflection, uint32_t set,
+                                         uint32_t binding)
+{
+	size_t count;
+	struct parameter *known = parameters_of(reflection, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (known[i].kind != PARAMETER_VALUE && known[i].set == set &&
+		    known[i].binding == binding)
+			return &known[i];
+	return NULL;
 }
 
 static bool add_descriptor(struct reflection *reflection, uint32_t variable,
                            struct parameter parameter)
 {
 	const struct spirv_module *module = reflection->module;
-	size_t count;
-	struct parameter *known = parameters_of(reflection, &count);
 
 	parameter.set =
 	        module_decoration_value(module, variable, WHOLE, SpvDecorationDescriptorSet);
 	parameter.binding = module_decoration_value(module, variable, WHOLE, SpvDecorationBinding);
-	for (size_t i = 0; i < count; i++) {
-		if (known[i].set == parameter.set && known[i].binding == parameter.binding) {
-			merge_views(&reflection->types.table, &known[i], &parameter);
-			return (known[i].kind == parameter.kind &&
-			        known[i].count == parameter.count &&
-			        !memcmp(&known[i].image, &parameter.image,
-			                sizeof(parameter.image))) ||
-			       error_set(reflection->err, ERR_COMPILE,
-			                 "two kinds of resource share set %u, binding %u",
-			                 parameter.set, parameter.binding);
-		}
-	}
-	bytes_append(&reflection->parameters, &parameter, sizeof(parameter));
-	return true;
+
+	struct parameter *known = find_descriptor(reflection, parameter.set, parameter.binding);
+	if (!known)
+		bytes_append(&reflection->parameters, &parameter, sizeof(parameter));
+	if (!known || module == reflection->shader->declarations || combine(known, &parameter))
+		return true;
+	merge_views(&reflection->types.table, known, &parameter);
+	return (known->kind == parameter.kind && known->count == parameter.count &&
+	        !memcmp(&known->image, &parameter.image, sizeof(parameter.image))) ||
+	       error_set(reflection->err, ERR_COMPILE,
+	                 "two kinds of resource share set %u, binding %u%s", parameter.set,
+	                 parameter.binding,
+	                 module->is_hlsl ? "; give each its own [[vk::binding]]" : "");
 }
 
 /* Whether the shader calls length() on the variable, or on one that we cannot tell from it. */
@@ -192,6 +232,14 @@ static bool is_measured(const struct spirv_module *module, uint32_t variable)
 		    (instruction[3] == variable || !module->definitions[instruction[3]]))
 			return true;
 	return false;
+}
+
+/* SPIR-V has no type for one, so it looks like an array of uint. DXC keeps the type's name. */
+static bool is_byte_buffer(const struct reflection *reflection, uint32_t block, const char *name)
+{
+	return reflection->module->is_hlsl &&
+	       (strstr(module_name(reflection->module, block, WHOLE), "ByteAddressBuffer") ||
+	        words_include(reflection->shader->byte_buffers ?: "", name));
 }
 
 static struct parameter describe_block(struct reflection *reflection, uint32_t variable,
@@ -206,7 +254,33 @@ static struct parameter describe_block(struct reflection *reflection, uint32_t v
 
 	parameter.read_only = is_uniform || is_read_only(module, variable, block);
 	parameter.is_measured = is_measured(module, variable);
+	if (!is_uniform && is_byte_buffer(reflection, block, name)) {
+		parameter.type = type_table_reserve(&reflection->types.table, 1);
+		snprintf(parameter.type_name, sizeof(parameter.type_name), "%sByteAddressBuffer",
+		         parameter.read_only ? "" : "RW");
+	}
 	return parameter;
+}
+
+/* If gpud cannot bind it, returns what it is. */
+static const char *describe_image(struct reflection *reflection, uint32_t variable,
+                                  const uint32_t *type, struct parameter *parameter)
+{
+	const struct spirv_module *module = reflection->module;
+	struct bytes type_name = {0};
+	const char *unsupported = image_describe(module, type, parameter, &type_name);
+
+	parameter->type = type_table_reserve(&reflection->types.table, 1);
+	parameter->sampling = reflection->sampling[variable];
+	parameter->read_only = !parameter_is_surface(parameter) ||
+	                       module_decoration(module, variable, WHOLE, SpvDecorationNonWritable);
+	snprintf(parameter->name, sizeof(parameter->name), "%s",
+	         module_name(module, variable, WHOLE));
+	snprintf(parameter->type_name, sizeof(parameter->type_name), "%s",
+	         bytes_string(&type_name));
+	bytes_free(&type_name);
+	return parameter->sampling & SAMPLING_COMPARES ? "sampled with a comparison of depths"
+	                                               : unsupported;
 }
 
 static bool add_resource(struct reflection *reflection, uint32_t variable, SpvStorageClass storage,
@@ -215,28 +289,21 @@ static bool add_resource(struct reflection *reflection, uint32_t variable, SpvSt
 	const struct spirv_module *module = reflection->module;
 	const char *name = module_name(module, variable, WHOLE);
 	const uint32_t *type = module->definitions[type_id];
-	struct parameter parameter = {PARAMETER_STORAGE_IMAGE, .type_name = "image"};
+	struct parameter parameter = {0};
 	const char *unsupported = NULL;
 	uint32_t count = 0;
 
 	if (spirv_op(type) == SpvOpTypeArray && module_evaluate(module, type[3], &count) && count)
 		type = module->definitions[type[2]];
-	if (spirv_op(type) == SpvOpTypeArray || spirv_op(type) == SpvOpTypeRuntimeArray) {
+	if (spirv_op(type) == SpvOpTypeArray || spirv_op(type) == SpvOpTypeRuntimeArray)
 		unsupported = "an array of descriptors without one fixed length";
-	} else if (spirv_op(type) == SpvOpTypeStruct) {
+	else if (spirv_op(type) == SpvOpTypeStruct)
 		parameter = describe_block(reflection, variable, storage, type[1], name);
-	} else {
-		unsupported = image_describe(module, type, &parameter.image);
-		parameter.type = type_table_reserve(&reflection->types.table, 1);
-		parameter.read_only = module_decoration(module, variable, WHOLE,
-		                                        SpvDecorationNonWritable) != NULL;
-		snprintf(parameter.name, sizeof(parameter.name), "%s", name);
-	}
+	else
+		unsupported = describe_image(reflection, variable, type, &parameter);
 	if (unsupported)
 		return error_set(reflection->err, ERR_UNSUPPORTED,
-		                 "\"%s\" is %s, which gpud does not bind; it has storage buffers, "
-		                 "uniform blocks and storage images",
-		                 name, unsupported);
+		                 "\"%s\" is %s, which gpud does not bind", name, unsupported);
 	parameter.count = count;
 	parameter.is_used = reflection->accesses[variable].is_used;
 	return add_descriptor(reflection, variable, parameter);
@@ -272,11 +339,16 @@ static bool add_variable(struct reflection *reflection, const uint32_t *instruct
 	}
 }
 
-static int by_set_and_binding(const void *a, const void *b)
+/* Descriptors go by set and binding, and then come the push constants. */
+static int in_order_of_args(const void *a, const void *b)
 {
 	const struct parameter *first = a;
 	const struct parameter *second = b;
 
+	if ((first->kind == PARAMETER_VALUE) != (second->kind == PARAMETER_VALUE))
+		return first->kind == PARAMETER_VALUE ? 1 : -1;
+	if (first->kind == PARAMETER_VALUE) /* types are numbered as they are met */
+		return (first->type > second->type) - (first->type < second->type);
 	if (first->set != second->set)
 		return first->set < second->set ? -1 : 1;
 	return (first->binding > second->binding) - (first->binding < second->binding);
@@ -311,41 +383,49 @@ static void add_push_constants(struct reflection *reflection, struct signature *
 	}
 }
 
-static bool list_parameters(struct reflection *reflection, struct signature *signature)
+/* Adds what the module has, and the signature still lacks. */
+static bool read_module(struct reflection *reflection, const struct spirv_module *module,
+                        struct signature *signature)
 {
-	size_t count;
-
-	SPIRV_FOREACH (reflection->module->preamble, instruction)
+	reflection->module = reflection->types.module = module;
+	reflection->accesses = find_accesses(module);
+	reflection->sampling = find_sampling(module);
+	reflection->types.accesses = NULL;
+	reflection->push_constants = 0;
+	SPIRV_FOREACH (module->preamble, instruction)
 		if (spirv_op(instruction) == SpvOpVariable &&
 		    belongs_to_entry(reflection, instruction[2]) &&
 		    !add_variable(reflection, instruction))
 			return false;
-
-	struct parameter *descriptors = parameters_of(reflection, &count);
-	if (count)
-		qsort(descriptors, count, sizeof(*descriptors), by_set_and_binding);
-	add_push_constants(reflection, signature);
+	if (!signature->value_bytes)
+		add_push_constants(reflection, signature);
 	return !reflection->types.failed ||
 	       error_set(reflection->err, ERR_UNSUPPORTED,
 	                 "a block's type is too large, or an array's length cannot be worked out");
 }
 
-bool reflect(const struct spirv_module *module, const char *entry, struct signature *signature,
-             struct error *err)
+bool reflect(const struct shader *shader, struct signature *signature, struct error *err)
 {
-	struct reflection reflection = {module, .accesses = find_accesses(module),
-	                                .types.module = module, .err = err};
-	struct bytes *parameters = &reflection.parameters;
-	bool ok = find_entry_point(&reflection, entry) &&
+	struct reflection reflection = {shader, &shader->module, .err = err};
+	struct arena *arena = shader->module.arena;
+	bool ok = find_entry_point(&reflection, shader->entry) &&
 	          find_block(&reflection, signature->block) &&
-	          list_parameters(&reflection, signature);
+	          read_module(&reflection, &shader->module, signature);
 
-	signature->name = signature->symbol = entry;
+	signature->name = signature->symbol = ok ? entry_name(reflection.entry_point) : "";
 	signature->shared_bytes = MIN(reflection.shared_bytes, UINT32_MAX);
-	signature->parameters = arena_copy(module->arena, parameters->data, parameters->size);
-	signature->n_parameters = parameters->size / sizeof(struct parameter);
-	signature->types =
-	        type_table_take(&reflection.types.table, module->arena, &signature->n_types);
-	bytes_free(parameters);
+	ok = ok &&
+	     (!shader->declarations || read_module(&reflection, shader->declarations, signature));
+
+	struct parameter *parameters =
+	        arena_copy(arena, reflection.parameters.data, reflection.parameters.size);
+	signature->parameters = parameters;
+	signature->n_parameters = reflection.parameters.size / sizeof(*parameters);
+	qsort(parameters, signature->n_parameters, sizeof(*parameters), in_order_of_args);
+	signature->members = arena_copy(arena, reflection.members.data, reflection.members.size);
+	signature->n_members = reflection.members.size / sizeof(struct member);
+	signature->types = type_table_take(&reflection.types.table, arena, &signature->n_types);
+	bytes_free(&reflection.parameters);
+	bytes_free(&reflection.members);
 	return ok;
 }

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "daemon/compiler/vulkan/reflect.h"
+#include "daemon/compiler/vulkan/shader.h"
 #include "daemon/compiler/vulkan/types.h"
 
 /* The constant's id, or NULL if the instruction is no specialization constant. */
@@ -13,11 +13,17 @@ static const uint32_t *id_of(const struct spirv_module *module, const uint32_t *
 	return module_decoration(module, instruction[2], WHOLE, SpvDecorationSpecId);
 }
 
+static enum dtype dtype_of(const struct spirv_module *module, const uint32_t *instruction)
+{
+	const uint32_t *type = module->definitions[instruction[1]];
+
+	return spirv_op(type) == SpvOpTypeBool ? DTYPE_BOOL : scalar_dtype(type);
+}
+
 static bool store(const struct spirv_module *module, uint32_t *instruction,
                   const struct number *value, struct error *err)
 {
-	const uint32_t *type = module->definitions[instruction[1]];
-	enum dtype dtype = spirv_op(type) == SpvOpTypeBool ? DTYPE_BOOL : scalar_dtype(type);
+	enum dtype dtype = dtype_of(module, instruction);
 	uint64_t bits = 0;
 
 	if (!number_store(value, dtype, &bits, err))
@@ -60,27 +66,62 @@ static bool find_id(const struct spirv_module *module, const char *name, uint32_
 	return false;
 }
 
-bool specialize(const struct spirv_module *module, const struct kernel_spec *kernel,
-                struct error *err)
+static bool store_all(const struct spirv_module *module, uint32_t id,
+                      const struct constant *constant, struct error *err)
 {
+	SPIRV_FOREACH (module->preamble, instruction) {
+		const uint32_t *own_id = id_of(module, instruction);
+
+		if (own_id && *own_id == id &&
+		    !store(module, (uint32_t *)instruction, &constant->value, err))
+			return error_prefix(err, "the constant %.64s: ", constant->name);
+	}
+	return true;
+}
+
+static void list_constants(const struct spirv_module *module, struct signature *signature)
+{
+	struct bytes list = {0};
+
+	SPIRV_FOREACH (module->preamble, instruction) {
+		const uint32_t *id = id_of(module, instruction);
+
+		if (!id)
+			continue;
+
+		struct shader_constant constant = {*id, dtype_of(module, instruction),
+		                                   .bits = spirv_op(instruction) ==
+		                                           SpvOpSpecConstantTrue};
+		if (spirv_op(instruction) == SpvOpSpecConstant)
+			memcpy(&constant.bits, instruction + 3, dtype_size(constant.dtype));
+		snprintf(constant.name, sizeof(constant.name), "%s",
+		         module_name(module, instruction[2], WHOLE));
+		bytes_append(&list, &constant, sizeof(constant));
+	}
+	signature->constants = arena_copy(module->arena, list.data, list.size);
+	signature->n_constants = list.size / sizeof(struct shader_constant);
+	bytes_free(&list);
+}
+
+bool specialize(const struct shader *shader, const struct kernel_spec *kernel,
+                struct signature *signature, struct error *err)
+{
+	const struct spirv_module *module = &shader->module;
+	const struct spirv_module *declarations = shader->declarations ?: module;
 	uint32_t *ids = ARENA_NEW(module->arena, uint32_t, kernel->n_constants);
 
+	list_constants(declarations, signature);
 	for (size_t i = 0; i < kernel->n_constants; i++) {
 		const struct constant *constant = &kernel->constants[i];
 
-		if (!find_id(module, constant->name, &ids[i], err))
+		if (!find_id(declarations, constant->name, &ids[i], err))
 			return false;
 		for (size_t j = 0; j < i; j++)
 			if (ids[j] == ids[i])
 				return error_set(err, ERR_INVALID, "the constant %u is given twice",
 				                 ids[i]);
-		SPIRV_FOREACH (module->preamble, instruction) {
-			const uint32_t *id = id_of(module, instruction);
-
-			if (id && *id == ids[i] &&
-			    !store(module, (uint32_t *)instruction, &constant->value, err))
-				return error_prefix(err, "the constant %.64s: ", constant->name);
-		}
+		if (!store_all(module, ids[i], constant, err))
+			return false;
 	}
 	return !kernel->n_constants || check_overlap(module, err);
 }

@@ -12,6 +12,9 @@ enum dtype scalar_dtype(const uint32_t *type)
 {
 	unsigned order = __builtin_ctz(type[2] / 8);
 
+	/* A float with an encoding. The others of that kind need capabilities that are refused. */
+	if (spirv_op(type) == SpvOpTypeFloat && spirv_length(type) > 3)
+		return DTYPE_BFLOAT16;
 	if (spirv_op(type) == SpvOpTypeFloat)
 		return type[2] == 16   ? DTYPE_FLOAT16
 		       : type[2] == 32 ? DTYPE_FLOAT32
@@ -153,7 +156,7 @@ static struct type make_type(struct type_reader *reader, uint32_t id, struct mat
 	const uint32_t *type = module->definitions[id];
 	uint32_t count = 0;
 
-	switch (spirv_op(type)) {
+	switch (type ? spirv_op(type) : SpvOpNop) {
 	case SpvOpTypeInt:
 	case SpvOpTypeFloat:
 		return (struct type){TYPE_SCALAR, scalar_dtype(type), type[2] / 8, .align = 1};
@@ -198,22 +201,24 @@ void type_print(const struct spirv_module *module, uint32_t id, struct bytes *ou
 	        [DTYPE_INT32] = {"int", "i"},           [DTYPE_UINT32] = {"uint", "u"},
 	        [DTYPE_INT64] = {"int64_t", "i64"},     [DTYPE_UINT64] = {"uint64_t", "u64"},
 	        [DTYPE_FLOAT16] = {"float16_t", "f16"}, [DTYPE_FLOAT32] = {"float", ""},
-	        [DTYPE_FLOAT64] = {"double", "d"},
+	        [DTYPE_FLOAT64] = {"double", "d"},      [DTYPE_BFLOAT16] = {"bfloat16_t", "bf16"},
 	};
 	const uint32_t *const *types = module->definitions;
 	const uint32_t *type = types[id];
 	uint32_t count;
 
-	switch (spirv_op(type)) {
+	switch (type ? spirv_op(type) : SpvOpNop) {
 	case SpvOpTypeInt:
 	case SpvOpTypeFloat:
 		bytes_append_string(out, names[scalar_dtype(type)][0]);
 		break;
 	case SpvOpTypeVector:
-		bytes_printf(out, "%svec%u", names[scalar_dtype(types[type[2]])][1], type[3]);
+		bytes_printf(out, module->is_hlsl ? "%s%u" : "%svec%u",
+		             names[scalar_dtype(types[type[2]])][!module->is_hlsl], type[3]);
 		break;
 	case SpvOpTypeMatrix:
-		bytes_printf(out, "%smat%ux%u", names[scalar_dtype(types[types[type[2]][2]])][1],
+		bytes_printf(out, module->is_hlsl ? "%s%ux%u" : "%smat%ux%u",
+		             names[scalar_dtype(types[types[type[2]][2]])][!module->is_hlsl],
 		             type[3], types[type[2]][3]);
 		break;
 	case SpvOpTypeArray:
@@ -224,11 +229,9 @@ void type_print(const struct spirv_module *module, uint32_t id, struct bytes *ou
 		else
 			bytes_append_string(out, "[]");
 		break;
-	case SpvOpTypeImage:
-		bytes_append_string(out, "image");
-		break;
 	case SpvOpTypePointer:
-		bytes_printf(out, "%s *", module_name(module, type[3], WHOLE));
+		type_print(module, type[3], out);
+		bytes_append_string(out, " *");
 		break;
 	default:
 		bytes_append_string(out, *module_name(module, id, WHOLE)

@@ -17,9 +17,9 @@ uint32_t types_add(struct type_reader *reader, uint32_t id, uint32_t member);
 
 /* Of an OpTypeInt or an OpTypeFloat. */
 enum dtype scalar_dtype(const uint32_t *type);
-/* Describes a storage image. Returns what else an opaque type is, or NULL. */
-const char *image_describe(const struct spirv_module *module, const uint32_t *type,
-                           struct image_type *image);
 
-/* As GLSL spells it, such as "vec3[]". */
+/* As the shader's language spells it, such as "vec3[]". */
 void type_print(const struct spirv_module *module, uint32_t id, struct bytes *out);
+/* Appends a struct member for each that the type `id` holds, and makes them the parameter's. */
+void members_add(const struct spirv_module *module, uint32_t id, struct bytes *members,
+                 struct parameter *parameter);

@@ -1,7 +1,8 @@
+/* Runs shaderc, on GLSL or HLSL. */
 #include <shaderc/shaderc.h>
 
 #include "daemon/compiler/source.h"
-#include "daemon/compiler/vulkan/reflect.h"
+#include "daemon/compiler/vulkan/shader.h"
 
 static void add_macro(shaderc_compile_options_t options, const char *name, const char *value)
 {
@@ -31,13 +32,15 @@ static void keep_header(UNUSED void *context, UNUSED shaderc_include_result *hea
 {
 }
 
-static void apply_option(shaderc_compile_options_t options, const char *text, uint32_t target)
+static void apply_option(shaderc_compile_options_t options, const char *text, bool may_be_v13)
 {
 	if (!strcmp(text, "-Werror"))
 		shaderc_compile_options_set_warnings_as_errors(options);
 	else if (!strcmp(text, "--disable-warnings"))
 		shaderc_compile_options_set_suppress_warnings(options);
-	else if (!strcmp(text, "--target-env=vulkan1.3") && target >= 13)
+	else if (!strcmp(text, "-fhlsl-16bit-types"))
+		shaderc_compile_options_set_hlsl_16bit_types(options, true);
+	else if (!strcmp(text, "--target-env=vulkan1.3") && may_be_v13)
 		shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
 		                                       shaderc_env_version_vulkan_1_3);
 }
@@ -48,44 +51,74 @@ static shaderc_compile_options_t make_options(struct compilation *compilation)
 	const struct compile_request *request = &compilation->request;
 	const struct kernel_spec *kernel = &request->kernel;
 	shaderc_compile_options_t options = shaderc_compile_options_initialize();
+	bool is_hlsl = kernel->language == LANGUAGE_HLSL;
 
+	shaderc_compile_options_set_source_language(
+	        options, is_hlsl ? shaderc_source_language_hlsl : shaderc_source_language_glsl);
+	/* For later versions, shaderc makes invalid code of some of HLSL's buffers. */
 	shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
-	                                       shaderc_env_version_vulkan_1_2);
+	                                       is_hlsl ? shaderc_env_version_vulkan_1_1
+	                                               : shaderc_env_version_vulkan_1_2);
 	shaderc_compile_options_set_include_callbacks(options, find_header, keep_header,
 	                                              compilation);
 	for (size_t i = 0; i < kernel->n_options; i++)
-		apply_option(options, kernel->options[i].text, request->target);
+		apply_option(options, kernel->options[i].text, request->target >= 13 && !is_hlsl);
 	for (size_t i = 0; i < kernel->n_defines; i++)
 		add_macro(options, kernel->defines[i].name, kernel->defines[i].value);
 	/* GLSL knows no entry point but main. */
-	if (strcmp(request->entries[0], "main") != 0)
+	if (!is_hlsl && strcmp(request->entries[0], "main") != 0)
 		add_macro(options, request->entries[0], "main");
 	return options;
 }
 
-bool compile_glsl(struct compilation *compilation)
+static bool run(struct compilation *compilation, __typeof__(shaderc_compile_into_spv) *stage,
+                const char *code, const char *entry, struct span *output)
 {
 	static shaderc_compiler_t compiler; /* kept, since its first use takes 100 ms */
-	const struct kernel_spec *kernel = &compilation->request.kernel;
-	bool ok;
 
-	if (!source_prepare(compilation))
-		return false;
 	if (!compiler)
 		compiler = shaderc_compiler_initialize();
 
 	shaderc_compile_options_t options = make_options(compilation);
 	shaderc_compilation_result_t result =
-	        shaderc_compile_into_spv(compiler, kernel->code.data, kernel->code.size,
-	                                 shaderc_compute_shader, kernel->filename, "main", options);
+	        stage(compiler, code, strlen(code), shaderc_compute_shader,
+	              compilation->request.kernel.filename, entry, options);
+	bool ok =
+	        shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success;
+
 	bytes_append_string(&compilation->log, shaderc_result_get_error_message(result));
-	if (shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success)
-		ok = adopt_spirv(compilation, "main",
-		                 (struct span){shaderc_result_get_bytes(result),
-		                               shaderc_result_get_length(result)});
-	else
-		ok = compilation_fail_with_log(compilation);
+	output->size = shaderc_result_get_length(result);
+	output->data =
+	        arena_copy(&compilation->arena, shaderc_result_get_bytes(result), output->size);
 	shaderc_result_release(result);
 	shaderc_compile_options_release(options);
-	return ok;
+	return ok || compilation_fail_with_log(compilation);
+}
+
+const char *shader_preprocess(struct compilation *compilation)
+{
+	struct span text;
+
+	return run(compilation, shaderc_compile_into_preprocessed_text,
+	           compilation->request.kernel.code.data, "main", &text)
+	               ? text.data
+	               : NULL;
+}
+
+bool shader_translate(struct compilation *compilation, const char *code, const char *entry,
+                      struct span *binary)
+{
+	return run(compilation, shaderc_compile_into_spv, code, entry, binary);
+}
+
+bool compile_glsl(struct compilation *compilation)
+{
+	struct shader shader = {.entry = "main"};
+	struct span binary;
+
+	return source_prepare(compilation) &&
+	       shader_translate(compilation, compilation->request.kernel.code.data, shader.entry,
+	                        &binary) &&
+	       shader_read(compilation, binary, &shader.module) &&
+	       shader_finish(compilation, &shader);
 }
