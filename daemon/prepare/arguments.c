@@ -65,12 +65,7 @@ static bool bind_descriptor(const struct argument_binder *binder, const struct a
 		return bind_uniform(binder, argument, type);
 	if (parameter->kind == PARAMETER_STORAGE_BUFFER)
 		return bind_block(binder, argument, type);
-	if (argument->kind != ARGUMENT_BUFFER || argument->offset)
-		return error_set(binder->err, ERR_INVALID,
-		                 "an image takes the name of a whole buffer");
-	return bind_buffer_argument(binder, argument, NULL, 0) &&
-	       image_fits(&binder->job->buffers[argument->buffer], &parameter->image,
-	                  last_binding(binder), binder->err);
+	return bind_image(binder, argument, parameter);
 }
 
 static bool bind_parameter(const struct argument_binder *binder, const struct argument *argument)

@@ -1,9 +1,11 @@
-/* Whether a buffer can be one of a shader's images. */
+/* Checks the arguments of a shader's images, texel buffers and samplers. */
 #pragma once
 
-#include "daemon/ipc/program.h"
-#include "daemon/spec/job.h"
+#include "daemon/prepare/bindings.h"
 
-/* Also gives the binding the image's extent and format. */
-bool image_fits(const struct buffer_spec *buffer, const struct image_type *image,
-                struct plan_binding *binding, struct error *err);
+/* Appends one binding. */
+bool bind_image(const struct argument_binder *binder, const struct argument *argument,
+                const struct parameter *parameter);
+
+/* What suits the image, such as "float32 [height, width, 4]". */
+void image_print_layout(struct bytes *out, const struct image_type *image);

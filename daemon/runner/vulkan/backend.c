@@ -29,4 +29,5 @@ const struct backend vulkan_backend = {
         .finish = vulkan_finish,
         .signal = vulkan_signal,
         .poll = vulkan_poll,
+        .take_printed = vulkan_take_printed,
 };

@@ -18,11 +18,7 @@ static const VkPipelineStageFlags device_stages =
 static bool create_batch(struct vulkan_context *vulkan, struct error *err)
 {
 	struct submission *batch = allocate(sizeof(*batch));
-	const VkDescriptorPoolSize sizes[] = {
-	        {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, BATCH_DESCRIPTORS},
-	        {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, BATCH_DESCRIPTORS},
-	        {VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, BATCH_DESCRIPTORS},
-	};
+	VkDescriptorPoolSize sizes[PARAMETER_N_KINDS - PARAMETER_STORAGE_BUFFER];
 	VkDescriptorPoolCreateInfo descriptors = {
 	        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
 	        .maxSets = BATCH_COMMANDS * MAX_SETS,
@@ -30,6 +26,9 @@ static bool create_batch(struct vulkan_context *vulkan, struct error *err)
 	        .pPoolSizes = sizes,
 	};
 
+	for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++)
+		sizes[i] = (VkDescriptorPoolSize){descriptor_type(PARAMETER_STORAGE_BUFFER + i),
+		                                  BATCH_DESCRIPTORS};
 	DL_PREPEND(vulkan->idle, batch);
 	if (vulkan->cuts_loops)
 		batch->verdicts =
@@ -70,13 +69,28 @@ void batches_reclaim(struct vulkan_context *vulkan)
 		reuse_spent(vulkan);
 }
 
+/* A batch that failed is in no state to take more commands, or to be sent again. */
+static bool fail_for_good(struct vulkan_context *vulkan, const struct error *err)
+{
+	vulkan->has_failed = true;
+	vulkan->failure = *err;
+	return false;
+}
+
+static bool is_working(const struct vulkan_context *vulkan, struct error *err)
+{
+	if (vulkan->has_failed)
+		*err = vulkan->failure;
+	return !vulkan->has_failed;
+}
+
 /* Retires the oldest batch that is running, if it has finished. */
 static bool poll_oldest(struct vulkan_context *vulkan, bool *has_passed, struct error *err)
 {
 	struct submission *batch = vulkan->running;
 
 	if (!recorder_poll(vulkan, &batch->recorder, has_passed, err))
-		return false;
+		return fail_for_good(vulkan, err);
 	if (!*has_passed)
 		return true;
 
@@ -112,17 +126,19 @@ static bool submit(struct vulkan_context *vulkan, bool waits, struct error *err)
 {
 	struct submission *batch = vulkan->batch;
 
+	if (!is_working(vulkan, err))
+		return false;
 	if (!batch->n_commands)
 		return true;
 	batch->recorder.is_unfenced =
 	        vulkan->base.info.kind != DEVICE_CPU && !waits && vulkan->n_unfenced < MAX_UNFENCED;
 	vulkan->n_unfenced = batch->recorder.is_unfenced ? vulkan->n_unfenced + 1 : 0;
 	if (!recorder_submit(&batch->recorder, vulkan->queue, device_stages, err))
-		return false;
+		return fail_for_good(vulkan, err);
 	DL_APPEND(vulkan->running, batch);
 	vulkan->last_serial++;
 	return (!waits || wait_until(vulkan, vulkan->last_serial - 1, err)) &&
-	       start_recording(vulkan, err);
+	       (start_recording(vulkan, err) || fail_for_good(vulkan, err));
 }
 
 bool batches_make_room(struct vulkan_context *vulkan, size_t n_commands, size_t n_descriptors,
@@ -133,6 +149,8 @@ bool batches_make_room(struct vulkan_context *vulkan, size_t n_commands, size_t 
 	                batch->n_descriptors + n_descriptors <= BATCH_DESCRIPTORS &&
 	                (!ns || pace_room(&batch->pace, ns));
 
+	if (!is_working(vulkan, err))
+		return false;
 	/* A loop's commands have had their room made for them. */
 	return has_room || batch->commands != batch->recorder.commands || submit(vulkan, true, err);
 }
@@ -162,6 +180,7 @@ static void add_command(struct vulkan_context *vulkan, bool is_launch, bool is_i
 		add_barrier(batch->commands, is_launch && batch->ends_in_launches);
 	batch->ends_in_launches = is_launch && (batch->ends_in_launches || !is_independent);
 	batch->n_commands++;
+	vulkan->is_at_start_mark = false;
 }
 
 void batches_add_launch(struct vulkan_context *vulkan, size_t n_descriptors, bool is_independent)
@@ -189,6 +208,8 @@ bool batches_signal(struct vulkan_context *vulkan, uint64_t *fence, struct error
 bool batches_poll(struct vulkan_context *vulkan, uint64_t fence, bool *has_passed,
                   struct error *err)
 {
+	if (vulkan->passed_serial < fence && !is_working(vulkan, err))
+		return false;
 	for (*has_passed = true; *has_passed && vulkan->passed_serial < fence;)
 		if (!poll_oldest(vulkan, has_passed, err))
 			return false;

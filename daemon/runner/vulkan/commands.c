@@ -17,7 +17,8 @@ bool vulkan_copy(struct context *context, struct slice to, struct slice from, st
 		return false;
 	vkCmdCopyBuffer(vulkan->batch->commands, vulkan_memory(from.memory)->buffer,
 	                vulkan_memory(to.memory)->buffer, end ? 2 : 1, parts);
-	return images_after_write(vulkan, to, err);
+	images_after_write(vulkan, to);
+	return true;
 }
 
 /* Jobs that go as a batch have no images. */
@@ -59,12 +60,28 @@ bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, str
 		return false;
 	vkCmdFillBuffer(vulkan->batch->commands, vulkan_memory(slice.memory)->buffer, slice.offset,
 	                slice.size, word);
-	return images_after_write(vulkan, slice, err);
+	images_after_write(vulkan, slice);
+	return true;
 }
 
 bool vulkan_note(struct context *context, struct memory *memory, uint32_t word, struct error *err)
 {
 	return vulkan_fill(context, (struct slice){memory, 0, sizeof(word)}, word, err);
+}
+
+/* Marks come in pairs, around a timed run. */
+static bool write_mark(struct vulkan_context *vulkan, unsigned index, unsigned n_to_reset,
+                       struct error *err)
+{
+	if (!vulkan_begin_command(vulkan, err))
+		return false;
+	if (n_to_reset)
+		vkCmdResetQueryPool(vulkan->batch->commands, vulkan->marks, index, n_to_reset);
+	vkCmdWriteTimestamp(vulkan->batch->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+	                    vulkan->marks, index);
+	vulkan->last_mark = index;
+	vulkan->is_at_start_mark = index % 2 == 0;
+	return true;
 }
 
 bool vulkan_mark(struct context *context, unsigned index, struct error *err)
@@ -79,16 +96,17 @@ bool vulkan_mark(struct context *context, unsigned index, struct error *err)
 	if (!vulkan->clock_bits)
 		return error_set(err, ERR_UNSUPPORTED,
 		                 "this device has no clock to time a step with");
-	if ((!vulkan->marks &&
-	     !vulkan_ok(vkCreateQueryPool(vulkan->device, &creation, NULL, &vulkan->marks),
-	                "make a clock", err)) ||
-	    !vulkan_begin_command(vulkan, err))
+	if (!vulkan->marks &&
+	    !vulkan_ok(vkCreateQueryPool(vulkan->device, &creation, NULL, &vulkan->marks),
+	               "make a clock", err))
 		return false;
-	if (index == 0)
-		vkCmdResetQueryPool(vulkan->batch->commands, vulkan->marks, 0, N_MARKS);
-	vkCmdWriteTimestamp(vulkan->batch->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-	                    vulkan->marks, index);
-	return true;
+	return (index % 2 || images_refresh(vulkan, err)) &&
+	       write_mark(vulkan, index, index ? 0 : N_MARKS, err);
+}
+
+bool vulkan_mark_again(struct vulkan_context *vulkan, struct error *err)
+{
+	return write_mark(vulkan, vulkan->last_mark, 1, err);
 }
 
 bool vulkan_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, struct error *err)

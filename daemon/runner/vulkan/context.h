@@ -7,6 +7,9 @@
 /* A batch is submitted when it has this many. */
 enum { BATCH_COMMANDS = 256, BATCH_DESCRIPTORS = 8192, BATCH_LOOPS = 16, MAX_SETS = 32 };
 
+/* Beside a shader's: for what it prints, and for the verdict on its loops. */
+enum { MAX_OWN_DESCRIPTORS = 2 };
+
 struct recorder {
 	VkCommandPool pool;
 	VkCommandBuffer commands;
@@ -73,11 +76,19 @@ struct vulkan_context {
 	size_t n_unfenced; /* submissions in a row */
 	uint64_t last_serial, passed_serial;
 	uint64_t passed_at;
+	bool has_failed; /* commands did, and every later one fails in the same way */
+	struct error failure;
 	VkQueryPool marks;
+	unsigned last_mark;
+	bool is_at_start_mark; /* no command has come since a mark that starts a timed run */
 	struct image *images;
-	struct memory *nothing; /* stands in for null and empty buffers; see ranges.h */
-	struct bytes values;    /* scratch, for one launch */
-	struct bytes views;
+	struct texel_view *texel_views;
+	VkSampler samplers[N_FILTERS][N_ADDRESS_MODES][2][2]; /* by is_normalized and is_integer */
+	struct memory *printed;  /* a struct printed_records, once a shader that prints is loaded */
+	uint64_t printed_serial; /* of the last batch that may print */
+	struct memory *nothing;  /* stands in for null and empty buffers; see ranges.h */
+	struct bytes values;     /* scratch, for one launch */
+	struct bytes handles;
 };
 
 struct vulkan_memory {
@@ -101,6 +112,8 @@ struct vulkan_module {
 	VkPipeline pipeline;
 	bool can_slice;  /* it does not ask for the size of its grid, which a slice would change */
 	double group_ns; /* 0 until it has run */
+	bool prints;
+	uint32_t printed_binding; /* in set 0 */
 	bool is_guarded;
 	uint32_t guard_binding; /* in set 0 */
 };
@@ -150,11 +163,28 @@ bool vulkan_launch(struct context *context, const struct launch *launch, struct 
 bool vulkan_launch_group(struct context *context, const struct launch *launches, size_t count,
                          uint64_t times, struct error *err);
 
+/* An image, a texel buffer or a sampler that the shader does not use gets none, so it may be null.
+ */
+static inline bool has_descriptor(const struct parameter *parameter)
+{
+	return parameter_is_block(parameter) ||
+	       (parameter->kind != PARAMETER_VALUE && parameter->is_used);
+}
+
 static inline VkDescriptorType descriptor_type(enum parameter_kind kind)
 {
-	return kind == PARAMETER_STORAGE_IMAGE    ? VK_DESCRIPTOR_TYPE_STORAGE_IMAGE
-	       : kind == PARAMETER_UNIFORM_BUFFER ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
-	                                          : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+	static const VkDescriptorType types[PARAMETER_N_KINDS] = {
+	        [PARAMETER_STORAGE_BUFFER] = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+	        [PARAMETER_UNIFORM_BUFFER] = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
+	        [PARAMETER_STORAGE_IMAGE] = VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
+	        [PARAMETER_STORAGE_TEXELS] = VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER,
+	        [PARAMETER_UNIFORM_TEXELS] = VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
+	        [PARAMETER_COMBINED_IMAGE] = VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+	        [PARAMETER_SAMPLED_IMAGE] = VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE,
+	        [PARAMETER_SAMPLER] = VK_DESCRIPTOR_TYPE_SAMPLER,
+	};
+
+	return types[kind];
 }
 
 bool recorder_create(const struct vulkan_context *vulkan, struct recorder *recorder,
@@ -200,5 +230,10 @@ bool vulkan_copy_ends(struct context *context, struct slice to, struct slice fro
                       struct error *err);
 bool vulkan_fill(struct context *context, struct slice slice, uint32_t word, struct error *err);
 bool vulkan_mark(struct context *context, unsigned index, struct error *err);
+/* Sets the last mark anew, so that the commands since then are not timed. */
+bool vulkan_mark_again(struct vulkan_context *vulkan, struct error *err);
 bool vulkan_elapsed_ns(struct context *context, unsigned index, uint64_t *ns, struct error *err);
 bool vulkan_finish(struct context *context, struct error *err);
+
+bool vulkan_catch_printed(struct vulkan_context *vulkan, struct error *err);
+void vulkan_take_printed(struct context *context, struct bytes *printed);

@@ -33,7 +33,24 @@ static const struct {
          .type = STRUCTURE(WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR)},
         {"VK_KHR_shader_subgroup_uniform_control_flow", AT(uniform_control_flow),
          .type = STRUCTURE(SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR)},
+        {.name = "VK_KHR_shader_non_semantic_info", .is_in_v13 = true},
+        {.name = "VK_NV_shader_subgroup_partitioned"},
+        /* The types of these are numbers from Vulkan's registry. */
+        {"VK_EXT_shader_replicated_composites", AT(replicated_composites), .type = 1000564000},
+        {"VK_KHR_compute_shader_derivatives", AT(derivatives), .type = 1000201000},
+        {"VK_KHR_cooperative_matrix", AT(matrices), .type = 1000506000},
+        {"VK_KHR_shader_bfloat16", AT(bfloat16), .type = 1000141000},
+        {"VK_KHR_shader_expect_assume", AT(expect_assume), .type = 1000544000},
+        {"VK_KHR_shader_float_controls2", AT(float_controls2), .type = 1000528000},
+        {"VK_KHR_shader_fma", AT(fma), .type = 1000579000},
+        {"VK_KHR_shader_maximal_reconvergence", AT(reconvergence), .type = 1000434000},
+        {"VK_KHR_shader_quad_control", AT(quad_control), .type = 1000235000},
+        {"VK_KHR_shader_subgroup_rotate", AT(rotate), .type = 1000416000},
+        {"VK_NV_cooperative_matrix2", AT(matrices2), .type = 1000593000},
+        {"VK_NV_cooperative_vector", AT(cooperative_vector), .type = 1000491000},
+        {"VK_NV_shader_atomic_float16_vector", AT(atomic_vectors), .type = 1000563000},
 };
+_Static_assert(ARRAY_LENGTH(extensions) <= MAX_EXTENSIONS, "a device may have them all");
 
 /* A capability is there if the word at `offset` has a bit of `mask`, or if there is no mask. */
 static const struct {
@@ -55,11 +72,15 @@ static const struct {
 		"GroupNonUniform" #name, AT(subgroup_operations),                           \
 		        SpvCapabilityGroupNonUniform##name, VK_SUBGROUP_FEATURE_##bit##_BIT \
 	}
+#define RECENT(name, number, member, index) {#name, AT(member.has[index]), number, VK_TRUE},
         ALWAYS(Matrix),
         ALWAYS(Shader),
         ALWAYS(ImageQuery),
         ALWAYS(Image1D),
         ALWAYS(ImageBuffer),
+        ALWAYS(Sampled1D),
+        ALWAYS(SampledBuffer),
+        ALWAYS(DerivativeControl),
         ALWAYS(StorageImageExtendedFormats),
         ALWAYS(DeviceGroup),
         ALWAYS(ShaderNonUniform),
@@ -78,6 +99,12 @@ static const struct {
                 v10.features.shaderUniformBufferArrayDynamicIndexing),
         FEATURE(StorageImageArrayDynamicIndexing,
                 v10.features.shaderStorageImageArrayDynamicIndexing),
+        FEATURE(SampledImageArrayDynamicIndexing,
+                v10.features.shaderSampledImageArrayDynamicIndexing),
+        FEATURE(ImageCubeArray, v10.features.imageCubeArray),
+        FEATURE(SampledCubeArray, v10.features.imageCubeArray),
+        FEATURE(ImageGatherExtended, v10.features.shaderImageGatherExtended),
+        FEATURE(MinLod, v10.features.shaderResourceMinLod),
         FEATURE(StorageImageReadWithoutFormat, v10.features.shaderStorageImageReadWithoutFormat),
         FEATURE(StorageImageWriteWithoutFormat, v10.features.shaderStorageImageWriteWithoutFormat),
         FEATURE(StorageBuffer16BitAccess, v11.storageBuffer16BitAccess),
@@ -97,6 +124,15 @@ static const struct {
         FEATURE(UniformBufferArrayNonUniformIndexing,
                 v12.shaderUniformBufferArrayNonUniformIndexing),
         FEATURE(StorageImageArrayNonUniformIndexing, v12.shaderStorageImageArrayNonUniformIndexing),
+        FEATURE(SampledImageArrayNonUniformIndexing, v12.shaderSampledImageArrayNonUniformIndexing),
+        FEATURE(UniformTexelBufferArrayDynamicIndexing,
+                v12.shaderUniformTexelBufferArrayDynamicIndexing),
+        FEATURE(StorageTexelBufferArrayDynamicIndexing,
+                v12.shaderStorageTexelBufferArrayDynamicIndexing),
+        FEATURE(UniformTexelBufferArrayNonUniformIndexing,
+                v12.shaderUniformTexelBufferArrayNonUniformIndexing),
+        FEATURE(StorageTexelBufferArrayNonUniformIndexing,
+                v12.shaderStorageTexelBufferArrayNonUniformIndexing),
         FEATURE(VulkanMemoryModel, v12.vulkanMemoryModel),
         FEATURE(VulkanMemoryModelDeviceScope, v12.vulkanMemoryModelDeviceScope),
         FEATURE(PhysicalStorageBufferAddresses, v12.bufferDeviceAddress),
@@ -108,6 +144,8 @@ static const struct {
         FEATURE(AtomicFloat64AddEXT, atomic_float.shaderBufferFloat64AtomicAdd),
         FEATURE(AtomicFloat16AddEXT, atomic_float2.shaderBufferFloat16AtomicAdd),
         FEATURE(AtomicFloat32MinMaxEXT, atomic_float2.shaderBufferFloat32AtomicMinMax),
+        FEATURE(AtomicFloat16MinMaxEXT, atomic_float2.shaderBufferFloat16AtomicMinMax),
+        FEATURE(AtomicFloat64MinMaxEXT, atomic_float2.shaderBufferFloat64AtomicMinMax),
         FEATURE(ShaderClockKHR, clock.shaderSubgroupClock),
         FEATURE(CooperativeMatrixNV, cooperative_matrix.cooperativeMatrix),
         FEATURE(WorkgroupMemoryExplicitLayoutKHR, explicit_layout.workgroupMemoryExplicitLayout),
@@ -119,7 +157,9 @@ static const struct {
         SUBGROUP(ShuffleRelative, SHUFFLE_RELATIVE),
         SUBGROUP(Clustered, CLUSTERED),
         SUBGROUP(Quad, QUAD),
-};
+        {"GroupNonUniformPartitionedNV", AT(subgroup_operations),
+         SpvCapabilityGroupNonUniformPartitionedNV, VK_SUBGROUP_FEATURE_PARTITIONED_BIT_NV},
+        SPIRV_RECENT_CAPABILITIES(RECENT)};
 
 static void chain(void **head, void *member, VkStructureType type)
 {
@@ -211,9 +251,14 @@ static bool admit_capability(const struct features *features, SpvCapability capa
 
 bool features_admit(const struct features *features, struct span spirv, struct error *err)
 {
-	SPIRV_FOREACH (spirv, instruction)
+	SPIRV_FOREACH (spirv, instruction) {
 		if (spirv_op(instruction) == SpvOpCapability &&
 		    !admit_capability(features, instruction[1], err))
 			return false;
+		if (spirv_asks_to_reconverge(instruction) && !features->reconvergence.has[0])
+			return error_set(
+			        err, ERR_UNSUPPORTED,
+			        "the shader needs maximal reconvergence, which this device lacks");
+	}
 	return true;
 }

@@ -6,7 +6,14 @@
 
 #include "base/error.h"
 
-enum { MAX_EXTENSIONS = 16 };
+enum { MAX_EXTENSIONS = 32 };
+
+/* The features of an extension that is newer than Debian 12's headers. */
+struct recent_features {
+	VkStructureType sType;
+	void *pNext;
+	VkBool32 has[7];
+};
 
 /* Its structs point at each other, so it must not move. */
 struct features {
@@ -20,6 +27,9 @@ struct features {
 	VkPhysicalDeviceCooperativeMatrixFeaturesNV cooperative_matrix;
 	VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR explicit_layout;
 	VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR uniform_control_flow;
+	struct recent_features atomic_vectors, bfloat16, cooperative_vector, derivatives,
+	        expect_assume, float_controls2, fma, matrices, matrices2, quad_control,
+	        reconvergence, replicated_composites, rotate;
 	VkPhysicalDeviceRobustness2FeaturesEXT robustness;
 	VkPhysicalDeviceSubgroupSizeControlFeatures size_control; /* also where v13 has it */
 	VkPhysicalDeviceSubgroupSizeControlProperties subgroup_sizes;

@@ -76,7 +76,7 @@ static void preserve_denormals(struct span spirv, uint32_t function, uint32_t wi
 			if (widths & width)
 				SPIRV_EMIT(out, SpvOpExecutionMode, function,
 				           SpvExecutionModeDenormPreserve, width);
-		bytes_append(out, words, spirv_length(words) * sizeof(uint32_t));
+		spirv_copy(out, words);
 		previous = spirv_op(words);
 	}
 }

@@ -3,26 +3,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-static VkFormat format_of(enum dtype dtype, uint32_t channels, bool is_integer)
-{
-#define FORMATS(bits, kind)                                                      \
-	{                                                                        \
-		VK_FORMAT_R##bits##_##kind, VK_FORMAT_R##bits##G##bits##_##kind, \
-		        VK_FORMAT_R##bits##G##bits##B##bits##A##bits##_##kind    \
-	}
-	static const VkFormat formats[DTYPE_COUNT][2][3] = {
-	        [DTYPE_UINT8] = {FORMATS(8, UNORM), FORMATS(8, UINT)},
-	        [DTYPE_INT8] = {FORMATS(8, SNORM), FORMATS(8, SINT)},
-	        [DTYPE_UINT16] = {FORMATS(16, UNORM), FORMATS(16, UINT)},
-	        [DTYPE_INT16] = {FORMATS(16, SNORM), FORMATS(16, SINT)},
-	        [DTYPE_UINT32] = {[1] = FORMATS(32, UINT)},
-	        [DTYPE_INT32] = {[1] = FORMATS(32, SINT)},
-	        [DTYPE_FLOAT16] = {FORMATS(16, SFLOAT)},
-	        [DTYPE_FLOAT32] = {FORMATS(32, SFLOAT)},
-	};
-
-	return formats[dtype][is_integer][channels / 2];
-}
+#include "daemon/runner/vulkan/texels.h"
 
 static bool overlaps(const struct image *image, struct slice slice)
 {
@@ -62,37 +43,72 @@ bool images_before(struct vulkan_context *vulkan, const struct slice *slice, str
 	return true;
 }
 
-bool images_after_write(struct vulkan_context *vulkan, struct slice slice, struct error *err)
+static void mark_stale(struct vulkan_context *vulkan, struct slice slice,
+                       const struct image *writer)
 {
 	for (struct image *image = vulkan->images; image; image = image->next)
-		if (image->view && overlaps(image, slice) && !synchronize(vulkan, image, true, err))
+		image->is_stale |= image != writer && overlaps(image, slice);
+}
+
+void images_after_write(struct vulkan_context *vulkan, struct slice slice)
+{
+	mark_stale(vulkan, slice, NULL);
+}
+
+static bool refresh(struct vulkan_context *vulkan, struct image *image, struct error *err)
+{
+	return !image->is_stale ||
+	       (images_before(vulkan, &image->slice, err) && synchronize(vulkan, image, true, err));
+}
+
+bool images_refresh(struct vulkan_context *vulkan, struct error *err)
+{
+	for (struct image *image = vulkan->images; image; image = image->next)
+		if (image->view && !refresh(vulkan, image, err))
 			return false;
 	return true;
 }
 
-static bool create_handle(const struct vulkan_context *vulkan, struct image *image,
-                          struct error *err)
+static VkImageViewType view_type_of(const struct image_type *type)
 {
+	if (type->is_cube)
+		return type->is_layered ? VK_IMAGE_VIEW_TYPE_CUBE_ARRAY : VK_IMAGE_VIEW_TYPE_CUBE;
+	return type->is_layered ? VK_IMAGE_VIEW_TYPE_1D_ARRAY + type->rank - 2
+	                        : VK_IMAGE_VIEW_TYPE_1D + type->rank - 1;
+}
+
+static uint32_t count_dimensions(const struct image_type *type)
+{
+	return type->rank - (type->is_layered || type->is_cube);
+}
+
+/* It gets every use that its format allows, so that one step can sample what another has stored. */
+static bool create_handle(const struct vulkan_context *vulkan, const struct image_type *type,
+                          struct image *image, struct error *err)
+{
+	VkFormatFeatureFlags features = texel_features(vulkan, image->format).of_images;
 	VkImageCreateInfo creation = {
 	        .sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
-	        .imageType = image->type == VK_IMAGE_VIEW_TYPE_2D_ARRAY ? VK_IMAGE_TYPE_2D
-	                                                                : (VkImageType)image->type,
+	        .flags = type->is_cube ? VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT : 0,
+	        .imageType = VK_IMAGE_TYPE_1D + count_dimensions(type) - 1,
 	        .format = image->format,
 	        .extent = image->extent,
 	        .mipLevels = 1,
 	        .arrayLayers = image->layers,
 	        .samples = VK_SAMPLE_COUNT_1_BIT,
-	        .usage = VK_IMAGE_USAGE_STORAGE_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
-	                 VK_IMAGE_USAGE_TRANSFER_DST_BIT,
+	        .usage = VK_IMAGE_USAGE_TRANSFER_SRC_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT,
 	};
 	VkImageFormatProperties most;
 
-	if (vkGetPhysicalDeviceImageFormatProperties(vulkan->physical, creation.format,
-	                                             creation.imageType, creation.tiling,
-	                                             creation.usage, 0, &most) != VK_SUCCESS)
+	if (features & VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT)
+		creation.usage |= VK_IMAGE_USAGE_STORAGE_BIT;
+	if (features & VK_FORMAT_FEATURE_SAMPLED_IMAGE_BIT)
+		creation.usage |= VK_IMAGE_USAGE_SAMPLED_BIT;
+	if (vkGetPhysicalDeviceImageFormatProperties(
+	            vulkan->physical, creation.format, creation.imageType, creation.tiling,
+	            creation.usage, creation.flags, &most) != VK_SUCCESS)
 		return error_set(err, ERR_UNSUPPORTED,
-		                 "this device has no storage images of that format (VkFormat %d)",
-		                 image->format);
+		                 "this device has no images of that format and shape");
 	if (image->extent.width > most.maxExtent.width ||
 	    image->extent.height > most.maxExtent.height ||
 	    image->extent.depth > most.maxExtent.depth || image->layers > most.maxArrayLayers)
@@ -104,14 +120,15 @@ static bool create_handle(const struct vulkan_context *vulkan, struct image *ima
 	                 "make an image", err);
 }
 
-static bool create(struct vulkan_context *vulkan, struct image *image, struct error *err)
+static bool create(struct vulkan_context *vulkan, const struct image_type *type,
+                   struct image *image, struct error *err)
 {
 	VkImageSubresourceRange whole = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, image->layers};
 	VkMemoryAllocateInfo allocation = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO};
 	VkDevice device = vulkan->device;
 	VkMemoryRequirements needs;
 
-	if (!create_handle(vulkan, image, err))
+	if (!create_handle(vulkan, type, image, err))
 		return false;
 	vkGetImageMemoryRequirements(device, image->handle, &needs);
 	allocation.allocationSize = needs.size;
@@ -141,21 +158,23 @@ static bool create(struct vulkan_context *vulkan, struct image *image, struct er
 
 static bool is_same(const struct image *a, const struct image *b)
 {
-	return overlaps(a, b->slice) && a->format == b->format && a->type == b->type &&
-	       a->layers == b->layers && !memcmp(&a->extent, &b->extent, sizeof(a->extent));
+	return a->slice.memory == b->slice.memory && a->slice.offset == b->slice.offset &&
+	       a->format == b->format && a->type == b->type && a->layers == b->layers &&
+	       !memcmp(&a->extent, &b->extent, sizeof(a->extent));
 }
 
 struct image *images_get(struct vulkan_context *vulkan, const struct image_type *type,
                          const struct plan_binding *binding, struct slice slice, struct error *err)
 {
+	uint32_t n_dimensions = count_dimensions(type);
 	const uint32_t *extent = binding->extent;
 	struct image wanted = {
 	        .slice = slice,
-	        .format = format_of(binding->dtype, binding->channels, type->is_integer),
-	        .type = type->is_layered ? VK_IMAGE_VIEW_TYPE_2D_ARRAY
-	                                 : VK_IMAGE_VIEW_TYPE_1D + type->rank - 1,
-	        .extent = {extent[0], extent[1], type->is_layered ? 1 : extent[2]},
-	        .layers = type->is_layered ? extent[2] : 1,
+	        .format = texel_format(type, binding),
+	        .type = view_type_of(type),
+	        .extent = {extent[0], n_dimensions > 1 ? extent[1] : 1,
+	                   n_dimensions > 2 ? extent[2] : 1},
+	        .layers = n_dimensions < type->rank ? extent[n_dimensions] : 1,
 	        .is_stale = true,
 	};
 	struct image *image = vulkan->images;
@@ -165,15 +184,13 @@ struct image *images_get(struct vulkan_context *vulkan, const struct image_type 
 	if (!image) {
 		image = memcpy(allocate(sizeof(wanted)), &wanted, sizeof(wanted));
 		LL_PREPEND(vulkan->images, image);
-		if (!create(vulkan, image, err))
+		if (!create(vulkan, type, image, err))
 			return NULL;
 	}
-	if (image->is_stale &&
-	    !(images_before(vulkan, &slice, err) && synchronize(vulkan, image, true, err)))
+	if (!refresh(vulkan, image, err))
 		return NULL;
-	for (struct image *other = vulkan->images; binding->is_written && other;
-	     other = other->next)
-		other->is_stale |= other != image && overlaps(other, slice);
+	if (binding->is_written)
+		mark_stale(vulkan, slice, image);
 	image->is_newer |= binding->is_written;
 	return image;
 }

@@ -3,15 +3,28 @@
 #include "daemon/runner/vulkan/loop_guard.h"
 #include "daemon/runner/vulkan/pace.h"
 #include "daemon/runner/vulkan/ranges.h"
+#include "daemon/runner/vulkan/texels.h"
+
+/* What a binding's descriptor needs, other than a range of a buffer. */
+struct handles {
+	VkImageView image;
+	VkSampler sampler;
+	VkBufferView texels;
+};
 
 static const struct parameter *parameter_of(const struct launch *launch, size_t binding)
 {
 	return &launch->module->program->entries->parameters[launch->bindings[binding].parameter];
 }
 
+static bool is_image(const struct parameter *parameter)
+{
+	return parameter->image.rank && !parameter_is_texel_buffer(parameter);
+}
+
 static void write_descriptor(const struct vulkan_context *vulkan, VkDescriptorSet set,
                              const struct parameter *parameter, uint32_t element,
-                             struct slice slice, VkImageView view)
+                             struct slice slice, const struct handles *handles)
 {
 	VkDescriptorBufferInfo range = range_describe(vulkan, parameter->kind, slice);
 	VkWriteDescriptorSet write = {
@@ -21,45 +34,94 @@ static void write_descriptor(const struct vulkan_context *vulkan, VkDescriptorSe
 	        .dstArrayElement = element,
 	        .descriptorCount = 1,
 	        .descriptorType = descriptor_type(parameter->kind),
-	        .pImageInfo = &(VkDescriptorImageInfo){NULL, view, VK_IMAGE_LAYOUT_GENERAL},
+	        .pImageInfo = &(VkDescriptorImageInfo){handles->sampler, handles->image,
+	                                               VK_IMAGE_LAYOUT_GENERAL},
 	        .pBufferInfo = &range,
+	        .pTexelBufferView = &handles->texels,
 	};
 	vkUpdateDescriptorSets(vulkan->device, 1, &write, 0, NULL);
 }
 
-/* Whatever needs commands of its own comes before the launch's. Sets a view for each image. */
-static bool prepare_bindings(struct vulkan_context *vulkan, const struct launch *launch,
-                             VkImageView *views, struct error *err)
+static void write_own_descriptor(const struct vulkan_context *vulkan, VkDescriptorSet set,
+                                 uint32_t binding, struct slice slice)
 {
-	for (size_t i = 0; i < launch->n_bindings; i++) {
-		enum parameter_kind kind = parameter_of(launch, i)->kind;
+	write_descriptor(vulkan, set,
+	                 &(struct parameter){PARAMETER_STORAGE_BUFFER, .binding = binding}, 0,
+	                 slice, &(struct handles){0});
+}
 
-		if (kind == PARAMETER_UNIFORM_BUFFER &&
-		    launch->slices[i].offset % vulkan->limits.minUniformBufferOffsetAlignment)
-			return error_set(
-			        err, ERR_LIMIT,
-			        "this device takes uniform blocks at multiples of %u bytes",
-			        (unsigned)vulkan->limits.minUniformBufferOffsetAlignment);
-		if (kind == PARAMETER_VALUE && launch->slices[i].memory &&
-		    !gaps_expose(vulkan, vulkan_memory(launch->slices[i].memory), err))
-			return false;
-		if (kind != PARAMETER_STORAGE_IMAGE &&
-		    !images_before(vulkan, &launch->slices[i], err))
-			return false;
-	}
-	for (size_t i = 0; i < launch->n_bindings; i++) {
-		const struct parameter *parameter = parameter_of(launch, i);
-		bool is_image = parameter->kind == PARAMETER_STORAGE_IMAGE;
-		const struct image *image =
-		        is_image ? images_get(vulkan, &parameter->image, &launch->bindings[i],
-		                              launch->slices[i], err)
-		                 : NULL;
+static bool prepare_buffer(struct vulkan_context *vulkan, const struct parameter *parameter,
+                           struct slice slice, struct error *err)
+{
+	if (parameter->kind == PARAMETER_UNIFORM_BUFFER &&
+	    slice.offset % vulkan->limits.minUniformBufferOffsetAlignment)
+		return error_set(err, ERR_LIMIT,
+		                 "this device takes uniform blocks at multiples of %u bytes",
+		                 (unsigned)vulkan->limits.minUniformBufferOffsetAlignment);
+	if (parameter->kind == PARAMETER_VALUE && slice.memory &&
+	    !gaps_expose(vulkan, vulkan_memory(slice.memory), err))
+		return false;
+	return images_before(vulkan, &slice, err);
+}
 
-		if (is_image && !image)
+/* An image without a sampler of its own may meet any of the launch's. */
+static bool is_filtered(const struct launch *launch, size_t binding)
+{
+	const struct parameter *parameter = parameter_of(launch, binding);
+
+	if (parameter->kind != PARAMETER_SAMPLED_IMAGE)
+		return launch->bindings[binding].sampler.filter == FILTER_LINEAR;
+	for (size_t i = 0; parameter->sampling && i < launch->n_bindings; i++)
+		if (parameter_of(launch, i)->kind == PARAMETER_SAMPLER && is_filtered(launch, i))
+			return !parameter->image.is_integer;
+	return false;
+}
+
+static bool find_handles(struct vulkan_context *vulkan, const struct launch *launch, size_t index,
+                         struct handles *handles, struct error *err)
+{
+	const struct parameter *parameter = parameter_of(launch, index);
+	const struct plan_binding *binding = &launch->bindings[index];
+	struct slice slice = launch->slices[index];
+
+	*handles = (struct handles){0};
+	if (!has_descriptor(parameter))
+		return true;
+	if ((parameter->kind == PARAMETER_SAMPLER || parameter->kind == PARAMETER_COMBINED_IMAGE) &&
+	    !sampler_get(vulkan, binding->sampler, parameter->sampling & SAMPLING_OF_INTEGERS,
+	                 &handles->sampler, err))
+		return false;
+	if (!parameter->image.rank)
+		return true;
+	if (!texels_admit(vulkan, parameter, binding, is_filtered(launch, index), err))
+		return false;
+	if (parameter_is_texel_buffer(parameter))
+		return texel_view_get(vulkan, &parameter->image, binding, slice, &handles->texels,
+		                      err);
+
+	const struct image *image = images_get(vulkan, &parameter->image, binding, slice, err);
+	handles->image = image ? image->view : NULL;
+	return image;
+}
+
+/* Whatever needs commands of its own comes before the launch's, and off the clock if it can. */
+static bool prepare_bindings(struct vulkan_context *vulkan, const struct launch *launch,
+                             struct handles *handles, struct error *err)
+{
+	bool starts_timed_run = vulkan->is_at_start_mark;
+
+	if (!ranges_prepare(vulkan, launch, err))
+		return false;
+	for (size_t i = 0; i < launch->n_bindings; i++)
+		if (!is_image(parameter_of(launch, i)) &&
+		    !prepare_buffer(vulkan, parameter_of(launch, i), launch->slices[i], err))
 			return false;
-		views[i] = image ? image->view : NULL;
-	}
-	return true;
+	for (size_t i = 0; i < launch->n_bindings; i++)
+		if (!find_handles(vulkan, launch, i, &handles[i], err))
+			return error_prefix(
+			        err, "parameter %u (%s): ", launch->bindings[i].parameter + 1,
+			        parameter_of(launch, i)->name);
+	return !starts_timed_run || vulkan->is_at_start_mark || vulkan_mark_again(vulkan, err);
 }
 
 static struct slice next_verdict(struct submission *batch)
@@ -72,7 +134,7 @@ static struct slice next_verdict(struct submission *batch)
 }
 
 static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch *launch,
-                             const VkImageView *views, struct error *err)
+                             const struct handles *handles, struct error *err)
 {
 	const struct vulkan_module *module = (const struct vulkan_module *)launch->module;
 	VkDescriptorSetAllocateInfo allocation = {
@@ -94,15 +156,18 @@ static bool bind_descriptors(struct vulkan_context *vulkan, const struct launch 
 		 * shader would see that. */
 		if (slice.memory && !parameter->is_measured)
 			slice.size += launch->guard_bytes;
-		if (parameter->kind != PARAMETER_VALUE)
+		if (has_descriptor(parameter))
 			write_descriptor(vulkan, sets[parameter->set], parameter,
-			                 launch->bindings[i].element, slice, views[i]);
+			                 launch->bindings[i].element, slice, &handles[i]);
+	}
+	if (module->prints) {
+		write_own_descriptor(vulkan, sets[0], module->printed_binding,
+		                     (struct slice){vulkan->printed, 0, vulkan->printed->size});
+		vulkan->printed_serial = vulkan->last_serial + 1;
 	}
 	if (module->is_guarded)
-		write_descriptor(vulkan, sets[0],
-		                 &(struct parameter){PARAMETER_STORAGE_BUFFER,
-		                                     .binding = module->guard_binding},
-		                 0, next_verdict(vulkan->batch), NULL);
+		write_own_descriptor(vulkan, sets[0], module->guard_binding,
+		                     next_verdict(vulkan->batch));
 	vkCmdBindDescriptorSets(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
 	                        module->layout, 0, module->n_sets, sets, 0, NULL);
 	return true;
@@ -131,11 +196,12 @@ static void push_values(struct vulkan_context *vulkan, const struct launch *laun
 }
 
 static bool dispatch(struct vulkan_context *vulkan, const struct launch *launch,
-                     const VkImageView *views, const struct grid_slice *slice, bool is_independent,
-                     struct error *err)
+                     const struct handles *handles, const struct grid_slice *slice,
+                     bool is_independent, struct error *err)
 {
 	struct vulkan_module *module = (struct vulkan_module *)launch->module;
-	size_t n_descriptors = module->n_sets ? launch->n_bindings + module->is_guarded : 0;
+	size_t n_descriptors =
+	        module->n_sets ? launch->n_bindings + module->prints + module->is_guarded : 0;
 
 	if (!batches_make_room(vulkan, 1, n_descriptors, pace_expect(module, slice->count), err))
 		return false;
@@ -143,7 +209,7 @@ static bool dispatch(struct vulkan_context *vulkan, const struct launch *launch,
 	pace_add(&vulkan->batch->pace, module, slice->count, 1);
 	vkCmdBindPipeline(vulkan->batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
 	                  module->pipeline);
-	if (module->n_sets && !bind_descriptors(vulkan, launch, views, err))
+	if (module->n_sets && !bind_descriptors(vulkan, launch, handles, err))
 		return false;
 	if (module->base.program->entries->value_bytes)
 		push_values(vulkan, launch);
@@ -156,20 +222,19 @@ bool vulkan_launch(struct context *context, const struct launch *launch, struct 
 {
 	struct vulkan_context *vulkan = vulkan_context(context);
 	const struct vulkan_module *module = (const struct vulkan_module *)launch->module;
-	VkImageView *views = (VkImageView *)bytes_reserve(&vulkan->views,
-	                                                  launch->n_bindings * sizeof(VkImageView));
+	struct handles *handles = (struct handles *)bytes_reserve(
+	        &vulkan->handles, launch->n_bindings * sizeof(*handles));
 	size_t n_commands = vulkan->batch->n_commands;
 
-	if (!ranges_prepare(vulkan, launch, err) || !prepare_bindings(vulkan, launch, views, err))
+	if (!prepare_bindings(vulkan, launch, handles, err))
 		return false;
 
 	bool is_independent = launch->is_independent && vulkan->batch->n_commands == n_commands;
 	for (struct grid_slice slice = {0}; pace_next_slice(module, launch->shape->grid, &slice);)
-		if (!dispatch(vulkan, launch, views, &slice, is_independent, err))
+		if (!dispatch(vulkan, launch, handles, &slice, is_independent, err))
 			return false;
 	for (size_t i = 0; vulkan->images && i < launch->n_bindings; i++)
-		if (!views[i] && launch->bindings[i].is_written &&
-		    !images_after_write(vulkan, launch->slices[i], err))
-			return false;
+		if (!is_image(parameter_of(launch, i)) && launch->bindings[i].is_written)
+			images_after_write(vulkan, launch->slices[i]);
 	return true;
 }

@@ -40,11 +40,11 @@ enum {
 
 struct loop_guard {
 	struct bytes *out;
-	uint32_t version;
+	struct span spirv;
+	struct spirv_storage storage;
 	uint32_t id[N_IDS];
 	bool has_uint; /* a module may declare these only once */
 	bool has_bool;
-	bool has_memory_model;
 	const uint32_t *entry_point;
 	const uint32_t *function;
 };
@@ -57,9 +57,7 @@ static void survey(struct loop_guard *guard, struct span spirv, const char *entr
 	SPIRV_FOREACH (spirv, words) {
 		SpvOp op = spirv_op(words);
 
-		if (op == SpvOpMemoryModel) {
-			guard->has_memory_model = words[2] == SpvMemoryModelVulkan;
-		} else if (op == SpvOpTypeInt && words[2] == 32 && !words[3]) {
+		if (op == SpvOpTypeInt && words[2] == 32 && !words[3]) {
 			guard->has_uint = true;
 			guard->id[UINT] = words[1];
 		} else if (op == SpvOpTypeBool) {
@@ -72,17 +70,11 @@ static void survey(struct loop_guard *guard, struct span spirv, const char *entr
 	}
 }
 
-static bool has_storage_class(const struct loop_guard *guard)
-{
-	return guard->version >= 0x10300;
-}
-
 static void emit_decorations(const struct loop_guard *guard, uint32_t binding)
 {
 	const uint32_t *id = guard->id;
 
-	EMIT(guard, SpvOpDecorate, id[BLOCK],
-	     has_storage_class(guard) ? SpvDecorationBlock : SpvDecorationBufferBlock);
+	EMIT(guard, SpvOpDecorate, id[BLOCK], guard->storage.decoration);
 	EMIT(guard, SpvOpMemberDecorate, id[BLOCK], 0, SpvDecorationOffset,
 	     offsetof(struct loop_verdict, rounds));
 	EMIT(guard, SpvOpMemberDecorate, id[BLOCK], 1, SpvDecorationOffset,
@@ -94,8 +86,7 @@ static void emit_decorations(const struct loop_guard *guard, uint32_t binding)
 static void emit_globals(const struct loop_guard *guard)
 {
 	const uint32_t *id = guard->id;
-	uint32_t storage =
-	        has_storage_class(guard) ? SpvStorageClassStorageBuffer : SpvStorageClassUniform;
+	uint32_t storage = guard->storage.class;
 
 	if (!guard->has_uint)
 		EMIT(guard, SpvOpTypeInt, id[UINT], 32, 0);
@@ -108,8 +99,7 @@ static void emit_globals(const struct loop_guard *guard)
 	EMIT(guard, SpvOpConstant, id[UINT], id[ZERO], 0);
 	EMIT(guard, SpvOpConstant, id[UINT], id[ONE], 1);
 	EMIT(guard, SpvOpConstant, id[UINT], id[TWO], 2);
-	EMIT(guard, SpvOpConstant, id[UINT], id[SCOPE],
-	     guard->has_memory_model ? SpvScopeQueueFamily : SpvScopeDevice);
+	EMIT(guard, SpvOpConstant, id[UINT], id[SCOPE], guard->storage.scope);
 }
 
 /* It takes the entry point's id, so the execution modes apply to it unchanged. */
@@ -156,25 +146,18 @@ static void emit_wrapper(const struct loop_guard *guard)
 
 static void copy_instruction(const struct loop_guard *guard, const uint32_t *words)
 {
-	size_t size = spirv_length(words) * sizeof(uint32_t);
-	uint32_t *copy = (uint32_t *)bytes_reserve(guard->out, size + sizeof(uint32_t));
-
-	memcpy(copy, words, size);
-	if (words == guard->function)
-		copy[2] = guard->id[OLD_ENTRY];
-	/* From version 1.4 on, an entry point lists every variable that it uses. */
-	if (words == guard->entry_point && guard->version >= 0x10400) {
-		copy[spirv_length(words)] = guard->id[VERDICT];
-		copy[0] += 1U << SpvWordCountShift;
-		size += sizeof(uint32_t);
-	}
-	bytes_commit(guard->out, size);
+	if (words == guard->entry_point)
+		spirv_copy_entry_point(guard->out, guard->spirv, words, guard->id[VERDICT]);
+	else if (words == guard->function)
+		EMIT(guard, SpvOpFunction, words[1], guard->id[OLD_ENTRY], words[3], words[4]);
+	else
+		spirv_copy(guard->out, words);
 }
 
 void loop_guard_add(struct span spirv, const char *entry, uint32_t binding, struct bytes *out)
 {
 	const uint32_t *header = spirv.data;
-	struct loop_guard guard = {.out = out, .version = spirv_version(spirv)};
+	struct loop_guard guard = {out, spirv, .storage = spirv_storage_of(spirv)};
 	enum { BEFORE_TYPES, IN_TYPES, IN_FUNCTIONS } section = BEFORE_TYPES;
 
 	for (uint32_t i = 0; i < N_IDS; i++)
@@ -184,13 +167,10 @@ void loop_guard_add(struct span spirv, const char *entry, uint32_t binding, stru
 	((uint32_t *)out->data)[SPIRV_BOUND_WORD] += N_IDS;
 
 	SPIRV_FOREACH (spirv, words) {
-		SpvOp op = spirv_op(words);
-		bool is_type = op >= SpvOpTypeVoid && op <= SpvOpTypeForwardPointer;
-
-		if (section == BEFORE_TYPES && (is_type || op == SpvOpLine)) {
+		if (section == BEFORE_TYPES && spirv_follows_decorations(words)) {
 			emit_decorations(&guard, binding);
 			section = IN_TYPES;
-		} else if (section == IN_TYPES && op == SpvOpFunction) {
+		} else if (section == IN_TYPES && spirv_op(words) == SpvOpFunction) {
 			emit_globals(&guard);
 			section = IN_FUNCTIONS;
 		}

@@ -31,7 +31,7 @@ static bool can_record(const struct vulkan_context *vulkan, struct group *group)
 	for (size_t i = 0; i < group->count; i++) {
 		const struct launch *launch = &group->launches[i];
 
-		group->n_descriptors += launch->n_bindings + 1;
+		group->n_descriptors += launch->n_bindings + MAX_OWN_DESCRIPTORS;
 		group->expected_ns += pace_expect((const struct vulkan_module *)launch->module,
 		                                  launch->shape->grid);
 	}

@@ -76,6 +76,8 @@ static bool create_buffer(const struct vulkan_context *vulkan, struct vulkan_mem
 	        .size = memory->base.size,
 	        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
 	                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+	                 VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT |
+	                 VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT |
 	                 (has_addresses ? VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT : 0),
 	        .sharingMode = vulkan->n_families > 1 ? VK_SHARING_MODE_CONCURRENT
 	                                              : VK_SHARING_MODE_EXCLUSIVE,

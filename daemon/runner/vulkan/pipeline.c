@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/ipc/printed.h"
 #include "daemon/ipc/spirv.h"
 #include "daemon/runner/vulkan/context.h"
 #include "daemon/runner/vulkan/float_controls.h"
@@ -14,26 +15,38 @@ static const struct signature *signature_of(const struct vulkan_module *module)
 static bool check_counts(const struct vulkan_context *vulkan,
                          const uint64_t counts[PARAMETER_N_KINDS], struct error *err)
 {
+	const VkPhysicalDeviceLimits *limits = &vulkan->limits;
+	uint64_t total = 0;
+
+	for (size_t kind = 0; kind < PARAMETER_N_KINDS; kind++)
+		total += counts[kind];
+
 	const struct {
 		const char *name;
+		uint64_t count;
 		uint32_t most;
-	} kinds[PARAMETER_N_KINDS] = {
-	        [PARAMETER_STORAGE_BUFFER] = {"storage buffers",
-	                                      vulkan->limits.maxPerStageDescriptorStorageBuffers},
-	        [PARAMETER_UNIFORM_BUFFER] = {"uniform blocks",
-	                                      vulkan->limits.maxPerStageDescriptorUniformBuffers},
-	        [PARAMETER_STORAGE_IMAGE] = {"storage images",
-	                                     vulkan->limits.maxPerStageDescriptorStorageImages},
+	} needs[] = {
+	        {"storage buffers", counts[PARAMETER_STORAGE_BUFFER],
+	         limits->maxPerStageDescriptorStorageBuffers},
+	        {"uniform blocks", counts[PARAMETER_UNIFORM_BUFFER],
+	         limits->maxPerStageDescriptorUniformBuffers},
+	        {"storage images",
+	         counts[PARAMETER_STORAGE_IMAGE] + counts[PARAMETER_STORAGE_TEXELS],
+	         limits->maxPerStageDescriptorStorageImages},
+	        {"sampled images",
+	         counts[PARAMETER_SAMPLED_IMAGE] + counts[PARAMETER_COMBINED_IMAGE] +
+	                 counts[PARAMETER_UNIFORM_TEXELS],
+	         limits->maxPerStageDescriptorSampledImages},
+	        {"samplers", counts[PARAMETER_SAMPLER] + counts[PARAMETER_COMBINED_IMAGE],
+	         limits->maxPerStageDescriptorSamplers},
+	        {"descriptors", total, BATCH_DESCRIPTORS},
 	};
 
-	for (size_t kind = PARAMETER_STORAGE_BUFFER; kind < PARAMETER_N_KINDS; kind++) {
-		uint32_t most = MIN(kinds[kind].most, BATCH_DESCRIPTORS / PARAMETER_N_KINDS);
-
-		if (counts[kind] > most)
+	for (size_t i = 0; i < ARRAY_LENGTH(needs); i++)
+		if (needs[i].count > needs[i].most)
 			return error_set(err, ERR_LIMIT,
 			                 "the shader needs %" PRIu64 " %s; this device takes %u",
-			                 counts[kind], kinds[kind].name, most);
-	}
+			                 needs[i].count, needs[i].name, needs[i].most);
 	return true;
 }
 
@@ -42,14 +55,17 @@ static bool measure_layout(const struct vulkan_context *vulkan, struct vulkan_mo
 {
 	const struct signature *signature = signature_of(module);
 	uint32_t max_sets = MIN(vulkan->limits.maxBoundDescriptorSets, MAX_SETS);
-	uint64_t counts[PARAMETER_N_KINDS] = {[PARAMETER_STORAGE_BUFFER] = module->is_guarded};
+	uint64_t counts[PARAMETER_N_KINDS] = {[PARAMETER_STORAGE_BUFFER] =
+	                                              module->prints + module->is_guarded};
 
-	module->n_sets = module->is_guarded;
+	module->n_sets = module->prints || module->is_guarded;
+	module->printed_binding = printed_binding(signature);
+	module->guard_binding = module->printed_binding + module->prints;
 	for (size_t i = 0; i < signature->n_parameters; i++) {
 		const struct parameter *parameter = &signature->parameters[i];
 		uint32_t size = signature->types[parameter->type].size;
 
-		if (parameter->kind == PARAMETER_VALUE)
+		if (!has_descriptor(parameter))
 			continue;
 		if (parameter->set >= max_sets)
 			return error_set(err, ERR_LIMIT,
@@ -61,8 +77,6 @@ static bool measure_layout(const struct vulkan_context *vulkan, struct vulkan_mo
 			                 "a uniform block has %u bytes; this device takes %u", size,
 			                 vulkan->limits.maxUniformBufferRange);
 		module->n_sets = MAX(module->n_sets, parameter->set + 1);
-		if (parameter->set == 0)
-			module->guard_binding = MAX(module->guard_binding, parameter->binding + 1);
 		counts[parameter->kind] += MAX(parameter->count, 1);
 	}
 	return check_counts(vulkan, counts, err);
@@ -73,7 +87,7 @@ static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan
 {
 	const struct signature *signature = signature_of(module);
 	VkDescriptorSetLayoutBinding *bindings =
-	        allocate((signature->n_parameters + 1) * sizeof(*bindings));
+	        allocate((signature->n_parameters + MAX_OWN_DESCRIPTORS) * sizeof(*bindings));
 	VkDescriptorSetLayoutBinding binding = {
 	        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
 	        .descriptorCount = 1,
@@ -87,13 +101,16 @@ static bool create_set_layout(const struct vulkan_context *vulkan, struct vulkan
 
 	if (module->is_guarded && set == 0)
 		bindings[creation.bindingCount++] = binding;
+	binding.binding = module->printed_binding;
+	if (module->prints && set == 0)
+		bindings[creation.bindingCount++] = binding;
 	for (size_t i = 0; i < signature->n_parameters; i++) {
 		const struct parameter *parameter = &signature->parameters[i];
 
 		binding.binding = parameter->binding;
 		binding.descriptorType = descriptor_type(parameter->kind);
 		binding.descriptorCount = MAX(parameter->count, 1);
-		if (parameter->kind != PARAMETER_VALUE && parameter->set == set)
+		if (has_descriptor(parameter) && parameter->set == set)
 			bindings[creation.bindingCount++] = binding;
 	}
 	VkResult result =
@@ -232,7 +249,9 @@ struct module *vulkan_load(struct context *context, const struct program *progra
 	struct vulkan_module *module = allocate(sizeof(*module));
 
 	module->base.program = program;
-	if (build(vulkan_context(context), module, err))
+	module->prints = program->flags & PROGRAM_PRINTS;
+	if ((!module->prints || vulkan_catch_printed(vulkan_context(context), err)) &&
+	    build(vulkan_context(context), module, err))
 		return &module->base;
 	vulkan_unload(context, &module->base);
 	return NULL;

@@ -1,6 +1,7 @@
 /* Fences, and the queues that only copy. A device that lacks those copies among its
  * other commands. */
 #include "daemon/runner/vulkan/images.h"
+#include "daemon/runner/vulkan/texels.h"
 
 static bool begin(const struct vulkan_context *vulkan, struct copy_queue *copies, struct error *err)
 {
@@ -55,8 +56,10 @@ bool vulkan_signal(struct context *context, enum device_queue queue, uint64_t *f
 
 static bool conclude(struct vulkan_context *vulkan, struct error *err)
 {
-	if (!vulkan->running && !vulkan->batch->n_commands)
+	if (!vulkan->running && !vulkan->batch->n_commands) {
 		images_free(vulkan);
+		texel_views_free(vulkan);
+	}
 	if (!vulkan->was_cut)
 		return true;
 	vulkan->was_cut = false;

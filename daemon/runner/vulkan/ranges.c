@@ -69,8 +69,8 @@ bool ranges_prepare(struct vulkan_context *vulkan, const struct launch *launch, 
 		if (parameter->kind == PARAMETER_STORAGE_BUFFER && parameter->is_measured &&
 		    !check_length(vulkan, signature, parameter, launch->slices[i], err))
 			return false;
-		uses_stand_in |= parameter->kind != PARAMETER_VALUE &&
-		                 needs_stand_in(vulkan, launch->slices[i]);
+		uses_stand_in |=
+		        parameter_is_block(parameter) && needs_stand_in(vulkan, launch->slices[i]);
 	}
 	/* All of it, since such a device may put a stray write anywhere in the buffer. */
 	return !uses_stand_in ||
