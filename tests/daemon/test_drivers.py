@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import BIN, SUMS, Target, list_targets, needs_root, wait_until
+from shader_jobs import FLOATS, data_of, floats, glsl, launch
 from test_ops import op_job, output
 from test_regions import test_a_memfd_sealed_against_writing_is_an_input_only as check_sealed_input
 
@@ -433,3 +434,23 @@ def test_jobs_do_not_slip_past_a_gpu_that_no_driver_shows(machine_with, files, c
 )
 def test_without_a_gpu_the_cpu_serves(machine_with, files):
     assert machine_with(files).run(add_anywhere())["buffers"]["c"]["data"] == SUMS
+
+
+def test_a_format_that_the_device_cannot_filter(lavapipe_with):
+    client, target = lavapipe_with("no_float32_filter")
+    kernel = glsl(
+        f"{FLOATS} layout(binding = 1) uniform sampler2D a;"
+        "layout(binding = 2) uniform texture2D b; layout(binding = 3) uniform sampler s;",
+        "o[0] = texture(a, vec2(0)).r + texture(sampler2D(b, s), vec2(0)).r;",
+    )
+
+    def job(own, separate):
+        combined = {"texture": {"buffer": "x", "filter": own, "normalized": True}}
+        args = ["o", combined, "x", {"sampler": {"filter": separate, "normalized": True}}]
+        return launch(target, kernel, {"o": floats([0], output=True), "x": floats([[3]])}, args)
+
+    for filters, name in [(("linear", "nearest"), "a"), (("nearest", "linear"), "b")]:
+        error = client.fail(job(*filters))
+        assert error["kind"] == "unsupported"
+        assert f'({name}): this device has no "linear" filter' in error["message"]
+    assert data_of(client.run(job("nearest", "nearest"))) == [6]

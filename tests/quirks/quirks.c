@@ -114,6 +114,15 @@ VkResult vkAllocateMemory(VkDevice device, const VkMemoryAllocateInfo *pAllocate
 	return REAL(vkAllocateMemory)(device, pAllocateInfo, pAllocator, pMemory);
 }
 
+void vkGetPhysicalDeviceFormatProperties(VkPhysicalDevice physicalDevice, VkFormat format,
+                                         VkFormatProperties *pFormatProperties)
+{
+	REAL(vkGetPhysicalDeviceFormatProperties)(physicalDevice, format, pFormatProperties);
+	if (format == VK_FORMAT_R32_SFLOAT && has_quirk("no_float32_filter"))
+		pFormatProperties->optimalTilingFeatures &=
+		        ~VK_FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT;
+}
+
 /* The runner writes one descriptor at a time. */
 void vkUpdateDescriptorSets(VkDevice device, uint32_t descriptorWriteCount,
                             const VkWriteDescriptorSet *pDescriptorWrites,
