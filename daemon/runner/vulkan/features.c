@@ -72,7 +72,8 @@ static const struct {
 		"GroupNonUniform" #name, AT(subgroup_operations),                           \
 		        SpvCapabilityGroupNonUniform##name, VK_SUBGROUP_FEATURE_##bit##_BIT \
 	}
-#define RECENT(name, number, member, index) {#name, AT(member.has[index]), number, VK_TRUE},
+#define RECENT(name, number, member, index) \
+	{#name, AT(member) + offsetof(struct recent_features, has[index]), number, VK_TRUE},
         ALWAYS(Matrix),
         ALWAYS(Shader),
         ALWAYS(ImageQuery),

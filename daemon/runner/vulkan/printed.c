@@ -46,7 +46,7 @@ static const char *read_conversion(const char *start, struct conversion *convers
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
 static void print_as(struct bytes *out, const struct conversion *conversion, const char *size,
-                     char letter, ...)
+                     int letter, ...)
 {
 	char format[sizeof(conversion->start) + 4];
 	va_list value;
