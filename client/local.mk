@@ -4,6 +4,7 @@ gpuctl_SOURCES = \
 	client/gpuctl/commands.h \
 	client/gpuctl/findings.c client/gpuctl/findings.h \
 	client/gpuctl/inspect.c \
+	client/gpuctl/inspect_shader.c client/gpuctl/inspect_shader.h \
 	client/gpuctl/main.c \
 	client/gpuctl/metrics.c client/gpuctl/metrics.h \
 	client/gpuctl/mipmap.c \

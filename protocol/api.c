@@ -4,10 +4,12 @@ const char *const api_names[API_COUNT] = {[API_CUDA] = "cuda", [API_VULKAN] = "v
 
 const char *const language_names[LANGUAGE_COUNT] = {
         [LANGUAGE_CUDA] = "cuda", [LANGUAGE_PTX] = "ptx",     [LANGUAGE_CUBIN] = "cubin",
-        [LANGUAGE_GLSL] = "glsl", [LANGUAGE_SPIRV] = "spirv",
+        [LANGUAGE_GLSL] = "glsl", [LANGUAGE_SPIRV] = "spirv", [LANGUAGE_HLSL] = "hlsl",
 };
 
 enum api language_api(enum language language)
 {
-	return language == LANGUAGE_GLSL || language == LANGUAGE_SPIRV ? API_VULKAN : API_CUDA;
+	return language == LANGUAGE_GLSL || language == LANGUAGE_HLSL || language == LANGUAGE_SPIRV
+	               ? API_VULKAN
+	               : API_CUDA;
 }

@@ -73,6 +73,7 @@ bench_client_SOURCES = tests/bench/client.c
 bench_client_LDADD = libgpud.a $(PROTOCOL_LIBS) $(IMAGE_LIBS) -lm
 
 test_files = tests/run tests/chaos.py tests/overload.py tests/pytest.ini tests/conftest.py tests/harness.py \
+	tests/shader_jobs.py \
 	tests/cuda_memory.py \
 	tests/jobs tests/daemon tests/bench
 EXTRA_DIST += $(test_files)

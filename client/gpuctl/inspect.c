@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "client/gpuctl/commands.h"
+#include "client/gpuctl/inspect_shader.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/show.h"
 
@@ -22,6 +23,7 @@ static void show_kernel(const cJSON *kernel)
 		       json_get_number(kernel, "spill_store_bytes"),
 		       json_get_number(kernel, "spill_load_bytes"));
 	puts("");
+	show_shader(kernel);
 }
 
 /* The summary comes last, where a terminal leaves it in view. */

@@ -7,6 +7,8 @@ static bool run_compiler(struct compilation *compilation)
 	switch (compilation->request.kernel.language) {
 	case LANGUAGE_GLSL:
 		return compile_glsl(compilation);
+	case LANGUAGE_HLSL:
+		return compile_hlsl(compilation);
 	case LANGUAGE_SPIRV:
 		return compile_spirv(compilation);
 	default:

@@ -21,4 +21,5 @@ bool compilation_fail_with_log(struct compilation *compilation);
 
 bool compile_cuda(struct compilation *compilation); /* also PTX and cubins */
 bool compile_glsl(struct compilation *compilation);
+bool compile_hlsl(struct compilation *compilation);
 bool compile_spirv(struct compilation *compilation);

@@ -5,13 +5,19 @@ daemon_compiler_libcompiler_a_SOURCES = \
 	daemon/compiler/source.c daemon/compiler/source.h \
 	daemon/compiler/type_table.c daemon/compiler/type_table.h \
 	daemon/compiler/vulkan/access.c daemon/compiler/vulkan/access.h \
-	daemon/compiler/vulkan/glsl.c \
-	daemon/compiler/vulkan/image.c \
+	daemon/compiler/vulkan/hlsl.c \
+	daemon/compiler/vulkan/image.c daemon/compiler/vulkan/image.h \
+	daemon/compiler/vulkan/members.c \
 	daemon/compiler/vulkan/module.c daemon/compiler/vulkan/module.h \
 	daemon/compiler/vulkan/overlap.c \
-	daemon/compiler/vulkan/reflect.c daemon/compiler/vulkan/reflect.h \
+	daemon/compiler/vulkan/printing.c \
+	daemon/compiler/vulkan/reflect.c \
+	daemon/compiler/vulkan/sampling.c \
+	daemon/compiler/vulkan/shader.h \
+	daemon/compiler/vulkan/shaderc.c \
 	daemon/compiler/vulkan/specialize.c \
 	daemon/compiler/vulkan/spirv.c \
+	daemon/compiler/vulkan/strip.c \
 	daemon/compiler/vulkan/types.c daemon/compiler/vulkan/types.h
 if HAVE_CUDA
 daemon_compiler_libcompiler_a_SOURCES += \

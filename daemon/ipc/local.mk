@@ -10,8 +10,10 @@ daemon_ipc_libipc_a_SOURCES = \
 	daemon/ipc/objects.h \
 	daemon/ipc/outcome.c daemon/ipc/outcome.h \
 	daemon/ipc/plan.c daemon/ipc/plan.h \
+	daemon/ipc/printed.h \
 	daemon/ipc/program.c daemon/ipc/program.h \
 	daemon/ipc/spirv.h \
+	daemon/ipc/spirv_recent.h \
 	daemon/ipc/toolkit.c daemon/ipc/toolkit.h \
 	daemon/ipc/window.h
 

@@ -1,4 +1,5 @@
 #include "daemon/methods/handlers.h"
+#include "daemon/methods/inspect_shader.h"
 
 /* What shaders are compiled for when no device has a say. */
 enum { VULKAN_1_3 = 13 };
@@ -21,8 +22,6 @@ void *inspect_parse(struct call *call, const struct reader *in)
 
 static void add_parameters(cJSON *kernel, const struct signature *signature)
 {
-	static const char *const kinds[PARAMETER_N_KINDS] = {"value", "storage_buffer",
-	                                                     "uniform_block", "storage_image"};
 	cJSON *list = cJSON_AddArrayToObject(kernel, "parameters");
 
 	for (size_t i = 0; i < signature->n_parameters; i++) {
@@ -34,8 +33,9 @@ static void add_parameters(cJSON *kernel, const struct signature *signature)
 		cJSON_AddStringToObject(item, "name", parameter->name);
 		cJSON_AddStringToObject(item, "type", parameter->type_name);
 		cJSON_AddStringToObject(item, "kind",
-		                        type->kind == TYPE_POINTER ? "pointer"
-		                                                   : kinds[parameter->kind]);
+		                        type->kind == TYPE_POINTER
+		                                ? "pointer"
+		                                : parameter_kind_names[parameter->kind]);
 		if (parameter->kind == PARAMETER_VALUE) {
 			cJSON_AddNumberToObject(item, "offset", parameter->offset);
 			cJSON_AddNumberToObject(item, "size", type->size);
@@ -60,6 +60,8 @@ static cJSON *describe_kernel(const struct signature *signature, enum language l
 	cJSON_AddStringToObject(kernel, "signature", text.data);
 	bytes_free(&text);
 	add_parameters(kernel, signature);
+	if (language_api(language) == API_VULKAN)
+		inspect_shader(kernel, signature);
 	cJSON_AddNumberToObject(kernel, "shared_bytes", signature->shared_bytes);
 	if (language_api(language) == API_VULKAN)
 		cJSON_AddItemToObject(

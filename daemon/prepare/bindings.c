@@ -16,6 +16,7 @@ static const char *const argument_kinds[] = {
         [ARGUMENT_NUMBER] = "a number",   [ARGUMENT_LIST] = "a list",
         [ARGUMENT_STRUCT] = "a struct",   [ARGUMENT_TEXTURE] = "a texture",
         [ARGUMENT_SURFACE] = "a surface", [ARGUMENT_TENSOR_MAP] = "a tensor map",
+        [ARGUMENT_SAMPLER] = "a sampler",
 };
 
 bool wrong_kind(const struct argument_binder *binder, const char *wanted,

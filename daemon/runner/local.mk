@@ -36,10 +36,12 @@ gpud_runner_SOURCES = \
 	daemon/runner/vulkan/memory.c \
 	daemon/runner/vulkan/pace.c daemon/runner/vulkan/pace.h \
 	daemon/runner/vulkan/pipeline.c \
+	daemon/runner/vulkan/printed.c \
 	daemon/runner/vulkan/queues.c \
 	daemon/runner/vulkan/ranges.c daemon/runner/vulkan/ranges.h \
 	daemon/runner/vulkan/recorder.c \
 	daemon/runner/vulkan/results.c \
+	daemon/runner/vulkan/texels.c daemon/runner/vulkan/texels.h \
 	daemon/runner/wait.c daemon/runner/wait.h
 if HAVE_CUDA
 gpud_runner_SOURCES += \

@@ -92,10 +92,8 @@ static const struct {
 	const char *key;
 	typeof(parse_argument) *parse;
 } forms[] = {
-        {"struct", parse_struct},
-        {"tensor_map", parse_tensor_map},
-        {"texture", parse_texture},
-        {"surface", parse_surface},
+        {"struct", parse_struct},   {"tensor_map", parse_tensor_map}, {"texture", parse_texture},
+        {"surface", parse_surface}, {"sampler", parse_sampler},
 };
 
 static bool parse_object(const struct parser *parser, const cJSON *json, struct argument *argument)

@@ -131,6 +131,7 @@ enum argument_kind {
 	ARGUMENT_STRUCT,
 	ARGUMENT_TEXTURE,
 	ARGUMENT_SURFACE,
+	ARGUMENT_SAMPLER, /* a shader's, with no buffer */
 	ARGUMENT_TENSOR_MAP,
 };
 

@@ -12,7 +12,7 @@ static bool is_binary(enum language language)
 
 static bool is_source(enum language language)
 {
-	return language == LANGUAGE_CUDA || language == LANGUAGE_GLSL;
+	return language == LANGUAGE_CUDA || language == LANGUAGE_GLSL || language == LANGUAGE_HLSL;
 }
 
 /* GLSL and PTX must state their versions, and the binaries start with magic numbers. */
@@ -29,6 +29,8 @@ static enum language guess_language(struct span code)
 		line += strspn(line, " \t\r\n");
 		if (!strncmp(line, "#version", strlen("#version")))
 			return LANGUAGE_GLSL;
+		if (!strncmp(line, "[numthreads", strlen("[numthreads")))
+			return LANGUAGE_HLSL;
 		if (!may_be_ptx || strncmp(line, ".version ", strlen(".version ")) != 0)
 			continue;
 		if (strstr(line, ".target"))
@@ -109,8 +111,9 @@ static bool parse_entry(const struct reader *in, const cJSON *json, struct kerne
 
 static bool parse_filename(const struct reader *in, const cJSON *json, struct kernel_spec *kernel)
 {
-	static const char *const defaults[LANGUAGE_COUNT] = {
-	        "source.cu", "source.ptx", "source.cubin", "source.comp", "source.spv"};
+	static const char *const defaults[LANGUAGE_COUNT] = {"source.cu",    "source.ptx",
+	                                                     "source.cubin", "source.comp",
+	                                                     "source.spv",   "source.hlsl"};
 
 	kernel->filename = defaults[kernel->language];
 	if (!read_string(in, json, &kernel->filename))

@@ -29,29 +29,46 @@ static bool read_channels(const struct reader *in, const cJSON *json, struct ima
 	return channels != 3 || reader_fail(in, json, "expected 1, 2 or 4");
 }
 
+/* Takes `filter`, `address` and `normalized`, in this order. */
+static bool read_sampler(const struct reader *in, const cJSON *const *fields,
+                         struct image_spec *image)
+{
+	enum { FILTER, ADDRESS, NORMALIZED };
+	static const char *const filters[N_FILTERS] = {"nearest", "linear"};
+	static const char *const modes[N_ADDRESS_MODES] = {"clamp", "wrap", "mirror", "border"};
+	unsigned filter = FILTER_NEAREST;
+	unsigned address = ADDRESS_CLAMP;
+	bool ok = read_choice(in, fields[FILTER], filters, N_FILTERS, &filter) &&
+	          read_choice(in, fields[ADDRESS], modes, N_ADDRESS_MODES, &address) &&
+	          read_bool(in, fields[NORMALIZED], &image->sampler.is_normalized);
+
+	image->sampler.filter = filter;
+	image->sampler.address = address;
+	image->states_normalized = fields[NORMALIZED];
+	return ok;
+}
+
 bool parse_texture(const struct parser *parser, const cJSON *json, struct argument *argument)
 {
 	enum { BUFFER, CHANNELS, FILTER, ADDRESS, NORMALIZED, N_KEYS };
 	static const char *const keys[N_KEYS] = {"buffer", "channels", "filter", "address",
 	                                         "normalized"};
-	static const char *const filters[N_FILTERS] = {"nearest", "linear"};
-	static const char *const modes[N_ADDRESS_MODES] = {"clamp", "wrap", "mirror", "border"};
-	const struct reader *in = &parser->in;
-	struct image_spec *image = &argument->image;
 	const cJSON *fields[N_KEYS] = {0};
-	unsigned filter = FILTER_NEAREST;
-	unsigned address = ADDRESS_CLAMP;
-	bool ok = read_object(parser, json, keys, N_KEYS, fields, argument) &&
-	          read_channels(in, fields[CHANNELS], image) &&
-	          read_choice(in, fields[FILTER], filters, N_FILTERS, &filter) &&
-	          read_choice(in, fields[ADDRESS], modes, N_ADDRESS_MODES, &address) &&
-	          read_bool(in, fields[NORMALIZED], &image->sampler.is_normalized);
 
 	argument->kind = ARGUMENT_TEXTURE;
-	image->sampler.filter = filter;
-	image->sampler.address = address;
-	image->states_normalized = fields[NORMALIZED];
-	return ok;
+	return read_object(parser, json, keys, N_KEYS, fields, argument) &&
+	       read_channels(&parser->in, fields[CHANNELS], &argument->image) &&
+	       read_sampler(&parser->in, fields + FILTER, &argument->image);
+}
+
+bool parse_sampler(const struct parser *parser, const cJSON *json, struct argument *argument)
+{
+	static const char *const keys[] = {"filter", "address", "normalized"};
+	const cJSON *fields[ARRAY_LENGTH(keys)];
+
+	argument->kind = ARGUMENT_SAMPLER;
+	return read_fields(&parser->in, json, keys, ARRAY_LENGTH(keys), fields) &&
+	       read_sampler(&parser->in, fields, &argument->image);
 }
 
 bool parse_surface(const struct parser *parser, const cJSON *json, struct argument *argument)

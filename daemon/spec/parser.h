@@ -35,6 +35,7 @@ bool parse_arguments(const struct parser *parser, const cJSON *json, struct argu
                      size_t *count);
 /* Each takes the value of its key, as in {"texture": value}. */
 bool parse_texture(const struct parser *parser, const cJSON *json, struct argument *argument);
+bool parse_sampler(const struct parser *parser, const cJSON *json, struct argument *argument);
 bool parse_surface(const struct parser *parser, const cJSON *json, struct argument *argument);
 bool parse_tensor_map(const struct parser *parser, const cJSON *json, struct argument *argument);
 

@@ -203,6 +203,7 @@ def test_its_keys_and_words_are_the_parsers():
         "stamp",
         "texture",
         "surface",
+        "sampler",
         "tensorMap",
     )
     ours = [*map(keys_of, objects), sorted(SCHEMA["properties"])]
@@ -212,7 +213,9 @@ def test_its_keys_and_words_are_the_parsers():
 
     dtypes = table("dtypes.def", r"DTYPE\(.*")
     assert words_of(DEFINITIONS["buffer"], "dtype") == dtypes
-    assert keys_of("typedValue") == sorted([*dtypes, "struct", "texture", "surface", "tensor_map"])
+    assert keys_of("typedValue") == sorted(
+        [*dtypes, "struct", "texture", "surface", "sampler", "tensor_map"]
+    )
     assert words_of(DEFINITIONS["op"], "op") == table("ops.def", r"OP\(.*")
     assert words_of(DEFINITIONS["op"], "color") == table(PARSER / "op.c", r"colors\[\] = .*")
     assert words_of(SCHEMA, "api") == table("api.c", r'\[API_\w+\] = "\w+"')

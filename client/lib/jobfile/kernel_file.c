@@ -13,7 +13,7 @@ static const struct {
 } extensions[] = {
         {".cu", LANGUAGE_CUDA},     {".cuh", LANGUAGE_CUDA},  {".comp", LANGUAGE_GLSL},
         {".glsl", LANGUAGE_GLSL},   {".spv", LANGUAGE_SPIRV}, {".ptx", LANGUAGE_PTX},
-        {".cubin", LANGUAGE_CUBIN},
+        {".cubin", LANGUAGE_CUBIN}, {".hlsl", LANGUAGE_HLSL},
 };
 
 static void add_language(cJSON *kernel, const char *path)

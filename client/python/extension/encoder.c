@@ -132,7 +132,8 @@ static bool encode_list(struct encoder *encoder, PyObject *list, enum place plac
 /* The settings of a texture or tensor map are part of the plan. */
 static bool names_object(PyObject *key)
 {
-	return key == WORD(tensor_map) || key == WORD(texture) || key == WORD(surface);
+	return key == WORD(tensor_map) || key == WORD(texture) || key == WORD(surface) ||
+	       key == WORD(sampler);
 }
 
 static enum place place_of_member(enum place place, PyObject *key)
