@@ -14,7 +14,8 @@
 	X(kernels) X(buffers) X(steps) X(kernel) X(code) X(args) X(grid) X(size) X(offset) \
 	X(byte_offset) X(shape) X(fill) X(data) X(output) X(keep) X(from) X(struct) X(buffer) \
 	X(time) X(params) X(base) X(_buffer) X(_handle) X(user) X(_session) X(connection) \
-	X(queued) X(failed) X(f_lasti) X(tensor_map) X(texture) X(surface) X(sampler)
+	X(queued) X(failed) X(f_lasti) X(tensor_map) X(texture) X(surface) X(sampler) \
+	X(dtype) X(_memory)
 /* clang-format on */
 
 extern struct hooks {

@@ -76,6 +76,13 @@ static PyObject *add_buffer(PyObject *buffers, PyObject *value, PyObject *name)
 	return PyDict_SetItem(buffers, name, value) ? NULL : Py_NewRef(name);
 }
 
+PyObject *kernel_add_buffer(PyObject *buffers, PyObject *value, Py_ssize_t position)
+{
+	OWNED PyObject *name = name_of_argument(position);
+
+	return name ? add_buffer(buffers, value, name) : NULL;
+}
+
 /* Moves the buffers within a value to `buffers`, and leaves their names. */
 static PyObject *convert(PyObject *buffers, PyObject *value, PyObject *name, bool needs_type)
 {
@@ -233,16 +240,12 @@ static PyObject *find_session(const struct kernel *kernel)
 	                          : give_away(&session);
 }
 
-static PyObject *kernel_call(PyObject *self, PyObject *args, PyObject *keywords)
+static PyObject *kernel_run(PyObject *self, PyObject *job)
 {
 	const struct kernel *kernel = (struct kernel *)self;
 	enum sending how;
 
-	if (keywords && PyDict_GetItem(keywords, WORD(time)))
-		return raise_invalid("a call returns no timings; use run(kernel.job(...)).steps");
-
-	OWNED PyObject *job = make_job(kernel, args, keywords);
-	if (!job || !choose_sending(PyDict_GetItem(job, WORD(buffers)), &how))
+	if (!choose_sending(PyDict_GetItem(job, WORD(buffers)), &how))
 		return NULL;
 
 	OWNED PyObject *session = find_session(kernel);
@@ -254,6 +257,15 @@ static PyObject *kernel_call(PyObject *self, PyObject *args, PyObject *keywords)
 		return enqueue(kernel, session, ticket);
 	return Py_XNewRef(find_sole_output(ticket))
 	               ?: PyObject_CallMethod(session, "finish_call", "O", sent);
+}
+
+static PyObject *kernel_call(PyObject *self, PyObject *args, PyObject *keywords)
+{
+	if (keywords && PyDict_GetItem(keywords, WORD(time)))
+		return raise_invalid("a call returns no timings; use run(kernel.job(...)).steps");
+
+	OWNED PyObject *job = kernel_job(self, args, keywords);
+	return job ? kernel_run(self, job) : NULL;
 }
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, UNUSED PyObject *keywords)
@@ -288,6 +300,7 @@ static void kernel_dealloc(PyObject *self)
 
 static PyMethodDef methods[] = {
         {"_job", (PyCFunction)(void (*)(void))kernel_job, METH_VARARGS | METH_KEYWORDS, NULL},
+        {"_run", kernel_run, METH_O, NULL},
         {0},
 };
 

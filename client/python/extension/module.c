@@ -3,6 +3,7 @@
 #include "client/python/extension/finalizer.h"
 #include "client/python/extension/hooks.h"
 #include "client/python/extension/kernel.h"
+#include "client/python/extension/launcher.h"
 #include "client/python/extension/tensors.h"
 #include "client/python/extension/ticket.h"
 #include "protocol/dtype.h"
@@ -35,11 +36,12 @@ static PyObject *to_json(UNUSED PyObject *module, PyObject *value)
 	return text;
 }
 
-static PyObject *load(UNUSED PyObject *module, PyObject *args)
+/* The job that `open` makes of a string, with its params filled in. */
+static PyObject *describe(PyObject *args, struct gpud_job *(*open)(const char *string))
 {
-	const char *path;
+	const char *string;
 	PyObject *settings;
-	const char **list = PyArg_ParseTuple(args, "yO!", &path, &PyTuple_Type, &settings)
+	const char **list = PyArg_ParseTuple(args, "yO!", &string, &PyTuple_Type, &settings)
 	                            ? settings_list(settings)
 	                            : NULL;
 
@@ -48,7 +50,7 @@ static PyObject *load(UNUSED PyObject *module, PyObject *args)
 
 	size_t count = PyTuple_Size(settings);
 	PyThreadState *thread = PyEval_SaveThread();
-	struct gpud_job *job = gpud_job_read(path);
+	struct gpud_job *job = open(string);
 	gpud_job_set_params(job, list, count);
 
 	struct gpud_reply *reply = gpud_job_describe(job);
@@ -61,6 +63,21 @@ static PyObject *load(UNUSED PyObject *module, PyObject *args)
 	return text;
 }
 
+static PyObject *load(UNUSED PyObject *module, PyObject *args)
+{
+	return describe(args, gpud_job_read);
+}
+
+static struct gpud_job *open_text(const char *json)
+{
+	return gpud_job_create(json, NULL, 0);
+}
+
+static PyObject *fill_in(UNUSED PyObject *module, PyObject *args)
+{
+	return describe(args, open_text);
+}
+
 static PyMethodDef functions[] = {
         {"version", version, METH_NOARGS, NULL},
         {"list_dtypes", list_dtypes, METH_NOARGS, NULL},
@@ -70,6 +87,7 @@ static PyMethodDef functions[] = {
         {"describe_tensor", tensors_describe, METH_O, NULL},
         {"to_json", to_json, METH_O, NULL},
         {"load", load, METH_VARARGS, NULL},
+        {"fill_in", fill_in, METH_VARARGS, NULL},
         {"start", tickets_start, METH_VARARGS, NULL},
         {"start_together", tickets_start_together, METH_VARARGS, NULL},
         {"run", tickets_run, METH_VARARGS, NULL},
@@ -96,7 +114,7 @@ PyMODINIT_FUNC PyInit__gpud(void)
 	                       (connection_type = add_type(module, &connection_spec)) &&
 	                       (ticket_type = add_type(module, &ticket_spec)) &&
 	                       add_type(module, &kernel_spec) && add_type(module, &mapping_spec) &&
-	                       add_type(module, &finalizer_spec)
+	                       add_type(module, &finalizer_spec) && add_type(module, &launcher_spec)
 	               ? give_away(&module)
 	               : NULL;
 }

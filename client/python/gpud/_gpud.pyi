@@ -18,6 +18,9 @@ def describe_tensor(capsule: object, /) -> tuple[int, int, tuple[int, ...], tupl
 
 def to_json(value: object, /) -> bytes: ...
 def load(path: bytes, settings: tuple[bytes, ...], /) -> str: ...
+def fill_in(job: bytes, settings: tuple[bytes, ...], /) -> str:
+    """As load(), for a job's text."""
+
 def start(session: object, job: dict[str, Any], settings: tuple[bytes, ...] = (), /) -> Ticket:
     """Returns once the job is sent."""
 
@@ -103,6 +106,14 @@ class Kernel:
     ) -> Self: ...
     def __call__(self, *args: Any, **launch: Any) -> Any: ...
     def _job(self, *args: Any, **launch: Any) -> dict[str, Any]: ...
+    def _run(self, job: dict[str, Any], /) -> Any:
+        """The rest of a call, for a job from _job()."""
+
+class Launcher:
+    """A Triton kernel's warm calls. The subclass has `_memory`, and `_prepare()` for others."""
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+    def __getitem__(self, grid: Any, /) -> Callable[..., Any]: ...
 
 @final
 class Mapping:

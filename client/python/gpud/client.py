@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import numpy as np
 
@@ -17,10 +17,14 @@ from .errors import NoDaemonError
 from .future import Future
 from .kept import Kept
 from .kernel import Kernel
-from .loading import Job, Params, StrPath, with_keys
+from .loading import Job, Params, StrPath, is_triton, with_keys
 from .mapper import Mapper
 from .result import Result
 from .session import Session
+
+if TYPE_CHECKING:
+    from .triton.kernel import TritonKernel
+    from .triton.wrappers import WrappedKernel
 
 
 def connect(socket: StrPath | None = None) -> "Client":
@@ -62,8 +66,16 @@ class Client:
         self._open()
         _clients.add(self)
 
-    def kernel(self, file: StrPath | None = None, **keys: Any) -> Kernel:
-        """Takes a job's keys for a kernel, such as `source`, `entry` and `defines`."""
+    @overload
+    def kernel(self, file: StrPath | None = None, **keys: Any) -> Kernel: ...
+    @overload
+    def kernel(self, file: object, **keys: Any) -> "TritonKernel | WrappedKernel": ...
+    def kernel(self, file: Any = None, **keys: Any) -> object:
+        """Takes a job's keys for a kernel, such as `source` and `entry`, or a Triton function."""
+        if is_triton(file):
+            from .triton.wrappers import make_kernel
+
+            return make_kernel(self, file, keys)
         return Kernel(self, _with_file(file, keys))
 
     def run(self, job: Job, params: Params = None, **keys: Any) -> Result:

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _gpud
 
-_JOB_KEYS = frozenset(
+JOB_KEYS = frozenset(
     ("device", "timeout", "label", "guard", "isolate", "heap_bytes", "stack_bytes")
 )
 
@@ -22,14 +22,14 @@ class Kernel(_gpud.Kernel):
     _code: _gpud.Code
 
     def __new__(cls, client: object, keys: dict[str, Any]) -> "Kernel":
-        code = _gpud.Code(_gpud.to_json({key: keys[key] for key in keys if key not in _JOB_KEYS}))
+        code = _gpud.Code(_gpud.to_json({key: keys[key] for key in keys if key not in JOB_KEYS}))
         # The name is also a CUDA kernel's default entry.
         file = PurePath(keys.get("file", ""))
         name = file.stem if file.stem.isidentifier() and file.stem.isascii() else "kernel"
         needs_types = str(keys.get("language", file.suffix[1:])).lower() in ("ptx", "cubin")
         model = {"kernels": {name: {"code": code}}, "buffers": {}, "steps": []}
-        model.update((key, keys[key]) for key in keys if key in _JOB_KEYS)
-        kernel = super().__new__(cls, client, name, model, _JOB_KEYS, needs_types)
+        model.update((key, keys[key]) for key in keys if key in JOB_KEYS)
+        kernel = super().__new__(cls, client, name, model, JOB_KEYS, needs_types)
         kernel._name, kernel._code = name, code
         return kernel
 

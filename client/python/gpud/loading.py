@@ -25,6 +25,19 @@ class Spelled:
         return float(self.text)
 
 
+class Deferred:
+    """A kernel in a job that the client compiles, once the params have their values."""
+
+    def resolve(self, job: dict[str, Any]) -> dict[str, Any]:
+        """A copy of the job, with code in this kernel's place."""
+        raise NotImplementedError
+
+
+def is_triton(value: object) -> bool:
+    """Whether it is one of Triton's functions. This does not import Triton."""
+    return any(base.__module__.startswith("triton.") for base in type(value).__mro__)
+
+
 def load(path: StrPath, params: Params = None) -> dict[str, Any]:
     """A job file, with the first combination of its `params` filled in, as changed by `params`."""
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
@@ -48,11 +61,53 @@ def with_keys(
     job: Job, params: Params, keys: dict[str, Any]
 ) -> tuple[dict[str, Any], tuple[bytes, ...]]:
     """The job as the extension takes it, and the settings for the params that it still has."""
-    if type(job) is dict and not params:
-        return job | keys if keys else job, ()
-    if isinstance(job, Mapping):
-        return {**job, **keys}, _settings_of(params)
-    return load(job, params) | keys, ()
+    if type(job) is not dict and not isinstance(job, Mapping):
+        return load(job, params) | keys, ()
+    merged = job if type(job) is dict and not keys else {**job, **keys}
+    settings = _settings_of(params) if params else ()
+    if isinstance(kernels := merged.get("kernels"), dict):
+        for kernel in kernels.values():
+            if type(kernel) is not dict and (isinstance(kernel, Deferred) or is_triton(kernel)):
+                return _resolve(merged, settings), ()
+    return merged, settings
+
+
+def _resolve(job: dict[str, Any], settings: tuple[bytes, ...]) -> dict[str, Any]:
+    kernels = job["kernels"].values()
+    if any(map(is_triton, kernels)):
+        raise InvalidError("a job takes gpu.kernel(function), not the Triton function itself")
+    if settings or "params" in job:
+        job = _fill_in(job, settings)
+    for kernel in dict.fromkeys(kernel for kernel in kernels if isinstance(kernel, Deferred)):
+        job = kernel.resolve(job)
+    return job
+
+
+def _fill_in(job: dict[str, Any], settings: tuple[bytes, ...]) -> dict[str, Any]:
+    """libgpud fills in an outline of the job, which has only its strings."""
+    rest = {key: job[key] for key in job if key != "params"}
+    text = _gpud.fill_in(_gpud.to_json(job | _outline(rest)), settings)
+    reply = json.loads(text)
+    if "error" in reply:
+        raise failure(text)
+    return dict(_merge(rest, reply["result"]))
+
+
+def _outline(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _outline(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_outline(item) for item in value]
+    return value if isinstance(value, str) else None
+
+
+def _merge(value: Any, filled: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _merge(item, filled[str(key)]) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = list(map(_merge, value, filled))
+        return type(value)(*items) if hasattr(value, "_fields") else items
+    return filled if isinstance(value, str) and "${" in value else value
 
 
 def _settings_of(params: Params) -> tuple[bytes, ...]:
