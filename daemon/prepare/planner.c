@@ -45,23 +45,26 @@ static bool has_readonly_buffer(const struct job_spec *job)
 	return false;
 }
 
-/* Whether it is one launch on kept buffers, with nothing to bring back. Code that is compiled
- * already must not come to need NVRTC for that. */
+/* The kernels that only make a job faster need NVRTC. PTX and cubins must run without it too. */
+static bool may_speed_up(const struct job_spec *job, enum api api, const struct device_info *device)
+{
+	return api == API_CUDA && job->n_user_kernels && !device->lacks_compiler;
+}
+
+/* Whether it is one launch on kept buffers, with nothing to bring back. */
 static bool may_be_chained(const struct job_spec *job)
 {
 	for (size_t i = 0; i < job->n_buffers; i++)
 		if (!buffer_lies_in_kept(&job->buffers[i]) || job->buffers[i].output != OUTPUT_NONE)
 			return false;
 	return job->n_buffers && job->n_steps == 1 && job->steps.steps->kind == STEP_LAUNCH &&
-	       job->guard != GUARD_ALL &&
-	       job->kernels[job->steps.steps->launch.kernel].language == LANGUAGE_CUDA;
+	       job->guard != GUARD_ALL;
 }
 
-/* The same holds here, and a job that runs once would gain less than the compile costs. */
+/* A job that runs once would gain less than the compile costs. */
 static bool may_be_gathered(const struct job_spec *job)
 {
-	return job->is_prepared && !job->link_kernel && !job->times_kernels &&
-	       job->n_user_kernels && job->kernels[0].language == LANGUAGE_CUDA;
+	return job->is_prepared && !job->link_kernel && !job->times_kernels;
 }
 
 bool plan_builtins(struct job_spec *job, enum api api, const struct device_info *device,
@@ -73,13 +76,13 @@ bool plan_builtins(struct job_spec *job, enum api api, const struct device_info 
 	if (job->times_kernels || (job->n_user_kernels && has_readonly_buffer(job)))
 		job->differs_kernel = planner_add_kernel(
 		        &planner, &(struct variant){BUILTIN_DIFFERS, .threads = DIFFERS_THREADS});
-	if (may_be_chained(job))
+	if (may_speed_up(job, api, device) && may_be_chained(job))
 		job->link_kernel = planner_add_kernel(
 		        &planner, &(struct variant){BUILTIN_LINK,
 		                                    LINK_THREADS,
 		                                    {{"MAX_CHECKS", MAX_LINK_CHECKS},
 		                                     {"ALIGNMENT", LINK_ALIGNMENT}}});
-	if (may_be_gathered(job))
+	if (may_speed_up(job, api, device) && may_be_gathered(job))
 		job->mover_kernel = planner_add_kernel(
 		        &planner, &(struct variant){BUILTIN_MOVER,
 		                                    MOVER_THREADS,

@@ -9,6 +9,7 @@ python_gpud__gpud_abi3_so_SOURCES = \
 	client/python/extension/finalizer.c client/python/extension/finalizer.h \
 	client/python/extension/hooks.c client/python/extension/hooks.h \
 	client/python/extension/kernel.c client/python/extension/kernel.h \
+	client/python/extension/launcher.c client/python/extension/launcher.h \
 	client/python/extension/module.c \
 	client/python/extension/tensors.c client/python/extension/tensors.h \
 	client/python/extension/ticket.c client/python/extension/ticket.h
