@@ -1,7 +1,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) -I$(srcdir)/client/lib \
 	-DSOURCE_DIR='"$(srcdir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(IMAGE_CFLAGS) $(VULKAN_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS) $(EXTENSION_CFLAGS)
+	$(COMPILER_CFLAGS) $(SECCOMP_CFLAGS) $(SHADER_CFLAGS) $(CUDA_CFLAGS) $(EXTENSION_CFLAGS)
 # One set of objects serves the programs and libgpud, which exports only what gpud.h declares.
 AM_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla $(WERROR)

@@ -18,6 +18,7 @@ AS_IF([test -z "$LOWDOWN" || test -z "$HELP2MAN"],
 
 PKG_CHECK_MODULES([PROTOCOL], [libcjson nettle])
 PKG_CHECK_MODULES([DAEMON], [libsystemd libuv >= 1.44 libxxhash])
+PKG_CHECK_MODULES([COMPILER], [liblz4 libxxhash libzstd])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp])
 PKG_CHECK_MODULES([IMAGE], [lcms2 libdeflate libexif libjpeg libpng minizip])
 PKG_CHECK_MODULES([VULKAN], [vulkan])

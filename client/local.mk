@@ -2,6 +2,7 @@ bin_PROGRAMS += gpuctl
 gpuctl_SOURCES = \
 	client/gpuctl/batch.c client/gpuctl/batch.h \
 	client/gpuctl/commands.h \
+	client/gpuctl/compiler_flags.c client/gpuctl/compiler_flags.h \
 	client/gpuctl/findings.c client/gpuctl/findings.h \
 	client/gpuctl/inspect.c \
 	client/gpuctl/inspect_shader.c client/gpuctl/inspect_shader.h \

@@ -24,6 +24,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/methods/handlers.h \
 	daemon/methods/handles.c \
 	daemon/methods/inspect.c \
+	daemon/methods/inspect_cuda.c daemon/methods/inspect_cuda.h \
 	daemon/methods/inspect_shader.c daemon/methods/inspect_shader.h \
 	daemon/methods/jobs.c \
 	daemon/methods/methods.h \

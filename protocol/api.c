@@ -3,8 +3,9 @@
 const char *const api_names[API_COUNT] = {[API_CUDA] = "cuda", [API_VULKAN] = "vulkan"};
 
 const char *const language_names[LANGUAGE_COUNT] = {
-        [LANGUAGE_CUDA] = "cuda", [LANGUAGE_PTX] = "ptx",     [LANGUAGE_CUBIN] = "cubin",
-        [LANGUAGE_GLSL] = "glsl", [LANGUAGE_SPIRV] = "spirv", [LANGUAGE_HLSL] = "hlsl",
+        [LANGUAGE_CUDA] = "cuda",     [LANGUAGE_PTX] = "ptx",   [LANGUAGE_CUBIN] = "cubin",
+        [LANGUAGE_FATBIN] = "fatbin", [LANGUAGE_GLSL] = "glsl", [LANGUAGE_SPIRV] = "spirv",
+        [LANGUAGE_HLSL] = "hlsl",
 };
 
 enum api language_api(enum language language)

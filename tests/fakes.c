@@ -182,6 +182,7 @@ bool fake_answer(struct child *child, const struct error *err)
 	if (type == MESSAGE_COMPILED) {
 		wire_put_string(&body, "");
 		put_program(&body, child->n_entries);
+		wire_put_number(&body, false);
 	}
 	fake_send(child, type, bytes_span(&body));
 	bytes_free(&body);

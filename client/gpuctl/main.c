@@ -18,9 +18,10 @@ static const struct command commands[] = {
         {"profile", "JOB.json", "show the throughput and stalls of a job's CUDA kernels", 1, 1,
          JOB_OPTIONS | BIT(OPTION_PARAM) | BIT(OPTION_OUTPUT), "job.json -o report.ncu-rep",
          command_profile},
-        {"inspect", "FILE [ENTRY]", "show a file's kernels, their resources and the PTX", 1, 2,
-         BIT(OPTION_DEVICE) | BIT(OPTION_ARCH) | BIT(OPTION_INCLUDE) | BIT(OPTION_DEFINE),
-         "gemm.cu 'gemm<128, 8>' --arch sm_90", command_inspect},
+        {"inspect", "FILE [ENTRY]", "show a file's kernels, their resources and occupancy", 1, 2,
+         BIT(OPTION_DEVICE) | BIT(OPTION_ARCH) | BIT(OPTION_INCLUDE) | BIT(OPTION_DEFINE) |
+                 BIT(OPTION_PTX) | BIT(OPTION_SASS) | BIT(OPTION_OUTPUT),
+         "gemm.cu 'gemm<128, 8>' --arch sm_90 --sass", command_inspect},
         {"reduce", "OP IN.npy", "sum, mean, max, min, argmax or argmin", 2, 2,
          JOB_OPTIONS | BIT(OPTION_AXIS) | BIT(OPTION_OUTPUT), "sum x.npy --axis -1 -o sums.npy",
          command_reduce},

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/suggest.h"
+#include "client/gpuctl/compiler_flags.h"
 
 enum {
 	COMMON_OPTIONS = BIT(OPTION_SOCKET) | BIT(OPTION_PRIVATE) | BIT(OPTION_JSON) |
@@ -151,6 +152,7 @@ bool options_parse(struct options *options, const struct command *commands, size
                    int argc, char **argv, struct error *err)
 {
 	*options = (struct options){0};
+	argc = compiler_flags_take(argc, argv, &options->compiler_flags);
 	if (!read_options(options, argc, argv, err))
 		return false;
 	options->command = find_command(argv[optind], commands, n_commands, err);
@@ -179,4 +181,5 @@ void options_free(struct options *options)
 {
 	for (size_t i = 0; i < N_OPTIONS; i++)
 		bytes_free(&options->all[i]);
+	bytes_free(&options->compiler_flags);
 }

@@ -28,6 +28,7 @@ struct options {
 	const struct command *command;
 	const char *values[N_OPTIONS]; /* NULL if absent; empty for a flag that is set */
 	struct bytes all[N_OPTIONS];   /* every value that was given, as char * */
+	struct bytes compiler_flags;   /* of char * */
 	char **operands;
 	size_t n_operands;
 };

@@ -11,13 +11,16 @@
 /* Well above what a compiler lets through. */
 #define MAX_LOG_BYTES MIB
 
-enum { IDLE_MS = 60 * 1000 };
+/* Precompiled headers take up to 1 GiB of disk, so only a user's latest two compilers linger. */
+enum { IDLE_MS = 60 * 1000, LINGERING_MS = 30 * 60 * 1000, MAX_LINGERING = 2 };
 
 struct compiler {
 	struct compilers *pool;
 	struct child *child;
 	uid_t uid;
 	bool dismissed;
+	uint64_t affinity;         /* of its last task with precompiled headers */
+	uint64_t affinity_at;      /* when that ended, or 0 if it has had none */
 	struct compile_task *task; /* NULL while idle */
 	uv_timer_t timer;          /* for the task's time limit, or for retirement */
 	struct compiler *prev, *next;
@@ -48,7 +51,25 @@ static void compiler_finish(struct compiler *compiler, const struct error *err, 
 	task->done(task, err, log, program);
 }
 
-static void on_timer(uv_timer_t *timer)
+static bool lingers(const struct compiler *compiler)
+{
+	const struct compiler *other;
+	size_t n_later = 0;
+
+	DL_FOREACH (compiler->pool->list, other)
+		n_later +=
+		        other->uid == compiler->uid && other->affinity_at > compiler->affinity_at;
+	return compiler->affinity_at && n_later < MAX_LINGERING &&
+	       monotonic_ns() - compiler->affinity_at < LINGERING_MS * NS_PER_MS;
+}
+
+static void on_idle(uv_timer_t *timer)
+{
+	if (!lingers(timer->data))
+		compiler_dismiss(timer->data);
+}
+
+static void on_timeout(uv_timer_t *timer)
 {
 	struct compiler *compiler = timer->data;
 	struct error err;
@@ -68,11 +89,16 @@ static bool on_message(void *owner, struct message message)
 	bool succeeded = wire_get_success(&in, &err);
 	const char *log = wire_get_string(&in);
 	struct span program = wire_get_span(&in);
+	bool has_precompiled = wire_get_number(&in);
 
 	if (message.type != MESSAGE_COMPILED || strlen(log) > MAX_LOG_BYTES || !compiler->task ||
 	    !wire_finished(&in))
 		return false;
-	uv_timer_start(&compiler->timer, on_timer, IDLE_MS, 0);
+	if (has_precompiled) {
+		compiler->affinity = compiler->task->affinity;
+		compiler->affinity_at = monotonic_ns();
+	}
+	uv_timer_start(&compiler->timer, on_idle, IDLE_MS, IDLE_MS);
 	task_schedule(compiler->pool->tasks, &compiler->pool->assign);
 	compiler_finish(compiler, succeeded ? NULL : &err, log, program);
 	return true;
@@ -126,22 +152,36 @@ static struct compiler *compiler_start(struct compilers *pool, uid_t uid, struct
 	return compiler;
 }
 
-static struct compiler *compiler_for(struct compilers *pool, uid_t uid, struct error *err)
+/* Of two idle compilers, the one whose precompiled headers are less likely to be missed. */
+static struct compiler *more_spare(struct compiler *best, struct compiler *other)
+{
+	return !best || other->affinity_at < best->affinity_at ? other : best;
+}
+
+static struct compiler *compiler_for(struct compilers *pool, const struct compile_task *task,
+                                     struct error *err)
 {
 	struct compiler *idle_stranger = NULL;
+	struct compiler *own = NULL;
 	struct compiler *compiler;
 	size_t count = 0;
 
 	DL_FOREACH (pool->list, compiler) {
-		if (!compiler->task && compiler->uid == uid)
-			return compiler;
-		if (!compiler->task)
-			idle_stranger = compiler;
 		count++;
+		if (compiler->task)
+			continue;
+		if (compiler->uid != task->uid)
+			idle_stranger = more_spare(idle_stranger, compiler);
+		else if (compiler->affinity_at && compiler->affinity == task->affinity)
+			return compiler;
+		else
+			own = more_spare(own, compiler);
 	}
+	if (own)
+		return own;
 	if (count >= pool->capacity && idle_stranger)
 		compiler_dismiss(idle_stranger);
-	return compiler_start(pool, uid, err);
+	return compiler_start(pool, task->uid, err);
 }
 
 /* With no `uid`, everybody's. */
@@ -186,13 +226,13 @@ static void assign_tasks(struct task *assign)
 		if (count_busy(pool, NULL) >= pool->capacity && count_busy(pool, &task->uid))
 			return;
 		DL_DELETE(pool->waiting, task);
-		task->compiler = compiler_for(pool, task->uid, &err);
+		task->compiler = compiler_for(pool, task, &err);
 		if (!task->compiler) {
 			task->done(task, &err, "", (struct span){0});
 			continue;
 		}
 		task->compiler->task = task;
-		uv_timer_start(&task->compiler->timer, on_timer,
+		uv_timer_start(&task->compiler->timer, on_timeout,
 		               pool->limits->compile_seconds * 1000, 0);
 		child_lend(task->compiler->child, MESSAGE_COMPILE, (struct span){0}, task->request);
 	}

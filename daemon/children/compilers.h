@@ -1,4 +1,5 @@
 /* A pool of compiler processes, one a core and at least one a user. Each serves one user for life.
+ * A compiler that has precompiled headers gets the next edit of that code, and waits longer for it.
  */
 #pragma once
 
@@ -8,6 +9,7 @@
 
 struct compile_task {
 	uid_t uid;
+	uint64_t affinity;   /* from compile_request_affinity() */
 	struct span request; /* encoded, and borrowed until the task is done or cancelled */
 	/* Never called from within compilers_submit(). After success, `err` is NULL. */
 	void (*done)(struct compile_task *task, const struct error *err, const char *log,

@@ -144,11 +144,6 @@ static void on_read(uv_work_t *disk, UNUSED int status)
 	} else if (program->waiting) {
 		cache->counters.compiles++;
 		program->state = PROGRAM_COMPILING;
-		program->compile = (struct compile_task){
-		        .uid = program->key.uid,
-		        .request = bytes_span(&program->request),
-		        .done = on_compiled,
-		};
 		compilers_submit(cache->compilers, &program->compile);
 	}
 	program_unref(program);
@@ -166,6 +161,8 @@ static struct cached_program *program_fetch(struct programs *cache, struct progr
 	        .holders = 1, /* the read */
 	        .request = order->request,
 	        .n_entries = order->n_entries,
+	        .compile = {order->key.uid, order->affinity, bytes_span(&order->request),
+	                    on_compiled},
 	        .disk.data = program,
 	};
 	order->request = (struct bytes){0};
@@ -188,6 +185,7 @@ void program_order_begin(struct program_order *order, uid_t uid,
 void program_order_write(struct program_order *order, const struct compile_request *request)
 {
 	compile_request_encode(&order->request, request);
+	order->affinity = compile_request_affinity(request);
 }
 
 static struct cached_program *find(const struct programs *programs, const struct program_key *key)

@@ -35,6 +35,7 @@ struct cached_program {
 struct program_order {
 	struct program_key key;
 	struct bytes request;
+	uint64_t affinity;
 	size_t n_entries;
 };
 

@@ -11,6 +11,7 @@ struct compilation {
 	struct bytes log;
 	struct program program;
 	struct error err;
+	bool has_precompiled; /* it has left headers that make a like compile quick */
 };
 
 bool compilation_run(struct compilation *compilation);
@@ -19,7 +20,7 @@ void compilation_free(struct compilation *compilation);
 /* Fails with the first error in the log as the message. */
 bool compilation_fail_with_log(struct compilation *compilation);
 
-bool compile_cuda(struct compilation *compilation); /* also PTX and cubins */
+bool compile_cuda(struct compilation *compilation); /* also PTX, cubins and fatbins */
 bool compile_glsl(struct compilation *compilation);
 bool compile_hlsl(struct compilation *compilation);
 bool compile_spirv(struct compilation *compilation);

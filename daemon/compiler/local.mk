@@ -24,12 +24,19 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/build.c daemon/compiler/cuda/build.h \
 	daemon/compiler/cuda/cubin.c daemon/compiler/cuda/cubin.h \
 	daemon/compiler/cuda/cuda.c \
+	daemon/compiler/cuda/declarations.c daemon/compiler/cuda/declarations.h \
 	daemon/compiler/cuda/entries.c daemon/compiler/cuda/entries.h \
+	daemon/compiler/cuda/fatbin.c daemon/compiler/cuda/fatbin.h \
+	daemon/compiler/cuda/frontends.c \
 	daemon/compiler/cuda/has_include.c daemon/compiler/cuda/has_include.h \
+	daemon/compiler/cuda/inspection.c daemon/compiler/cuda/inspection.h \
+	daemon/compiler/cuda/launches.c daemon/compiler/cuda/launches.h \
 	daemon/compiler/cuda/members.cuh \
+	daemon/compiler/cuda/notes.c daemon/compiler/cuda/notes.h \
 	daemon/compiler/cuda/nvcc.c \
 	daemon/compiler/cuda/nvrtc.c \
-	daemon/compiler/cuda/parameter_names.c daemon/compiler/cuda/parameter_names.h \
+	daemon/compiler/cuda/occupancy.c daemon/compiler/cuda/occupancy.h \
+	daemon/compiler/cuda/pch.c daemon/compiler/cuda/pch.h \
 	daemon/compiler/cuda/probe.c daemon/compiler/cuda/probe.cuh daemon/compiler/cuda/probe.h \
 	daemon/compiler/cuda/ptx.c daemon/compiler/cuda/ptx.h \
 	daemon/compiler/cuda/standard.c daemon/compiler/cuda/standard.h \
@@ -37,13 +44,15 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/uses.c daemon/compiler/cuda/uses.h \
 	daemon/compiler/cuda/standard/algorithm.cuh \
 	daemon/compiler/cuda/standard/cmath.cuh \
+	daemon/compiler/cuda/standard/cub.cuh \
 	daemon/compiler/cuda/standard/float.cuh \
 	daemon/compiler/cuda/standard/implicit.cuh \
 	daemon/compiler/cuda/standard/stdint.cuh
 endif
 $(daemon_compiler_libcompiler_a_OBJECTS): $(filter %.cuh,$(daemon_compiler_libcompiler_a_SOURCES))
 
-compiler_libs = daemon/compiler/libcompiler.a $(ipc_libs) $(SHADER_LIBS) -lstdc++ -lm
+compiler_libs = daemon/compiler/libcompiler.a $(ipc_libs) $(SHADER_LIBS) $(COMPILER_LIBS) \
+	-lstdc++ -lm
 
 pkglibexec_PROGRAMS += gpud-compiler
 gpud_compiler_SOURCES = \

@@ -1,6 +1,7 @@
 /* gpud-compiler: turns code into a binary and its signatures. It needs no GPU. */
 #include <err.h>
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -28,6 +29,7 @@ static void serve(struct link *link, const char *folder, struct span request)
 	if (ok)
 		program_encode(&reply, &compilation.program);
 	wire_end_span(&reply, program);
+	wire_put_number(&reply, compilation.has_precompiled);
 	child_send(link, MESSAGE_COMPILED, bytes_span(&reply));
 	bytes_free(&reply);
 	compilation_free(&compilation);
@@ -50,6 +52,9 @@ int main(int argc, char **argv)
 	/* The tools run inside the folder, so a relative path would mislead them. */
 	if (argc != 3 || !realpath(argv[1], folder) || setenv("TMPDIR", folder, true))
 		return EXIT_FAILURE;
+	/* With 13 MB of CuTe's headers, faulting memory in anew was a fifth of each recompile. */
+	mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 128 * MIB);
 	signal(SIGHUP, end_process_group);
 	memory_limit_impose(strtoull(argv[2], NULL, 10));
 	if (!confine_self(ROLE_COMPILER, folder, &err))

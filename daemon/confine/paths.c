@@ -92,8 +92,9 @@ static void visit_toolkit(const struct visitor *visitor)
 {
 	static const char *const parts[] = {"bin",  "bin/nvcc.profile", "include", "lib", "lib64",
 	                                    "nvvm", "targets",          NULL};
-	static const char *const main_files[] = {"bin/nvcc", "bin/ptxas", "include/cuda.h",
-	                                         TOOLKIT_CUBLAS, TOOLKIT_NVRTC};
+	static const char *const main_files[] = {
+	        "bin/nvcc",     "bin/nvdisasm",         "bin/ptxas",  "include/cuda.h",
+	        TOOLKIT_CUBLAS, TOOLKIT_DEVICE_RUNTIME, TOOLKIT_NVRTC};
 	struct arena arena = {0};
 	struct toolkit toolkit = toolkit_locate(&arena);
 	struct error ignored;

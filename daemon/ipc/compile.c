@@ -1,6 +1,7 @@
 #include "daemon/ipc/compile.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "protocol/wire.h"
 
@@ -91,6 +92,8 @@ void compile_request_identify(struct bytes *out, const struct compile_request *r
 
 	wire_put_number(out, request->target);
 	wire_put_number(out, request->inspects);
+	wire_put_number(out, request->disassembles);
+	wire_put_number(out, kernel->lacks_entry);
 	wire_put_number(out, kernel->language);
 	bytes_append(out, kernel->digest, sizeof(kernel->digest));
 	wire_put_string(out, kernel->filename);
@@ -103,11 +106,25 @@ void compile_request_identify(struct bytes *out, const struct compile_request *r
 		wire_put_string(out, request->variables[i]);
 }
 
+uint64_t compile_request_affinity(const struct compile_request *request)
+{
+	uint64_t hash = request->target;
+
+	for (const char *at = request->kernel.code.data; (at = strstr(at, "#include"));) {
+		size_t length = strcspn(at, "\n");
+
+		hash = XXH3_64bits_withSeed(at, length, hash);
+		at += length;
+	}
+	return hash;
+}
+
 void compile_request_encode(struct bytes *out, const struct compile_request *request)
 {
 	const struct kernel_spec *kernel = &request->kernel;
 
 	compile_request_identify(out, request);
+	wire_put_string(out, request->device ?: "");
 	wire_put_span(out, kernel->code);
 	wire_put_number(out, kernel->n_headers);
 	for (size_t i = 0; i < kernel->n_headers; i++) {
@@ -163,6 +180,8 @@ bool compile_request_decode(struct span message, struct arena *arena,
 
 	*request = (struct compile_request){.target = wire_get_below(&in, UINT32_MAX)};
 	request->inspects = wire_get_number(&in);
+	request->disassembles = wire_get_number(&in);
+	kernel->lacks_entry = wire_get_number(&in);
 	kernel->language = wire_get_below(&in, LANGUAGE_COUNT);
 	for (size_t i = 0; i < ARRAY_LENGTH(kernel->digest); i++)
 		kernel->digest[i] = wire_get_number(&in);
@@ -174,6 +193,7 @@ bool compile_request_decode(struct span message, struct arena *arena,
 	GET_LIST(&in, arena, request->variables, request->n_variables);
 	for (size_t i = 0; i < request->n_variables; i++)
 		request->variables[i] = wire_get_string(&in);
+	request->device = wire_get_string(&in);
 	decode_code(&in, arena, kernel);
 	return wire_finished(&in);
 }

@@ -11,8 +11,10 @@ struct compile_request {
 	struct kernel_spec kernel;
 	/* Kernels of one CUDA source are compiled together, and so share its variables. */
 	const char **entries;
-	size_t n_entries; /* 0 asks for all of CUDA's kernels */
-	bool inspects;    /* the program is to have its PTX and its kernels' resources */
+	size_t n_entries;   /* 0 asks for all of CUDA's kernels */
+	bool inspects;      /* the program is to have its PTX and its kernels' resources */
+	bool disassembles;  /* and its SASS */
+	const char *device; /* its name, for messages; may be NULL */
 	/* The variables whose types are wanted, as a job names them. */
 	const char **variables;
 	size_t n_variables;
@@ -29,6 +31,8 @@ void compile_request_add_variables(struct compile_request *request,
 
 /* Appends what tells the request from any other, in a time that is the same for any code. */
 void compile_request_identify(struct bytes *out, const struct compile_request *request);
+/* The same for an edit of the code as for the code itself, as long as its #include lines stay. */
+uint64_t compile_request_affinity(const struct compile_request *request);
 void compile_request_encode(struct bytes *out, const struct compile_request *request);
 /* The request points into the message and the arena. */
 bool compile_request_decode(struct span message, struct arena *arena,

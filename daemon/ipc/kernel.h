@@ -34,6 +34,7 @@ struct kernel_spec {
 	struct span code;     /* followed by a NUL */
 	const char *filename; /* what the compiler's messages call the code */
 	const char *entry;
+	bool lacks_entry; /* so `entry` is its key, and CUDA's only kernel will do too */
 	struct define *defines;
 	size_t n_defines;
 	struct compiler_option *options;

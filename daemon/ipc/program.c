@@ -40,6 +40,7 @@ void program_encode(struct bytes *out, const struct program *program)
 {
 	wire_put_span(out, program->binary);
 	wire_put_string(out, program->ptx ? program->ptx : "");
+	wire_put_string(out, program->sass ? program->sass : "");
 	wire_put_string(out, program->log);
 	wire_put_number(out, program->flags);
 	wire_put_number(out, program->n_entries);
@@ -155,6 +156,7 @@ bool program_decode(struct span encoded, struct arena *arena, struct program *pr
 
 	program->binary = wire_get_span(&in);
 	program->ptx = wire_get_string(&in);
+	program->sass = wire_get_string(&in);
 	program->log = wire_get_string(&in);
 	program->flags = wire_get_number(&in);
 	program->n_entries = wire_get_below(&in, in.rest.size / MIN_SIGNATURE_BYTES + 1);

@@ -123,12 +123,32 @@ struct shader_constant {
 	char name[64];
 };
 
+enum occupancy_limit {
+	OCCUPANCY_THREADS,
+	OCCUPANCY_REGISTERS,
+	OCCUPANCY_SHARED_MEMORY,
+	OCCUPANCY_BLOCKS,
+	N_OCCUPANCY_LIMITS,
+};
+
+/* How many blocks of one size a multiprocessor holds. */
+struct occupancy {
+	uint32_t threads; /* 0 after the last */
+	uint32_t blocks;
+	uint32_t percent; /* of the threads that it can hold */
+	uint32_t limit;   /* enum occupancy_limit */
+};
+
 /* What a CUDA kernel takes of a multiprocessor. Known only to an inspection. */
 struct resources_used {
 	uint32_t registers;
 	uint32_t stack_bytes;
 	uint32_t spill_store_bytes;
 	uint32_t spill_load_bytes;
+	uint32_t barriers;
+	uint32_t max_threads;          /* by __launch_bounds__, or 0 */
+	uint32_t block[3], cluster[3]; /* that it requires, or zeros */
+	struct occupancy occupancy[5];
 };
 
 struct signature {
@@ -171,6 +191,7 @@ struct variable {
 struct program {
 	struct span binary; /* a cubin, or SPIR-V */
 	const char *ptx;    /* empty but for an inspection */
+	const char *sass;   /* empty unless that asked for it */
 	const char *log;    /* the compiler's warnings */
 	uint32_t flags;
 	const struct signature *entries; /* in the order of the request */

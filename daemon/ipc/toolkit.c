@@ -26,6 +26,8 @@ static const struct part {
         {TOOLKIT_NVRTC_BUILTINS, "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12", {0}},
         {TOOLKIT_CUBLAS, "nvidia-cublas", "nvidia-cublas-cu12", {0}},
         {"bin/nvcc", "nvidia-cuda-nvcc", NULL, {0}},
+        {"bin/nvlink", "nvidia-cuda-nvcc", NULL, {0}},
+        {TOOLKIT_DEVICE_RUNTIME, "nvidia-cuda-runtime", NULL, {0}},
         {"bin/ptxas", "nvidia-cuda-nvcc", "nvidia-cuda-nvcc-cu12", {0}},
         {RUNTIME_HEADER,
          "nvidia-cuda-runtime",

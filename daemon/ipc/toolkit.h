@@ -8,6 +8,7 @@
 /* A library may also lie in lib64 or Debian's multiarch folder, and have a version at its end. */
 #define TOOLKIT_NVRTC "lib/libnvrtc.so"
 #define TOOLKIT_NVRTC_BUILTINS "lib/libnvrtc-builtins.so"
+#define TOOLKIT_DEVICE_RUNTIME "lib/libcudadevrt.a"
 #define TOOLKIT_CUBLAS "lib/libcublas.so"
 
 enum { TOOLKIT_OLDEST = 12 };

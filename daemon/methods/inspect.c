@@ -1,4 +1,6 @@
+#include "base/base64.h"
 #include "daemon/methods/handlers.h"
+#include "daemon/methods/inspect_cuda.h"
 #include "daemon/methods/inspect_shader.h"
 
 /* What shaders are compiled for when no device has a say. */
@@ -7,6 +9,7 @@ enum { VULKAN_1_3 = 13 };
 struct inspect_call {
 	struct call *call;
 	struct inspection inspection;
+	const char *device; /* the name of the one that gave the target, if any */
 	struct program_order order;
 	struct program_hold hold;
 };
@@ -48,7 +51,8 @@ static void add_parameters(cJSON *kernel, const struct signature *signature)
 	}
 }
 
-static cJSON *describe_kernel(const struct signature *signature, enum language language)
+static cJSON *describe_kernel(const struct program *program, const struct signature *signature,
+                              enum language language)
 {
 	const uint32_t *block = signature->block;
 	cJSON *kernel = cJSON_CreateObject();
@@ -68,15 +72,17 @@ static cJSON *describe_kernel(const struct signature *signature, enum language l
 		        kernel, "block",
 		        cJSON_CreateDoubleArray((double[]){block[0], block[1], block[2]}, 3));
 	else
-		cJSON_AddNumberToObject(kernel, "registers", signature->used.registers);
-	if (language == LANGUAGE_CUDA || language == LANGUAGE_PTX) {
-		cJSON_AddNumberToObject(kernel, "stack_bytes", signature->used.stack_bytes);
-		cJSON_AddNumberToObject(kernel, "spill_store_bytes",
-		                        signature->used.spill_store_bytes);
-		cJSON_AddNumberToObject(kernel, "spill_load_bytes",
-		                        signature->used.spill_load_bytes);
-	}
+		inspect_cuda_kernel(kernel, signature, *program->ptx);
 	return kernel;
+}
+
+static void add_cubin(cJSON *result, struct span cubin)
+{
+	struct bytes text = {0};
+
+	base64_encode(&text, cubin);
+	cJSON_AddStringToObject(result, "cubin", bytes_string(&text));
+	bytes_free(&text);
 }
 
 static void print_program(struct call *call)
@@ -93,10 +99,17 @@ static void print_program(struct call *call)
 		        arena_format(&call->arena, "sm_%u", inspect->inspection.target));
 	cJSON *kernels = cJSON_AddArrayToObject(result, "kernels");
 	for (size_t i = 0; i < program->n_entries; i++)
-		cJSON_AddItemToArray(kernels, describe_kernel(&program->entries[i], language));
+		cJSON_AddItemToArray(kernels,
+		                     describe_kernel(program, &program->entries[i], language));
+	if (language_api(language) == API_CUDA)
+		inspect_cuda_variables(result, program);
 	cJSON_AddStringToObject(result, "log", program->log);
 	if (*program->ptx)
 		cJSON_AddStringToObject(result, "ptx", program->ptx);
+	if (inspect->inspection.wants_sass)
+		cJSON_AddStringToObject(result, "sass", program->sass);
+	if (inspect->inspection.wants_cubin)
+		add_cubin(result, program->binary);
 	call_begin_result(call);
 	json_print(&call->reply, result);
 	cJSON_Delete(result);
@@ -132,12 +145,14 @@ static void abandon(struct call *call)
 	on_settled(&((struct inspect_call *)call->params)->hold, &err, "");
 }
 
-static bool choose_target(const struct core *core, struct inspection *inspection, struct error *err)
+static bool choose_target(const struct core *core, struct inspect_call *inspect, struct error *err)
 {
+	struct inspection *inspection = &inspect->inspection;
 	enum api api = language_api(inspection->kernel.language);
 	const struct device *device =
 	        devices_place(&core->discovery.devices, inspection->device, &api, err);
 
+	inspect->device = device ? device->views[api].name : NULL;
 	inspection->target = device ? device->views[api].target : VULKAN_1_3;
 	return device || (api == API_VULKAN && !inspection->device) ||
 	       error_prefix(err,
@@ -148,9 +163,13 @@ static void write_order(struct call *call)
 {
 	struct inspect_call *inspect = call->params;
 	struct inspection *inspection = &inspect->inspection;
-	struct compile_request request = {inspection->target, inspection->kernel,
+	struct compile_request request = {inspection->target,
+	                                  inspection->kernel,
 	                                  &inspection->kernel.entry,
-	                                  *inspection->kernel.entry != '\0', .inspects = true};
+	                                  *inspection->kernel.entry != '\0',
+	                                  .inspects = true,
+	                                  inspection->wants_sass,
+	                                  inspect->device};
 
 	program_order_begin(&inspect->order, call->connection->user->uid, &request);
 	program_order_write(&inspect->order, &request);
@@ -176,7 +195,7 @@ void inspect_run(struct call *call)
 
 	if (!inspection->target && waits_for_devices(call))
 		return;
-	if (!inspection->target && !choose_target(core_of(call), inspection, &err)) {
+	if (!inspection->target && !choose_target(core_of(call), inspect, &err)) {
 		call_fail(call, &err);
 		return;
 	}

@@ -96,7 +96,9 @@ static bool explain(const struct argument_binder *binder, const struct step_spec
 	struct bytes text = {0};
 
 	bytes_printf(&text, "%s; the signature is ", binder->err->message);
-	signature_print(&text, binder->job->kernels[step->launch.kernel].entry, binder->signature);
+	const struct kernel_spec *kernel = &binder->job->kernels[step->launch.kernel];
+	signature_print(&text, kernel->lacks_entry ? binder->signature->name : kernel->entry,
+	                binder->signature);
 	error_format(binder->err, binder->err->kind, "%s", text.data);
 	bytes_free(&text);
 	job_locate_step(binder->job, step->number, path, binder->err);

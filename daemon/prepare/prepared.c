@@ -207,11 +207,13 @@ static struct plan_kernel add_to_program(struct prepared *prepared,
 	struct compile_request *request = &prepared->programs[index].request;
 	if (index == prepared->n_programs) {
 		request->target = prepared->device->target;
+		request->device = prepared->device->name;
 		request->kernel = *kernel;
 		request->entries =
 		        ARENA_NEW(&prepared->arena, const char *, prepared->spec.n_kernels - index);
 		prepared->n_programs++;
 	}
+	request->kernel.lacks_entry &= kernel->lacks_entry;
 	compile_request_add_variables(request, kernel, &prepared->arena);
 
 	size_t entry = 0;

@@ -281,6 +281,7 @@ struct inspection {
 	struct kernel_spec kernel;
 	const char *device;
 	uint32_t target; /* from `arch`, or 0 */
+	bool wants_sass, wants_cubin;
 };
 
 bool inspection_parse(const cJSON *json, struct arena *arena, struct inspection *inspection,

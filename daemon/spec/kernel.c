@@ -7,7 +7,8 @@
 
 static bool is_binary(enum language language)
 {
-	return language == LANGUAGE_SPIRV || language == LANGUAGE_CUBIN;
+	return language == LANGUAGE_SPIRV || language == LANGUAGE_CUBIN ||
+	       language == LANGUAGE_FATBIN;
 }
 
 static bool is_source(enum language language)
@@ -25,6 +26,8 @@ static enum language guess_language(struct span code)
 		return LANGUAGE_SPIRV;
 	if (code.size >= 4 && !memcmp(text, "\177ELF", 4))
 		return LANGUAGE_CUBIN;
+	if (code.size >= 4 && !memcmp(text, "\x50\xed\x55\xba", 4))
+		return LANGUAGE_FATBIN;
 	for (const char *line = text; line; line = strchr(line, '\n')) {
 		line += strspn(line, " \t\r\n");
 		if (!strncmp(line, "#version", strlen("#version")))
@@ -101,6 +104,7 @@ static bool parse_defines(const struct reader *in, const cJSON *json, struct ker
 static bool parse_entry(const struct reader *in, const cJSON *json, struct kernel_spec *kernel)
 {
 	kernel->entry = language_api(kernel->language) == API_CUDA ? kernel->name : "main";
+	kernel->lacks_entry = !json && language_api(kernel->language) == API_CUDA;
 	if (!read_string(in, json, &kernel->entry))
 		return false;
 	if (json && (!*kernel->entry || strpbrk(kernel->entry, "\r\n;{}#\"\\")))
@@ -111,9 +115,12 @@ static bool parse_entry(const struct reader *in, const cJSON *json, struct kerne
 
 static bool parse_filename(const struct reader *in, const cJSON *json, struct kernel_spec *kernel)
 {
-	static const char *const defaults[LANGUAGE_COUNT] = {"source.cu",    "source.ptx",
-	                                                     "source.cubin", "source.comp",
-	                                                     "source.spv",   "source.hlsl"};
+	static const char *const defaults[LANGUAGE_COUNT] = {
+	        [LANGUAGE_CUDA] = "source.cu",     [LANGUAGE_PTX] = "source.ptx",
+	        [LANGUAGE_CUBIN] = "source.cubin", [LANGUAGE_FATBIN] = "source.fatbin",
+	        [LANGUAGE_GLSL] = "source.comp",   [LANGUAGE_SPIRV] = "source.spv",
+	        [LANGUAGE_HLSL] = "source.hlsl",
+	};
 
 	kernel->filename = defaults[kernel->language];
 	if (!read_string(in, json, &kernel->filename))
@@ -230,12 +237,14 @@ enum {
 	N_KERNEL_KEYS,
 	DEVICE = N_KERNEL_KEYS,
 	ARCH,
+	SASS,
+	CUBIN,
 	N_KEYS
 };
 static const char *const keys[N_KEYS] = {
-        "name",     "source",    "base64",  "file",   "include_dirs",
-        "language", "filename",  "headers", "entry",  "defines",
-        "options",  "constants", "code",    "device", "arch",
+        "name",     "source",  "base64", "file",    "include_dirs", "language",
+        "filename", "headers", "entry",  "defines", "options",      "constants",
+        "code",     "device",  "arch",   "sass",    "cubin",
 };
 
 static bool parse_code(const struct reader *in, const cJSON *json, const cJSON *const *fields,
@@ -342,8 +351,13 @@ bool inspection_parse(const cJSON *json, struct arena *arena, struct inspection 
 	if (!parse_code(&in, json, fields, &inspection->kernel) ||
 	    !parse_settings(&in, fields, &inspection->kernel) ||
 	    !read_string(&in, fields[DEVICE], &inspection->device) ||
-	    !read_string(&in, fields[ARCH], &arch))
+	    !read_string(&in, fields[ARCH], &arch) ||
+	    !read_bool(&in, fields[SASS], &inspection->wants_sass) ||
+	    !read_bool(&in, fields[CUBIN], &inspection->wants_cubin))
 		return false;
+	if (language_api(inspection->kernel.language) != API_CUDA &&
+	    (inspection->wants_sass || inspection->wants_cubin))
+		return reader_fail(&in, json, "only CUDA code has SASS and a cubin");
 	if (!arch)
 		return true;
 	if (language_api(inspection->kernel.language) != API_CUDA ||

@@ -1,5 +1,8 @@
 """CUDA from NVIDIA's wheels, as links into the toolkit. tests/packaging uses the real ones."""
 
+import os
+import re
+
 import pytest
 from harness import KERNELS, TOOLKIT, needs_tool
 
@@ -11,6 +14,7 @@ WHEELS = {
     "cuda_cccl": ["include/cccl", "include/cuda", "include/nv"],
     "cuda_nvcc": ["bin/ptxas", "include/crt"],
 }
+OLD_WHEELS = [path for path in os.environ.get("GPUD_TEST_OLD_WHEELS", "").split(":") if path]
 PYTORCHS = ["cuda_nvrtc", "cuda_runtime"]
 LIMITS = "#include <limits>\n__global__ void k(int *o) { *o = std::numeric_limits<int>::max(); }"
 
@@ -73,3 +77,19 @@ def test_the_toolkit_comes_first(inspect, tmp_path):
 def test_a_toolkit_without_headers_gives_way(inspect, tmp_path):
     home = install(tmp_path / "libraries", 13, "cuda_nvrtc") / "cu13"
     assert inspect(LIMITS, install(tmp_path / "nvidia", 13, *WHEELS), home=home) == "compiled"
+
+
+@pytest.mark.skipif(not OLD_WHEELS, reason="needs CUDA 12's wheels; see docs/development.md")
+@pytest.mark.parametrize("nvidia", OLD_WHEELS)
+def test_old_compilers(start_daemon, tmp_path, nvidia):
+    source = """constexpr float lowest = -INFINITY, missing = NAN;
+        __global__ void k(float *o) {
+            __shared__ float s[100];
+            s[threadIdx.x] = *o ? lowest : missing; __syncthreads(); *o = s[(int)*o]; }"""
+    client = start_daemon(env={"CUDA_HOME": str(tmp_path), "GPUD_CUDA_WHEELS": nvidia}).connect()
+    for arch in ("sm_61", "sm_80", "sm_90"):
+        result = client.call("inspect", {"source": source, "arch": arch})
+        assert (result["kernels"][0]["shared_bytes"], result["log"]) == (400, "")
+        assert "0fFF800000" in result["ptx"] and re.search("0f[7F]F[CF]", result["ptx"])
+    message = client.error(client.send("inspect", {"source": source, "arch": "sm_130"}))["message"]
+    assert all(words in message for words in ("NVRTC 12.", "(sm_130)", "a newer CUDA"))

@@ -88,7 +88,10 @@ def test_for_people(daemon, tmp_path):
         __shared__ int s[N]; s[threadIdx.x] = *o; __syncthreads(); *o = s[*o]; }""")
     assert "k<float>" in daemon.gpuctl("inspect", path, "--arch", "sm_90").stdout
     text = daemon.gpuctl("inspect", path, "t<100>", "--arch", "sm_90").stdout
-    assert ".entry" in text and "t<100>(int *o)\n  400 bytes of shared memory" in text
+    assert text.startswith("t<100>(int *o)\n  400 bytes of shared memory")
+    assert "occupancy with   64 threads: 100%, 32 blocks" in text and ".entry" not in text
+    with_ptx = daemon.gpuctl("inspect", path, "t<100>", "--arch", "sm_90", "--ptx").stdout
+    assert with_ptx.startswith(text) and ".entry" in with_ptx
 
 
 @cuda
@@ -190,3 +193,18 @@ def test_a_shader(daemon, tmp_path):
         ("picture", "storage_image", 1, 0),
     ]
     assert [parameter["offset"] for parameter in values] == [0, 16, 28]
+
+
+@cuda
+@pytest.mark.parametrize(
+    "unused",
+    [
+        "template <int N> void launch() { if (N) { k<<<N, 1>>>(); } }",
+        "#ifndef __CUDACC_RTC__\nint main() { k<<<1, 1>>>(); }\n#endif",
+        "#define LAUNCH(n) \\\n k<<<n, 1>>>()\n// k<<<1, 1>>>();",
+    ],
+    ids=["template", "condition", "macro"],
+)
+def test_launches_that_are_left_out_need_no_nvcc(without_nvcc, tmp_path, unused):
+    (tmp_path / "k.cu").write_text("__global__ void k() {}\n" + unused)
+    assert list(by_name(inspect_cuda(without_nvcc, tmp_path / "k.cu"))) == ["k"]

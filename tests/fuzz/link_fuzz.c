@@ -70,6 +70,7 @@ static void use_compiled(struct span body)
 	wire_get_success(&in, &err);
 	const char *log = wire_get_string(&in);
 	struct span encoded = wire_get_span(&in);
+	wire_get_number(&in);
 	if (wire_finished(&in) && program_decode(encoded, &arena, &program)) {
 		assert_within((struct span){log, strlen(log) + 1}, body);
 		assert_within(program.binary, encoded);

@@ -153,6 +153,7 @@ static void sow_compiled(struct sower *sower, struct span program)
 	wire_put_error(&body, NULL);
 	wire_put_string(&body, "");
 	wire_put_span(&body, program);
+	wire_put_number(&body, false);
 	sow_message(sower, MESSAGE_COMPILED, &body);
 }
 

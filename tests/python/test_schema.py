@@ -208,7 +208,7 @@ def test_its_keys_and_words_are_the_parsers():
     )
     ours = [*map(keys_of, objects), sorted(SCHEMA["properties"])]
     # `inspect` and `hold` share the table, and a job file has no connection's code to name.
-    ours.append(keys_of("kernel", "device", "arch", "name", "code"))
+    ours.append(keys_of("kernel", "device", "arch", "sass", "cubin", "name", "code"))
     assert sorted(ours) == sorted(sorted(strings_in(keys)) for keys in tables)
 
     dtypes = table("dtypes.def", r"DTYPE\(.*")

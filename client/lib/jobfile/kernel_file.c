@@ -11,9 +11,9 @@ static const struct {
 	const char *extension;
 	enum language language;
 } extensions[] = {
-        {".cu", LANGUAGE_CUDA},     {".cuh", LANGUAGE_CUDA},  {".comp", LANGUAGE_GLSL},
-        {".glsl", LANGUAGE_GLSL},   {".spv", LANGUAGE_SPIRV}, {".ptx", LANGUAGE_PTX},
-        {".cubin", LANGUAGE_CUBIN}, {".hlsl", LANGUAGE_HLSL},
+        {".cu", LANGUAGE_CUDA},     {".cuh", LANGUAGE_CUDA},      {".comp", LANGUAGE_GLSL},
+        {".glsl", LANGUAGE_GLSL},   {".spv", LANGUAGE_SPIRV},     {".ptx", LANGUAGE_PTX},
+        {".cubin", LANGUAGE_CUBIN}, {".fatbin", LANGUAGE_FATBIN}, {".hlsl", LANGUAGE_HLSL},
 };
 
 static void add_language(cJSON *kernel, const char *path)

@@ -26,7 +26,8 @@ class Kernel(_gpud.Kernel):
         # The name is also a CUDA kernel's default entry.
         file = PurePath(keys.get("file", ""))
         name = file.stem if file.stem.isidentifier() and file.stem.isascii() else "kernel"
-        needs_types = str(keys.get("language", file.suffix[1:])).lower() in ("ptx", "cubin")
+        language = str(keys.get("language", file.suffix[1:])).lower()
+        needs_types = language in ("ptx", "cubin", "fatbin")
         model = {"kernels": {name: {"code": code}}, "buffers": {}, "steps": []}
         model.update((key, keys[key]) for key in keys if key in JOB_KEYS)
         kernel = super().__new__(cls, client, name, model, JOB_KEYS, needs_types)

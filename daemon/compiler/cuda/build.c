@@ -9,6 +9,8 @@ const char *build_prelude(struct compilation *compilation, const struct cuda_bui
 	struct bytes text = {0};
 
 	probe_append_header(&text, kernel, !build->omits_members);
+	if (compilation->request.inspects)
+		bytes_append_string(&text, notes_prelude);
 	for (size_t i = 0; i < kernel->n_defines; i++)
 		bytes_printf(&text, "#undef %s\n#define %s %s\n\n", kernel->defines[i].name,
 		             kernel->defines[i].name, kernel->defines[i].value);

@@ -5,6 +5,9 @@
 
 #include "daemon/compiler/cuda/probe.h"
 
+/* The device runtime's static symbols have this in their names. */
+#define DEVICE_RUNTIME_FILE "_cuda_device_runtime_cu_"
+
 enum {
 	STO_CUDA_ENTRY = 0x10,
 	/* From sm_90 on, a kernel's shared section starts with this much for the driver. */
@@ -75,10 +78,18 @@ bool cubin_open(struct span image, struct arena *arena, struct cubin *cubin, str
 	for (size_t i = 0; i < cubin->n_sections; i++) {
 		const Elf64_Shdr *section = &cubin->sections[i];
 
-		if (section->sh_type == SHT_PROGBITS)
+		/* SHT_LOPROC is .nv.info. Some of NVIDIA's later types take no room in the file. */
+		if (section->sh_type != SHT_NOBITS && section->sh_type <= SHT_LOPROC)
 			whole &= lies_inside(image, section->sh_offset, section->sh_size);
 		if (section->sh_type == SHT_SYMTAB)
 			symbols = i;
+	}
+	for (size_t i = 0; whole && i < header->e_phnum; i++) {
+		Elf64_Phdr segment;
+
+		memcpy(&segment, (const char *)image.data + header->e_phoff + i * sizeof(segment),
+		       sizeof(segment));
+		whole = lies_inside(image, segment.p_offset, segment.p_filesz);
 	}
 	if (symbols) {
 		struct span table = section_data(cubin, symbols);
@@ -91,18 +102,50 @@ bool cubin_open(struct span image, struct arena *arena, struct cubin *cubin, str
 	       error_set(err, ERR_COMPILE, "the cubin is cut short or damaged");
 }
 
-bool cubin_suits(const struct cubin *cubin, uint32_t target, struct error *err)
+static bool has_new_flags(const struct cubin *cubin)
 {
 	enum { FIRST_ABI_WITH_SHIFT = 8 };
-	const Elf64_Ehdr *header = cubin->image.data;
-	unsigned shift = header->e_ident[EI_ABIVERSION] >= FIRST_ABI_WITH_SHIFT ? 8 : 0;
-	uint32_t built_for = (uint8_t)(header->e_flags >> shift);
 
-	return (built_for / 10 == target / 10 && built_for <= target) ||
-	       error_set(err, ERR_UNSUPPORTED,
-	                 "the cubin is for sm_%u, but this device is sm_%u; build it for that, or "
-	                 "send its source or PTX",
-	                 built_for, target);
+	return ((const Elf64_Ehdr *)cubin->image.data)->e_ident[EI_ABIVERSION] >=
+	       FIRST_ABI_WITH_SHIFT;
+}
+
+uint32_t cubin_target(const struct cubin *cubin)
+{
+	const Elf64_Ehdr *header = cubin->image.data;
+
+	return (uint8_t)(header->e_flags >> (has_new_flags(cubin) ? 8 : 0));
+}
+
+bool cubin_is_relocatable(const struct cubin *cubin)
+{
+	return ((const Elf64_Ehdr *)cubin->image.data)->e_type == ET_REL;
+}
+
+bool machine_code_suits(uint32_t built_for, bool is_specific, uint32_t target)
+{
+	/* A family shares a major number. But sm_101, which CUDA 13 calls sm_110, stands alone. */
+	if (is_specific || built_for == 101 || target == 101)
+		return built_for == target;
+	return built_for / 10 == target / 10 && built_for <= target;
+}
+
+bool cubin_suits(const struct cubin *cubin, uint32_t target, struct error *err)
+{
+	bool is_specific = cubin_is_specific(cubin);
+
+	return machine_code_suits(cubin_target(cubin), is_specific, target) ||
+	       error_set(
+	               err, ERR_UNSUPPORTED,
+	               "the cubin is for sm_%u%s, but this device is sm_%u; build it for that, or "
+	               "send its source or PTX",
+	               cubin_target(cubin), is_specific ? "a" : "", target);
+}
+
+bool kernel_is_listed(const char *symbol)
+{
+	return !strstr(symbol, PROBE_PREFIX) && !strstr(symbol, DEVICE_RUNTIME_FILE) &&
+	       !(strstr(symbol, "3cub") && strstr(symbol, "11EmptyKernel"));
 }
 
 const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count)
@@ -115,7 +158,7 @@ const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_
 		const char *name = symbol_name(cubin, symbol);
 
 		if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-		    (symbol->st_other & STO_CUDA_ENTRY) && !strstr(name, PROBE_PREFIX))
+		    (symbol->st_other & STO_CUDA_ENTRY) && kernel_is_listed(name))
 			kernels[(*count)++] = name;
 	}
 	return kernels;
@@ -137,19 +180,24 @@ uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel)
 {
 	uint64_t size = cubin->sections[find_section(cubin, ".nv.shared.", kernel)].sh_size;
 
-	if (find_section(cubin, ".nv.shared.reserved.0", ""))
+	if (cubin_target(cubin) >= 90)
 		size -= MIN(size, RESERVED_SHARED_BYTES);
 	return size;
 }
 
 enum {
 	FORMAT_SIZED = 4,
+	MAX_THREADS = 0x05,
+	REQUIRED_BLOCK = 0x10,
 	PARAMETER_INFO = 0x17,
 	REGISTER_COUNT = 0x2f,
-	LARGE_PARAMETER_INFO = 0x45
+	REQUIRED_CLUSTER = 0x3d,
+	LARGE_PARAMETER_INFO = 0x45,
+	BARRIER_COUNT = 0x4c,
+	SPECIFIC_TARGET = 0x09, /* in .nv.compat */
 };
 
-/* A record of a .nv.info section. */
+/* A record of a .nv.info or .nv.compat section. A small value stands in place of its size. */
 struct attribute {
 	uint8_t format, kind;
 	uint16_t size;
@@ -205,7 +253,20 @@ void cubin_read_parameters(const struct cubin *cubin, struct arena *arena,
 	signature->n_types = signature->n_parameters;
 }
 
-uint32_t cubin_registers(const struct cubin *cubin, const char *kernel)
+bool cubin_is_specific(const struct cubin *cubin)
+{
+	enum { OLD_FLAG = 0x800, NEW_FLAG = 0x8 }; /* until CUDA 13, which has the attribute */
+	const Elf64_Ehdr *header = cubin->image.data;
+	struct span rest = section_data(cubin, find_section(cubin, ".nv.compat", ""));
+	struct attribute info;
+
+	while (next_attribute(&rest, &info))
+		if (info.kind == SPECIFIC_TARGET)
+			return info.size;
+	return header->e_flags & (has_new_flags(cubin) ? NEW_FLAG : OLD_FLAG);
+}
+
+static uint32_t count_registers(const struct cubin *cubin, const char *kernel)
 {
 	struct span rest = section_data(cubin, find_section(cubin, ".nv.info", ""));
 	struct attribute info;
@@ -215,6 +276,24 @@ uint32_t cubin_registers(const struct cubin *cubin, const char *kernel)
 		    !strcmp(symbol_name(cubin, &cubin->symbols[info.words[0]]), kernel))
 			return info.words[1];
 	return 0;
+}
+
+void cubin_read_resources(const struct cubin *cubin, const char *kernel,
+                          struct resources_used *used)
+{
+	struct span rest = section_data(cubin, find_section(cubin, ".nv.info.", kernel));
+	struct attribute info;
+
+	used->registers = count_registers(cubin, kernel);
+	while (next_attribute(&rest, &info))
+		if (info.kind == MAX_THREADS)
+			used->max_threads = info.words[0] * info.words[1] * info.words[2];
+		else if (info.kind == REQUIRED_BLOCK)
+			memcpy(used->block, info.words, sizeof(used->block));
+		else if (info.kind == REQUIRED_CLUSTER)
+			memcpy(used->cluster, info.words, sizeof(used->cluster));
+		else if (info.kind == BARRIER_COUNT)
+			used->barriers = info.size;
 }
 
 /* The assembler adds some of its own, such as that for a slow division. */
@@ -227,14 +306,17 @@ static bool is_own_function(const char *name, const Elf64_Sym *symbol)
 
 static bool is_variable(const struct cubin *cubin, const Elf64_Sym *symbol)
 {
-	/* String literals and the maths library's tables, which nothing writes. */
-	static const char *const constant_prefixes[] = {"$", "__unnamed_", "__cudart_"};
+	/* String literals and the tables of the maths library and the device runtime, which nothing
+	 * writes. */
+	static const char *const constant_prefixes[] = {"$", "__unnamed_", "__cudart_",
+	                                                "cudartError", "__CNPRT_"};
 	const char *section = section_name(cubin, symbol->st_shndx);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(constant_prefixes); i++)
 		if (starts_with(symbol_name(cubin, symbol), constant_prefixes[i]))
 			return false;
-	return symbol->st_size && ELF64_ST_TYPE(symbol->st_info) != STT_SECTION &&
+	return symbol->st_size && kernel_is_listed(symbol_name(cubin, symbol)) &&
+	       ELF64_ST_TYPE(symbol->st_info) != STT_SECTION &&
 	       (starts_with(section, ".nv.global") || !strcmp(section, ".nv.constant3"));
 }
 
@@ -273,12 +355,50 @@ struct variable *cubin_describe(const struct cubin *cubin, const char *ptx, stru
 	return variables;
 }
 
+/* Relocatable code puts __nv_static_N_, and N characters about its file, before a static name. */
+static const char *without_file(const char *symbol)
+{
+	char *rest;
+
+	if (!starts_with(symbol, "__nv_static_"))
+		return symbol;
+	size_t length = strtoul(symbol + strlen("__nv_static_"), &rest, 10);
+	return length < strlen(rest) && length + 2 < strlen(rest) ? rest + length + 2 : symbol;
+}
+
+/* A function as a template's argument comes as &(twice(float)), which C++ writes as twice. */
+static void simplify_functions(char *text)
+{
+	for (char *start = text; (start = strstr(start, "&("));) {
+		char *name = start + strlen("&(");
+		char *list = NULL;
+		char *end = name;
+
+		for (int depth = 0; *end && (depth || *end != ')'); end++) {
+			if (!depth && *end == '(')
+				list = end;
+			if (!depth && *end == ' ' && !list)
+				name = end + 1; /* after the type that a template returns */
+			depth += (*end == '(' || *end == '<') - (*end == ')' || *end == '>');
+		}
+		if (*end && list) {
+			memmove(start, name, (size_t)(list - name));
+			memmove(start + (list - name), end + 1, strlen(end + 1) + 1);
+		}
+		start++;
+	}
+}
+
 const char *demangle(struct arena *arena, const char *symbol)
 {
+	symbol = without_file(symbol);
+
 	/* Without the check, a kernel called f would come back as "float". */
 	char *plain = starts_with(symbol, "_Z") ? cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
-	const char *name = plain ? arena_string(arena, plain) : symbol;
+	if (plain)
+		simplify_functions(plain);
 
+	const char *name = plain ? arena_string(arena, plain) : symbol;
 	free(plain);
 	return starts_with(name, "void ") ? name + strlen("void ") : name;
 }

@@ -92,6 +92,10 @@ bool entry_find(struct compilation *compilation, const char *entry, const char *
 	}
 	if (best != MATCH_NONE && n_best == 1)
 		return true;
+	if (compilation->request.kernel.lacks_entry && n_symbols == 1) {
+		*found = 0;
+		return true;
+	}
 
 	for (size_t i = 0; i < n_symbols; i++)
 		if (match(arena, entry, symbols[i]) == best)

@@ -59,20 +59,23 @@ static const char *take_symbol(struct arena *arena, char *ptx, size_t index)
 	return symbol;
 }
 
-static bool run_nvcc(struct compilation *compilation)
+static bool run_nvcc(struct compilation *compilation, const struct cuda_build *build)
 {
 	struct bytes arguments = {0};
 
 	tool_add(&arguments, "-ptx");
 	tool_add(&arguments,
 	         arena_format(&compilation->arena, "-arch=%s", build_architecture(compilation)));
+	if (build->source->is_relocatable)
+		tool_add(&arguments, "-rdc=true");
 	tool_add(&arguments, "-Isource/headers");
 	/* nvcc knows only the headers beside it, and wheels may lie in several places. */
 	if (toolkit_locate(&compilation->arena).n_folders > 1)
 		tool_add_includes(&arguments, &compilation->arena, "-isystem=");
 	/* What NVRTC allows by itself, and what so many programs' makefiles ask for. */
 	tool_add(&arguments, "--expt-relaxed-constexpr");
-	tool_add(&arguments, "--extended-lambda");
+	if (build->source->has_lambdas)
+		tool_add(&arguments, "--extended-lambda");
 	tool_add_options(&arguments, &compilation->request.kernel, TO_NVCC);
 	tool_add(&arguments, "-o=main.ptx");
 	tool_add(&arguments, "source/main.cu");
@@ -90,14 +93,13 @@ bool nvcc_build(struct compilation *compilation, struct cuda_build *build)
 	struct span ptx;
 
 	bytes_clear(&compilation->log);
-	bool ok = write_sources(compilation, build) && run_nvcc(compilation) &&
+	bool ok = write_sources(compilation, build) && run_nvcc(compilation, build) &&
 	          tool_read(compilation, "main.ptx", &ptx);
 	file_remove_tree(tool_path(compilation, "source"));
 	build->blames_entries = !ok && strstr(err->message, ENTRIES_NAME);
 	if (!ok && (err->kind == ERR_UNSUPPORTED ||
 	            strstr(bytes_string(&compilation->log), "host compiler"))) {
-		error_format_prefix(
-		        err, "%s; host code needs nvcc and its host compiler, but: ", complaint);
+		error_format_prefix(err, "%s; " NVCC_MISSING ", but: ", complaint);
 		err->kind = ERR_COMPILE;
 		bytes_append_string(&compilation->log, first_log);
 	}

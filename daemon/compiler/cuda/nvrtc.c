@@ -1,23 +1,27 @@
 #include <nvrtc.h>
+#include <stdlib.h>
 
 #include "daemon/compiler/cuda/build.h"
+#include "daemon/compiler/cuda/pch.h"
 #include "daemon/compiler/cuda/standard.h"
 #include "daemon/compiler/cuda/tool.h"
 #include "daemon/ipc/toolkit.h"
 
-#define NVRTC_FUNCTIONS(X)        \
-	X(nvrtcAddNameExpression) \
-	X(nvrtcCompileProgram)    \
-	X(nvrtcCreateProgram)     \
-	X(nvrtcDestroyProgram)    \
-	X(nvrtcGetCUBIN)          \
-	X(nvrtcGetCUBINSize)      \
-	X(nvrtcGetErrorString)    \
-	X(nvrtcGetLoweredName)    \
-	X(nvrtcGetPTX)            \
-	X(nvrtcGetPTXSize)        \
-	X(nvrtcGetProgramLog)     \
-	X(nvrtcGetProgramLogSize) \
+#define NVRTC_FUNCTIONS(X)           \
+	X(nvrtcAddNameExpression)    \
+	X(nvrtcCompileProgram)       \
+	X(nvrtcCreateProgram)        \
+	X(nvrtcDestroyProgram)       \
+	X(nvrtcGetCUBIN)             \
+	X(nvrtcGetCUBINSize)         \
+	X(nvrtcGetErrorString)       \
+	X(nvrtcGetLoweredName)       \
+	X(nvrtcGetNumSupportedArchs) \
+	X(nvrtcGetPTX)               \
+	X(nvrtcGetPTXSize)           \
+	X(nvrtcGetProgramLog)        \
+	X(nvrtcGetProgramLogSize)    \
+	X(nvrtcGetSupportedArchs)    \
 	X(nvrtcVersion)
 
 static struct {
@@ -41,17 +45,47 @@ static bool nvrtc_load(struct error *err)
 	return loaded || error_prefix(err, "CUDA C needs NVRTC: ");
 }
 
-static void list_options(struct compilation *compilation, struct bytes *options)
+/* As in 1208 for 12.8. */
+static int nvrtc_version(void)
 {
-	struct arena *arena = &compilation->arena;
 	int major = 0;
 	int minor = 0;
 
-	tool_add(options, arena_format(arena, "-arch=%s", build_architecture(compilation)));
+	nvrtc.nvrtcVersion(&major, &minor);
+	return major * 100 + minor;
+}
+
+/* Precompiled headers came with NVRTC 12.8. The heap for them must be sized before its first use.
+ */
+static bool can_precompile(void)
+{
+	static struct {
+		nvrtcResult (*nvrtcSetPCHHeapSize)(size_t size);
+	} newer;
+	static bool has_tried, can;
+	struct error ignored;
+
+	if (!has_tried)
+		can = pch_heap_bytes() &&
+		      toolkit_load(TOOLKIT_NVRTC,
+		                   &(struct import)IMPORT(newer, nvrtcSetPCHHeapSize), 1,
+		                   &ignored) &&
+		      newer.nvrtcSetPCHHeapSize(pch_heap_bytes()) == NVRTC_SUCCESS;
+	has_tried = true;
+	return can;
+}
+
+static void list_options(struct compilation *compilation, struct bytes *options)
+{
+	struct arena *arena = &compilation->arena;
+
+	/* An inspection runs the assembler itself, to get its report. */
+	tool_add(options,
+	         arena_format(arena, "-arch=%s%s", compilation->request.inspects ? "compute" : "sm",
+	                      build_architecture(compilation) + strlen("sm")));
 	tool_add(options, "--pre-include=" PRELUDE_NAME);
 	tool_add(options, "-default-device");
-	nvrtc.nvrtcVersion(&major, &minor);
-	if (major * 100 + minor >= 1209)
+	if (nvrtc_version() >= 1209)
 		tool_add(options, "--no-cache"); /* its cache would start the GPU's driver */
 	tool_add_options(options, &compilation->request.kernel, TO_NVRTC);
 	tool_add_includes(options, arena, "-I");
@@ -62,6 +96,8 @@ static void drop_paragraphs(struct bytes *log, const char *one, const char *othe
 {
 	char *kept = log->data;
 
+	if (!kept)
+		return;
 	for (const char *at = log->data; *at;) {
 		const char *end = strstr(at, "\n\n");
 		size_t size = end ? (size_t)(end - at) + strlen("\n\n") : strlen(at);
@@ -79,7 +115,6 @@ static void take_log(struct compilation *compilation, nvrtcProgram program)
 	struct bytes *log = &compilation->log;
 	size_t size = 0;
 
-	bytes_clear(log);
 	if (nvrtc.nvrtcGetProgramLogSize(program, &size) != NVRTC_SUCCESS || size <= 1 ||
 	    nvrtc.nvrtcGetProgramLog(program, bytes_reserve(log, size)) != NVRTC_SUCCESS)
 		return;
@@ -121,21 +156,47 @@ static void take_results(struct compilation *compilation, nvrtcProgram program,
 		build->probes[i] = lowered_name(arena, program, probe);
 }
 
-static nvrtcResult run(struct compilation *compilation, nvrtcProgram program,
-                       const struct cuda_build *build)
+static nvrtcResult create_program(const char *filename, const struct nvrtc_input *input,
+                                  nvrtcProgram *program)
 {
-	struct bytes options = {0};
+	struct bytes names = {0};
+	struct bytes texts = {0};
+
+	for (size_t i = 0; i < input->n_headers; i++) {
+		tool_add(&names, input->headers[i].name);
+		tool_add(&texts, input->headers[i].text);
+	}
+	nvrtcResult result = nvrtc.nvrtcCreateProgram(
+	        program, input->code, filename, (int)input->n_headers,
+	        (const char *const *)texts.data, (const char *const *)names.data);
+	bytes_free(&names);
+	bytes_free(&texts);
+	return result;
+}
+
+/* Frees the input. */
+static nvrtcResult run(struct compilation *compilation, struct nvrtc_input *input,
+                       struct cuda_build *build)
+{
+	nvrtcProgram program;
+	nvrtcResult result = create_program(compilation->request.kernel.filename, input, &program);
 	const char *probe;
 
-	for (size_t i = 0; i < build->n_addresses; i++)
-		nvrtc.nvrtcAddNameExpression(program, build->addresses[i]);
-	for (size_t i = 0; (probe = build_probe(compilation, build, i)); i++)
-		nvrtc.nvrtcAddNameExpression(program, probe);
-	list_options(compilation, &options);
-	nvrtcResult result = nvrtc.nvrtcCompileProgram(
-	        program, (int)(options.size / sizeof(char *)), (const char *const *)options.data);
-	bytes_free(&options);
-	take_log(compilation, program);
+	bytes_clear(&compilation->log);
+	if (result == NVRTC_SUCCESS) {
+		for (size_t i = 0; i < build->n_addresses; i++)
+			nvrtc.nvrtcAddNameExpression(program, build->addresses[i]);
+		for (size_t i = 0; (probe = build_probe(compilation, build, i)); i++)
+			nvrtc.nvrtcAddNameExpression(program, probe);
+		result = nvrtc.nvrtcCompileProgram(program,
+		                                   (int)(input->options.size / sizeof(char *)),
+		                                   (const char *const *)input->options.data);
+		take_log(compilation, program);
+		if (result == NVRTC_SUCCESS)
+			take_results(compilation, program, build);
+		nvrtc.nvrtcDestroyProgram(&program);
+	}
+	bytes_free(&input->options);
 	return result;
 }
 
@@ -147,32 +208,42 @@ static bool has_header(const struct kernel_spec *kernel, const char *name)
 	return false;
 }
 
-static nvrtcResult create_program(struct compilation *compilation, const struct cuda_build *build,
-                                  nvrtcProgram *program)
+static struct nvrtc_input make_input(struct compilation *compilation,
+                                     const struct cuda_build *build)
 {
 	const struct kernel_spec *kernel = &compilation->request.kernel;
-	struct bytes names = {0};
-	struct bytes texts = {0};
+	struct arena *arena = &compilation->arena;
+	struct header prelude = {PRELUDE_NAME, arena_format(arena, "%s%s", standard_prelude,
+	                                                    build_prelude(compilation, build))};
+	struct bytes headers = {0};
 
-	tool_add(&names, PRELUDE_NAME);
-	tool_add(&texts, arena_format(&compilation->arena, "%s%s", standard_prelude,
-	                              build_prelude(compilation, build)));
-	for (size_t i = 0; i < kernel->n_headers; i++) {
-		tool_add(&names, kernel->headers[i].name);
-		tool_add(&texts, kernel->headers[i].text);
+	bytes_append(&headers, &prelude, sizeof(prelude));
+	bytes_append(&headers, kernel->headers, kernel->n_headers * sizeof(struct header));
+	for (const struct header *header = standard_headers; header->name; header++)
+		if (!has_header(kernel, header->name))
+			bytes_append(&headers, header, sizeof(*header));
+
+	struct nvrtc_input input = {kernel->code.data,
+	                            arena_copy(arena, headers.data, headers.size),
+	                            .n_headers = headers.size / sizeof(struct header)};
+	bytes_free(&headers);
+	list_options(compilation, &input.options);
+	return input;
+}
+
+static nvrtcResult compile(struct compilation *compilation, struct cuda_build *build)
+{
+	struct nvrtc_input input = make_input(compilation, build);
+	struct pch *pch = pch_begin(compilation, &input, can_precompile);
+	nvrtcResult result = run(compilation, &input, build);
+
+	if (!pch || pch_end(compilation, pch, result == NVRTC_SUCCESS)) {
+		if (pch)
+			drop_paragraphs(&compilation->log, "arning #", "precompiled header");
+		return result;
 	}
-	for (const struct header *header = standard_headers; header->name; header++) {
-		if (has_header(kernel, header->name))
-			continue;
-		tool_add(&names, header->name);
-		tool_add(&texts, header->text);
-	}
-	nvrtcResult result = nvrtc.nvrtcCreateProgram(
-	        program, kernel->code.data, kernel->filename, (int)(names.size / sizeof(char *)),
-	        (const char *const *)texts.data, (const char *const *)names.data);
-	bytes_free(&names);
-	bytes_free(&texts);
-	return result;
+	input = make_input(compilation, build);
+	return run(compilation, &input, build);
 }
 
 static bool mentions_any(const char *text, const char *const *words)
@@ -198,6 +269,9 @@ static bool may_suit_nvcc(const struct compilation *compilation)
 	                                         "device code",
 	                                         "include/",
 	                                         "lambda",
+	                                         "separate compilation",
+	                                         "kernel launch",
+	                                         "namespace \"cub\"",
 	                                         "_t\" is undefined",
 	                                         "[]\" is not allowed", /* a flexible array */
 	                                         NULL};
@@ -232,27 +306,42 @@ static bool advise_on_missing_header(struct compilation *compilation)
 bool nvrtc_build(struct compilation *compilation, struct cuda_build *build)
 {
 	struct error *err = &compilation->err;
-	nvrtcProgram program;
 
 	if (!nvrtc_load(err))
 		return false;
-	nvrtcResult result = create_program(compilation, build, &program);
-	if (result != NVRTC_SUCCESS)
-		return error_set(err, ERR_INTERNAL, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
 
-	result = run(compilation, program, build);
-	if (result == NVRTC_SUCCESS) {
-		take_results(compilation, program, build);
-	} else {
-		compilation_fail_with_log(compilation);
-		if (!*err->message)
-			error_format(err, ERR_COMPILE, "NVRTC: %s",
-			             nvrtc.nvrtcGetErrorString(result));
-		build->needs_nvcc =
-		        !advise_on_missing_header(compilation) && may_suit_nvcc(compilation);
-		build->blames_entries = strstr(err->message, "__nv_name_map") ||
-		                        result == NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
-	}
-	nvrtc.nvrtcDestroyProgram(&program);
-	return result == NVRTC_SUCCESS;
+	nvrtcResult result = compile(compilation, build);
+	if (result == NVRTC_SUCCESS)
+		return true;
+	compilation_fail_with_log(compilation);
+	if (!*err->message)
+		error_format(err, ERR_COMPILE, "NVRTC: %s", nvrtc.nvrtcGetErrorString(result));
+	build->needs_nvcc = !advise_on_missing_header(compilation) && may_suit_nvcc(compilation);
+	build->blames_entries = strstr(err->message, "__nv_name_map") ||
+	                        result == NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
+	return false;
+}
+
+void nvrtc_explain_target(struct compilation *compilation)
+{
+	const struct compile_request *request = &compilation->request;
+	struct error ignored;
+	int count = 0;
+
+	if (!nvrtc_load(&ignored) || nvrtc.nvrtcGetNumSupportedArchs(&count) != NVRTC_SUCCESS ||
+	    count < 1)
+		return;
+
+	int *targets = ARENA_NEW(&compilation->arena, int, count);
+	nvrtc.nvrtcGetSupportedArchs(targets);
+	for (int i = 0; i < count; i++)
+		if (targets[i] == (int)request->target)
+			return;
+	error_format(&compilation->err, ERR_COMPILE,
+	             "NVRTC %d.%d cannot compile for %s (sm_%u): its architectures are sm_%d to "
+	             "sm_%d; give the daemon %s CUDA toolkit, or send a cubin",
+	             nvrtc_version() / 100, nvrtc_version() % 100,
+	             request->device && *request->device ? request->device : "this card",
+	             request->target, targets[0], targets[count - 1],
+	             (int)request->target < targets[0] ? "an older" : "a newer");
 }

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/compiler/cuda/cubin.h"
 #include "daemon/compiler/cuda/probe.h"
 #include "daemon/compiler/cuda/tool.h"
-
-enum { MAX_PRINTF_CALLS = 16384 };
+#include "daemon/ipc/printed.h"
 
 #define COUNTED_PRINTF "__gpud_printf"
 
@@ -19,6 +19,8 @@ bool ptx_assemble(struct compilation *compilation, struct cuda_build *build)
 	tool_add_options(&arguments, &compilation->request.kernel, TO_PTXAS);
 	if (compilation->request.inspects)
 		tool_add(&arguments, "-v");
+	if (strstr(build->ptx, DEVICE_RUNTIME_PREFIX))
+		tool_add(&arguments, "--compile-only");
 	tool_add(&arguments, "-o=source.cubin");
 	tool_add(&arguments, "source.ptx");
 	bool ok = tool_write(compilation, "source.ptx",
@@ -29,6 +31,25 @@ bool ptx_assemble(struct compilation *compilation, struct cuda_build *build)
 	unlink(tool_path(compilation, "source.ptx"));
 	bytes_free(&arguments);
 	return ok;
+}
+
+const char **ptx_kernels(struct arena *arena, const char *ptx, size_t *count)
+{
+	struct bytes found = {0};
+
+	for (const char *at = ptx; (at = strstr(at, ".entry "));) {
+		at += strlen(".entry ");
+
+		const char *symbol = arena_copy(arena, at, strcspn(at, "( \n"));
+		/* A kernel that another one launches may first be declared. */
+		if (at[strcspn(at, ";{")] == '{' && kernel_is_listed(symbol))
+			bytes_append(&found, &symbol, sizeof(symbol));
+	}
+
+	const char **symbols = arena_copy(arena, found.data, found.size);
+	*count = found.size / sizeof(*symbols);
+	bytes_free(&found);
+	return symbols;
 }
 
 void ptx_read_spills(const char *log, const char *symbol, struct resources_used *used)
@@ -59,30 +80,35 @@ const char *ptx_without_probes(struct arena *arena, const char *ptx)
 			start--;
 
 		/* A probe's name stands in comments and declarations, and heads its body. */
-		size_t line = strcspn(start, "\n");
-		const char *body_end = strstr(start, "\n}");
-		bool has_body = memmem(start, line, ".entry", strlen(".entry")) && body_end &&
-		                start[strcspn(start, ";{")] == '{';
-		const char *end = has_body ? body_end + strlen("\n}") : start + line;
+		const char *end = start + strcspn(start, "\n");
+		if (memmem(start, (size_t)(end - start), ".entry", strlen(".entry"))) {
+			end = start + strcspn(start, ";{");
+			end = *end == '{' && strstr(end, "\n}") ? strstr(end, "\n}") + 1 : end;
+			end += *end != '\0';
+		}
 		memmove(start, end, strlen(end) + 1);
 	}
 	return copy;
 }
 
+void ptx_append_string(struct bytes *out, const char *name, const char *text)
+{
+	bytes_printf(out, " .global .b8 %s[%zu] = {", name, strlen(text) + 1);
+	for (; *text; text++)
+		bytes_printf(out, "%d,", *text);
+	bytes_append_string(out, "0};");
+}
+
 static void append_counted_printf(struct bytes *out)
 {
-	struct bytes notice = {0};
+	char *notice =
+	        string_format("[the output is cut after %d calls of printf]\n", MAX_PRINTF_CALLS);
 
-	bytes_printf(&notice, "[the output is cut after %d calls of printf]\n", MAX_PRINTF_CALLS);
-	bytes_printf(
-	        out,
-	        " .global .align 8 .u64 __gpud_printf_calls; .global .b8 $gpud_notice[%zu] = {",
-	        notice.size + 1);
-	for (size_t i = 0; i < notice.size; i++)
-		bytes_printf(out, "%d,", notice.data[i]);
-	bytes_free(&notice);
+	ptx_append_string(out, "$gpud_notice", notice);
+	free(notice);
 	bytes_printf(out,
-	             "0}; .func (.param .b32 result) " COUNTED_PRINTF
+	             " .global .align 8 .u64 __gpud_printf_calls;"
+	             " .func (.param .b32 result) " COUNTED_PRINTF
 	             "(.param .b64 format, .param .b64 values) {"
 	             " .reg .b64 calls, text, list; .reg .b32 count; .reg .pred last, past;"
 	             " atom.global.add.u64 calls, [__gpud_printf_calls], 1;"

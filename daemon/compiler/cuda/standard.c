@@ -1,5 +1,7 @@
 #include "daemon/compiler/cuda/standard.h"
 
+#include <fnmatch.h>
+
 #include "daemon/ipc/embed.h"
 
 #define STANDARD(name) EMBEDDED("daemon/compiler/cuda/standard/" name ".cuh")
@@ -9,6 +11,7 @@ EMBED_TEXT(stdint_text, STANDARD("stdint"));
 EMBED_TEXT(float_text, STANDARD("float"));
 EMBED_TEXT(cmath_text, STANDARD("cmath"));
 EMBED_TEXT(algorithm_text, STANDARD("algorithm"));
+EMBED_TEXT(cub_text, STANDARD("cub"));
 
 #define FROM_LIBCUDACXX(name)                    \
 	"#pragma once\n#include <cuda/std/" name \
@@ -26,6 +29,7 @@ const struct header standard_headers[] = {
         {"cmath", cmath_text},
         {"math.h", "#include <cmath>\n"},
         {"algorithm", algorithm_text},
+        {"cub/cub.cuh", cub_text},
         {"limits", FROM_LIBCUDACXX("limits")},
         {"type_traits", FROM_LIBCUDACXX("type_traits")},
         {"cstdio", USING("using ::printf;")},
@@ -49,3 +53,15 @@ const struct header standard_headers[] = {
         {"device_launch_parameters.h", ""},
         {0},
 };
+
+bool header_is_of_library(const char *name)
+{
+	return !fnmatch("?(*/)@(cub|cuda|cute|cutlass|thrust)/*", name, FNM_EXTMATCH) ||
+	       !fnmatch("@(cooperative_groups*|curand_kernel.h)", name, FNM_EXTMATCH);
+}
+
+bool name_is_of_library(const char *name)
+{
+	return !fnmatch("@(__cccl|@(cooperative_groups|cub|cuda|cute|cutlass|thrust)::)*", name,
+	                FNM_EXTMATCH);
+}

@@ -25,8 +25,13 @@ typedef unsigned long ulong;
 #define LLONG_MAX 0x7fffffffffffffffLL
 #define ULLONG_MAX 0xffffffffffffffffUL
 
+#if CUDART_VERSION < 12040 /* which has no __builtin_bit_cast */
+#define INFINITY (1.0f / 0.0f)
+#define NAN (0.0f / 0.0f)
+#else
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #define NAN __builtin_bit_cast(float, 0x7fc00000)
+#endif
 #define HUGE_VALF INFINITY
 #define HUGE_VAL double(INFINITY)
 #define M_E 2.7182818284590452354
