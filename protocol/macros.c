@@ -1,18 +1,21 @@
 #include "protocol/macros.h"
 
+#define uthash_malloc(size) arena_allocate(macros->arena, size)
+#define uthash_free(memory, size)
+#include <uthash.h>
+
 #define HAS_INCLUDE "__has_include"
+#define HAS_INCLUDE_NEXT "__has_include_next"
 #define TOOLKIT_WRAPPER "_CCCL_HAS_INCLUDE"
 
 /* No #error can stand in a macro or for an #elif. Not every compiler quotes the string, so the
  * rest draws a complaint that the daemon knows. */
 #define REFUSAL "\"" HAS_INCLUDE_REFUSAL "\" __has_cpp_attribute(0) "
 
-struct macro {
-	const char *name;
-	const char *parameters; /* without the parentheses; NULL if it has none of those */
-	const char *body;
-	struct macro *next;
-	struct macro *next_wrapper;
+/* A macro is found by its whole directive, and the latest of a name also by that name. */
+struct macro_key {
+	struct macro *macro;
+	UT_hash_handle hh;
 };
 
 static const char *skip_space(const char *at)
@@ -27,7 +30,7 @@ static bool read_macro(struct arena *arena, const char *directive, struct macro 
 	if (!operands)
 		return false;
 
-	const char *rest = operands + strcspn(operands, " (");
+	const char *rest = operands + word_length(operands);
 	const char *close = *rest == '(' ? strchr(rest, ')') : NULL;
 	*macro = (struct macro){
 	        .name = arena_copy(arena, operands, (size_t)(rest - operands)),
@@ -38,17 +41,57 @@ static bool read_macro(struct arena *arena, const char *directive, struct macro 
 	return true;
 }
 
-static const char *collect(void *context, const char *directive)
+static struct macro_key *find_key(const struct macros *macros, struct span text)
 {
-	struct macros *macros = context;
-	struct macro macro;
+	struct macro_key *key;
 
-	if (read_macro(macros->arena, directive, &macro)) {
-		macro.body = arena_string(macros->arena, macro.body);
-		macro.next = macros->all;
-		macros->all = ARENA_NEW(macros->arena, struct macro, 1);
-		*macros->all = macro;
+	HASH_FIND(hh, macros->keys, text.data, text.size, key);
+	return key;
+}
+
+static struct macro_key *find_or_add_key(struct macros *macros, const char *text)
+{
+	size_t length = strlen(text);
+	struct macro_key *key = find_key(macros, (struct span){text, length});
+
+	if (!key) {
+		text = arena_copy(macros->arena, text, length);
+		key = ARENA_NEW(macros->arena, struct macro_key, 1);
+		HASH_ADD_KEYPTR(hh, macros->keys, text, length, key);
 	}
+	return key;
+}
+
+const struct macro *macros_find(const struct macros *macros, struct span name)
+{
+	const struct macro_key *key = find_key(macros, name);
+
+	return key ? key->macro : NULL;
+}
+
+const struct macro *macros_add(struct macros *macros, const char *directive)
+{
+	const char *operands = directive_operands(directive, "define");
+
+	if (!operands || !word_length(operands))
+		return NULL;
+
+	struct macro_key *whole = find_or_add_key(macros, directive);
+	if (whole->macro)
+		return whole->macro;
+
+	struct macro *macro = ARENA_NEW(macros->arena, struct macro, 1);
+	read_macro(macros->arena, whole->hh.key, macro);
+	struct macro_key *name = find_or_add_key(macros, macro->name);
+	macro->namesake = name->macro;
+	macro->number = macro->namesake ? macro->namesake->number + 1 : 1;
+	macro->next = macros->all;
+	return macros->all = whole->macro = name->macro = macro;
+}
+
+static const char *collect(void *macros, const char *directive)
+{
+	macros_add(macros, directive);
 	return NULL;
 }
 
@@ -63,7 +106,8 @@ static bool is_wrapper(const struct macros *macros, struct span word)
 
 	while (wrapper && !word_is(word, wrapper->name))
 		wrapper = wrapper->next_wrapper;
-	return wrapper || word_is(word, HAS_INCLUDE) || word_is(word, TOOLKIT_WRAPPER);
+	return wrapper || word_is(word, HAS_INCLUDE) || word_is(word, HAS_INCLUDE_NEXT) ||
+	       word_is(word, TOOLKIT_WRAPPER);
 }
 
 /* What follows the parenthesis after the word, or else nothing. */
@@ -132,11 +176,13 @@ static bool may_change(const struct macros *macros, const struct macro *within, 
 	     word = word_find(word_end(word)))
 		if (words_include(name.text, arena_copy(macros->arena, word.data, word.size)))
 			return true;
-	if (!within->name && word_is(asker, HAS_INCLUDE))
+	if (!within->name && (word_is(asker, HAS_INCLUDE) || word_is(asker, HAS_INCLUDE_NEXT)))
 		return false;
-	for (const struct macro *macro = macros->all; macro; macro = macro->next)
-		if (!macro->parameters && words_include(name.text, macro->name))
-			return true;
+	for (struct span word = word_find(name.text); word.size; word = word_find(word_end(word)))
+		for (const struct macro *macro = macros_find(macros, word); macro;
+		     macro = macro->namesake)
+			if (!macro->parameters)
+				return true;
 	return false;
 }
 
@@ -164,6 +210,7 @@ const char *macros_settle_has_include(const struct macros *macros, const char *d
 			continue;
 		if (end && may_change(macros, &macro, word, name))
 			name.text = NULL;
+		name.is_next = word_is(word, HAS_INCLUDE_NEXT);
 
 		enum header_presence presence = find(context, macro.name, name);
 		if (presence == HEADER_REFUSED) {
