@@ -49,6 +49,8 @@ QUESTIONS = {
     "the toolkit's": (asking("__has_include(<cuda_fp16.h>) && __has_include(<stdint.h>)"), 1),
     "spread out": (asking('0\n# elif 1 && \\\r\n__has_include /*\n*/ ( "beside.h" ) // \\\n!'), 1),
     "wrapped": (asking('HAS("beside.h")', "#define h 1\n#define HAS(x) __has_include(x)\n"), 1),
+    "named by a macro": (asking("__has_include(NAME)", NAME), 1),
+    "the system's, named by a macro": (asking("__has_include(V)", "#define V <vector>\n"), 1),
     "in a macro": (asking("FOUND", '#define FOUND __has_include("beside.h")\n'), 1),
     "wrapped in a macro": (asking("FOUND", '#define FOUND HAS("beside.h")\n' + HAS), 1),
     "the system's, wrapped in a macro": (asking("FOUND", HAS + "#define FOUND HAS(<vector>)\n"), 1),
@@ -133,7 +135,6 @@ def test_nvcc_itself_agrees(project, case):
 
 # nvcc finds all of these.
 OBSCURE_QUESTIONS = {
-    "a macro": asking("__has_include(NAME)", NAME),
     "wrapped": asking("HAS(NAME)", HAS + NAME),
     "in a macro": asking("FOUND", NAME + "#define FOUND __has_include(NAME)\n"),
     "spread out": asking("0\n#elif 1 && \\\n!(FOUND)", HAS + NAME + "#define FOUND HAS(NAME)\n"),

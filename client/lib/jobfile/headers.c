@@ -1,362 +1,366 @@
-/* Follows a kernel's #include lines through its own folder and its `include_dirs`, and nowhere
- * else. Each file gets one name, which replaces the one in the line, so that the daemon's
- * compilers need no folders. `__has_include` is answered here too, where the files are.
- * Conditions are not evaluated: what is not found is left to the compilers. */
-#include <libgen.h>
-#include <stdlib.h>
-#include <utlist.h>
+/* Puts the files that a kernel includes into its `headers`, so that the daemon's compilers need no
+ * folders. Conditions are not evaluated: every branch gets its files, and a name that is not found
+ * is left to the compilers.
+ *
+ * A first pass over the texts finds the files and the macros. A second pass edits the directives:
+ *   #include "x.h"    gets the name that the file has among the headers;
+ *   #include MACRO    includes a small header that picks one of the files that it may mean;
+ *   #define MACRO     includes a small header that also sets the macro's tag (expansion.h);
+ *   __has_include     is answered, since the files are here. */
+#include <inttypes.h>
 
-#include "base/file.h"
-#include "client/lib/jobfile/job_file.h"
+#include "client/lib/jobfile/expansion.h"
+#include "client/lib/jobfile/texts.h"
 #include "protocol/limits.h"
-#include "protocol/macros.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SPACES " \t\r\n"
 
-/* The source, one of the job's own headers, or a file. */
-struct text {
-	cJSON *json;
-	const char *name;   /* among the headers; empty for the source */
-	const char *folder; /* where it lies, or would lie as a file; NULL if nowhere */
-	const char *path;   /* of a file, without links */
-	struct text *next;
+/* An #include, or a condition with __has_include, whose name comes from macros. */
+struct computed {
+	const struct text *text;
+	const char *directive;
+	struct computed *next;
 };
 
 struct gathering {
-	const struct reader *in;
-	const char **roots; /* without links; the source's folder, if it has one, comes last */
-	size_t n_roots;
-	size_t n_include_dirs;
-	cJSON *headers;
-	cJSON *given;       /* the job's own headers, which come before any file */
-	struct text *texts; /* in the order found, and read in that order */
+	struct arena *arena;
+	struct texts texts;
 	struct macros macros;
-	uint64_t room;
+	struct macros defines;
+	struct expander expander;
+	struct computed *computed;
+	size_t n_helpers;
+	const struct text *text; /* whose directives are being read */
+	size_t line;
 };
 
-static const char *real_path(struct arena *arena, const char *folder, const char *name)
+static void add_define(struct macros *defines, const char *name, const char *value)
 {
-	char *resolved =
-	        realpath(*name == '/' ? name : arena_format(arena, "%s/%s", folder, name), NULL);
-	const char *path = resolved ? arena_string(arena, resolved) : NULL;
-
-	free(resolved);
-	return path;
+	macros_add(defines, arena_format(defines->arena, "define %s %s", name, value));
 }
 
-static const char *find_file(const struct gathering *gathering, const char *includer_folder,
-                             const char *name)
+/* The daemon checks `defines` and `options`, so what is malformed does no harm here. */
+static void collect_defines(struct macros *defines, const cJSON *kernel)
 {
-	for (size_t i = includer_folder ? 0 : 1; i <= gathering->n_include_dirs; i++) {
-		const char *path = real_path(gathering->in->arena,
-		                             i ? gathering->roots[i - 1] : includer_folder, name);
-		struct stat file;
+	const cJSON *options = json_get(kernel, "options");
+	struct bytes text = {0};
+	const cJSON *item;
+	char *rest;
 
-		if (path && !stat(path, &file) && S_ISREG(file.st_mode))
-			return path;
+	cJSON_ArrayForEach (item, json_get(kernel, "defines")) {
+		if (cJSON_IsBool(item))
+			bytes_append_string(&text, cJSON_IsTrue(item) ? "1" : "0");
+		else if (cJSON_IsNumber(item))
+			json_print(&text, item);
+		add_define(defines, item->string ?: "",
+		           cJSON_GetStringValue(item) ?: bytes_string(&text));
+		bytes_clear(&text);
+	}
+	bytes_append_string(&text, cJSON_GetStringValue(options) ?: "");
+	cJSON_ArrayForEach (item, options)
+		bytes_printf(&text, " %s", cJSON_GetStringValue(item) ?: "");
+	for (char *word = text.data; (word = strtok_r(word, SPACES, &rest)); word = NULL) {
+		if (strncmp(word, "-D", 2) != 0)
+			continue;
+		char *value = word[2] ? word + 2 : strtok_r(NULL, SPACES, &rest);
+		const char *name = strsep(&value, "=");
+
+		add_define(defines, name ?: "", value ?: "1");
+	}
+	bytes_free(&text);
+}
+
+static struct expansion *expand(struct gathering *gathering, const char *operands)
+{
+	const struct text *text = gathering->text;
+
+	return expand_header_name(&gathering->expander, operands,
+	                          basename(text->path ?: text->name));
+}
+
+/* The directive that takes the place of one with this name, or NULL if no file has the name. */
+static const char *follow(struct gathering *gathering, enum include_kind kind,
+                          struct header_name name)
+{
+	const char *refusal;
+
+	name.is_next = kind == INCLUDE_NEXT;
+	struct text *found = texts_include(&gathering->texts, gathering->text, name, &refusal);
+	if (!found)
+		return refusal ? arena_format(gathering->arena, "error \"%s\"", refusal) : NULL;
+	found->contents->is_imported |= kind == INCLUDE_IMPORT;
+	/* In quotes, it could mean another header beside this one. */
+	return arena_format(gathering->arena, "include <%s>", found->name);
+}
+
+/* The next __has_include whose operand is no header's name, or NULL. */
+static const char *find_computed_question(struct arena *arena, const char *at, const char **operand,
+                                          const char **end)
+{
+	for (struct span word = word_find(at); word.size; word = word_find(word_end(word))) {
+		const char *open = word_end(word) + (*word_end(word) == ' ');
+		int depth = 0;
+
+		if (!word_is(word, "__has_include") || *open != '(' ||
+		    !word_length(open + 1 + (open[1] == ' ')))
+			continue;
+		for (at = open; *at && (depth += (*at == '(') - (*at == ')'));)
+			at += token_length(at);
+		if (!*at)
+			return NULL;
+		*operand = arena_copy(arena, open + 1, (size_t)(at - open - 1));
+		*end = at + 1;
+		return word.data;
 	}
 	return NULL;
 }
 
-/* The rest of the path, or NULL if it lies elsewhere. */
-static const char *path_below(const char *root, const char *path)
+static const char *survey(void *context, const char *directive)
 {
-	size_t length = strlen(root) - !strcmp(root, "/");
+	struct gathering *gathering = context;
+	struct arena *arena = gathering->arena;
+	struct header_name name;
+	enum include_kind kind;
+	const char *operands = directive_inclusion(directive, &kind);
 
-	return !strncmp(path, root, length) && path[length] == '/' ? path + length + 1 : NULL;
-}
+	if (operands && header_name_read(arena, operands, &name)) {
+		follow(gathering, kind, name);
+	} else if (operands ||
+	           (directive_condition(directive) && strstr(directive, "__has_include"))) {
+		struct computed computed = {gathering->text, arena_string(arena, directive),
+		                            gathering->computed};
 
-static const char *given_name(const struct gathering *gathering, const char *name)
-{
-	return name && json_get(gathering->given, name) ? name : NULL;
-}
-
-/* The name of the job's own header that is meant, or NULL. */
-static const char *find_given(const struct gathering *gathering, const struct text *includer,
-                              struct header_name name)
-{
-	struct arena *arena = gathering->in->arena;
-	const char *found = NULL;
-
-	if (!gathering->given)
-		return NULL;
-	if (name.is_quoted && includer->path) {
-		const char *beside = header_name_beside(arena, includer->path, name.text);
-		const char *path = arena_format(arena, "/%s", beside ?: "");
-
-		for (size_t i = gathering->n_roots; !found && i--;)
-			found = given_name(gathering, path_below(gathering->roots[i], path));
-	} else if (name.is_quoted) {
-		found = given_name(gathering, header_name_beside(arena, includer->name, name.text));
+		gathering->computed = arena_copy(arena, &computed, sizeof(computed));
+	} else {
+		macros_add(&gathering->macros, directive);
 	}
-	return found ?: given_name(gathering, header_name_beside(arena, "", name.text));
+	return NULL;
 }
 
-static void add_text(struct gathering *gathering, struct text text)
-{
-	struct text *added = ARENA_NEW(gathering->in->arena, struct text, 1);
-
-	*added = text;
-	LL_APPEND(gathering->texts, added);
-}
-
-/* NULL if the file lies outside all roots. */
-static const char *name_of(struct gathering *gathering, const char *path)
-{
-	struct arena *arena = gathering->in->arena;
-	const char *name = NULL;
-
-	for (const struct text *text = gathering->texts; text; text = text->next)
-		if (text->path && !strcmp(text->path, path))
-			return text->name;
-	for (size_t i = 0; i < gathering->n_roots; i++) {
-		const char *rest = path_below(gathering->roots[i], path);
-
-		if (rest && (!name || strlen(rest) < strlen(name)))
-			name = rest;
-	}
-	if (!name)
-		return NULL;
-	while (json_get(gathering->headers, name))
-		name = arena_format(arena, "_/%s", name);
-	add_text(gathering, (struct text){cJSON_AddStringToObject(gathering->headers, name, ""),
-	                                  name, dirname(arena_string(arena, path)), .path = path});
-	return name;
-}
-
-/* Where the name starts, after its quote or bracket, if the line is an #include. */
-static const char *included_name(const char *line)
-{
-	line += strspn(line, " \t" BYTE_ORDER_MARK);
-	if (*line++ != '#')
-		return NULL;
-	line += strspn(line, " \t");
-	if (strncmp(line, "include", strlen("include")) != 0)
-		return NULL;
-	line += strlen("include");
-	line += strspn(line, " \t");
-	return *line == '"' || *line == '<' ? line + 1 : NULL;
-}
-
-/* Appends the line, or the start of it, and returns how much of it that was. */
-static size_t rewrite_include(struct gathering *gathering, const struct text *includer,
-                              const char *line, struct bytes *out)
-{
-	const char *start = included_name(line);
-	size_t length = start ? strcspn(start, "\">\n") : 0;
-
-	if (!length || start[length] == '\n' || !start[length])
-		return 0;
-
-	const char *written = arena_copy(gathering->in->arena, start, length);
-	bool is_quoted = start[-1] == '"';
-	const char *name =
-	        find_given(gathering, includer, (struct header_name){written, is_quoted});
-	if (!name) {
-		const char *path =
-		        find_file(gathering, is_quoted ? includer->folder : NULL, written);
-
-		if (!path)
-			return 0;
-		name = name_of(gathering, path);
-	}
-	if (name) /* in quotes, it could mean another header beside this one */
-		bytes_printf(out, "#include <%s>", name);
-	else
-		bytes_printf(out,
-		             "#error \"%s\" lies outside the folder of the source: add its folder "
-		             "to include_dirs",
-		             written);
-	return (size_t)(start - line) + length + 1;
-}
-
-static void rewrite(struct gathering *gathering, const struct text *into, const char *text)
+/* Gives each `__has_include(MACRO)` the names that it may ask for, written out. If none of their
+ * conditions holds, the macro is not from the kernel's texts, and the division fails. */
+static const char *spell_out_questions(struct gathering *gathering, const char *directive)
 {
 	struct bytes out = {0};
+	const char *copied = directive;
+	const char *operand;
 
-	while (*text) {
-		text += rewrite_include(gathering, into, text, &out);
+	for (const char *start, *end = directive;
+	     (start = find_computed_question(gathering->arena, end, &operand, &end));) {
+		const struct expansion *each = expand(gathering, operand);
 
-		size_t length = (size_t)(strchrnul(text, '\n') - text);
-		length += text[length] == '\n';
-		bytes_append(&out, text, length);
-		text += length;
+		if (!each)
+			continue;
+		bytes_printf(&out, "%.*s(", (int)(start - copied), copied);
+		for (; each; each = each->next)
+			bytes_printf(&out,
+			             each->name.is_quoted ? "%s ? __has_include(\"%s\") : "
+			                                  : "%s ? __has_include(<%s>) : ",
+			             each->condition, each->name.text);
+		bytes_append_string(&out, "1 / gpud_cannot_follow_this_macro)");
+		copied = end;
 	}
-	cJSON_SetValuestring(into->json, bytes_string(&out));
+	if (out.size)
+		directive = arena_format(gathering->arena, "%s%s", out.data, copied);
 	bytes_free(&out);
+	return directive;
 }
 
-static bool read_header(struct gathering *gathering, const struct text *file)
+static void survey_computed(struct gathering *gathering, const struct computed *computed)
 {
-	const struct reader *in = gathering->in;
-	struct bytes text = {0};
-	bool ok = file_read(file->path, gathering->room, &text, in->err) &&
-	          (strlen(text.data) == text.size ||
-	           error_set(in->err, ERR_INVALID,
-	                     "%s holds NUL bytes; save it as UTF-8, not UTF-16", file->path));
+	enum include_kind kind;
+	const char *operands = directive_inclusion(computed->directive, &kind);
 
-	if (ok) {
-		gathering->room -= text.size;
-		rewrite(gathering, file, text.data);
+	gathering->text = computed->text;
+	if (!operands) {
+		spell_out_questions(gathering, computed->directive); /* to tag its macros */
+		return;
 	}
-	bytes_free(&text);
-	return ok;
+	for (const struct expansion *each = expand(gathering, operands); each; each = each->next)
+		follow(gathering, kind, each->name);
 }
 
-/* A text whose `__has_include` is being answered. */
-struct asker {
-	const struct gathering *gathering;
-	const struct text *text;
-};
+/* A file that a macro names may define more macros, so this goes on until no file is new. */
+static void survey_all(struct gathering *gathering)
+{
+	for (const struct text *text = gathering->texts.all, *last = NULL; text;
+	     text = last->next) {
+		for (; text; text = text->next) {
+			gathering->text = last = text;
+			directives_edit(gathering->arena, text->contents->code, survey, gathering);
+		}
+		for (const struct computed *each = gathering->computed; each; each = each->next)
+			survey_computed(gathering, each);
+	}
+}
+
+/* One line cannot hold several directives, but it can include a header that does. That header
+ * has the directive itself between `before` and `after`, under the number of its own line. */
+static const char *surround(struct gathering *gathering, const char *before, const char *directive,
+                            const char *after)
+{
+	struct arena *arena = gathering->arena;
+	const char *name = arena_format(arena, "gpud-%zu.h", ++gathering->n_helpers);
+	const char *code = arena_format(arena, "%s#line %zu \"%s\"\n#%s\n%s", before,
+	                                gathering->line, gathering->text->shown, directive, after);
+
+	return arena_format(arena, "include <%s>", texts_add_header(&gathering->texts, name, code));
+}
+
+static const char *edit_computed_include(struct gathering *gathering, enum include_kind kind,
+                                         const char *directive, const char *operands)
+{
+	struct bytes branches = {0};
+	const char *edited = NULL;
+
+	for (const struct expansion *each = expand(gathering, operands); each; each = each->next) {
+		const char *found = follow(gathering, kind, each->name);
+
+		if (found)
+			bytes_printf(&branches, "#%s %s\n#line %zu \"%s\"\n#%s\n",
+			             branches.size ? "elif" : "if", each->condition,
+			             gathering->line, gathering->text->shown, found);
+	}
+	if (branches.size) {
+		bytes_append_string(&branches, "#else\n");
+		edited = surround(gathering, branches.data, directive, "#endif\n");
+	}
+	bytes_free(&branches);
+	return edited;
+}
+
+static bool is_tagged(const struct gathering *gathering, struct span name)
+{
+	return macros_find(&gathering->expander.tagged, name);
+}
+
+/* The directives that keep a tag in step with what this one does to its macro, or NULL. */
+static const char *update_tag(struct gathering *gathering, const char *directive)
+{
+	const struct macro *macro = macros_add(&gathering->macros, directive);
+	const char *pragma = directive_operands(directive, "pragma") ?: "";
+	const char *quote = strchr(pragma, '"');
+
+	if (macro && is_tagged(gathering, word_find(macro->name)))
+		return arena_format(gathering->arena,
+		                    "#undef " TAG_PREFIX "%s\n#define " TAG_PREFIX "%s %zu\n",
+		                    macro->name, macro->name, macro->number);
+	if (quote &&
+	    (directive_operands(pragma, "push_macro") || directive_operands(pragma, "pop_macro")) &&
+	    is_tagged(gathering, word_find(quote + 1)))
+		return arena_format(gathering->arena, "#pragma %.*s\"" TAG_PREFIX "%s\n",
+		                    (int)(quote - pragma), pragma, quote + 1);
+	return NULL;
+}
 
 static bool was_gathered(const struct gathering *gathering, const char *includer, const char *name)
 {
-	name = header_name_beside(gathering->in->arena, includer, name);
-	return name && json_get(gathering->headers, name) && !json_get(gathering->given, name);
-}
+	const struct text *text = texts_named(&gathering->texts,
+	                                      header_name_beside(gathering->arena, includer, name));
 
-static bool is_present(const struct gathering *gathering, const struct text *text,
-                       struct header_name name)
-{
-	return find_given(gathering, text, name) ||
-	       find_file(gathering, name.is_quoted ? text->folder : NULL, name.text);
+	return text && !text->is_given;
 }
 
 /* A name in quotes is looked for beside the text that uses a macro, not the one that defines it. */
-static bool depends_on_user(const struct asker *asker, const char *macro, struct header_name name)
+static bool depends_on_user(struct gathering *gathering, const char *macro, struct header_name name)
 {
-	const struct gathering *gathering = asker->gathering;
+	struct texts *texts = &gathering->texts;
 	bool is_used_anywhere = macros_use(&gathering->macros, macro);
-	bool is_here = is_present(gathering, asker->text, name);
+	bool is_here = texts_can_find(texts, gathering->text, name);
 
-	for (const struct text *text = gathering->texts; text; text = text->next)
-		if ((is_used_anywhere || strstr(text->json->valuestring, macro)) &&
-		    is_present(gathering, text, name) != is_here)
+	for (const struct text *text = texts->all; text; text = text->next)
+		if ((is_used_anywhere || strstr(text->contents->code, macro)) &&
+		    texts_can_find(texts, text, name) != is_here)
 			return true;
 	return false;
 }
 
 static enum header_presence find_header(void *context, const char *macro, struct header_name name)
 {
-	const struct asker *asker = context;
-	const struct gathering *gathering = asker->gathering;
+	struct gathering *gathering = context;
 
-	if (!name.text || (macro && name.is_quoted && depends_on_user(asker, macro, name)))
+	if (!name.text || (macro && name.is_quoted && depends_on_user(gathering, macro, name)))
 		return HEADER_REFUSED;
-	if (is_present(gathering, asker->text, name))
+	if (texts_can_find(&gathering->texts, gathering->text, name))
 		return HEADER_PRESENT;
 	/* The daemon would take a file from another folder for this one. */
-	if (was_gathered(gathering, "", name.text) ||
-	    was_gathered(gathering, asker->text->name, name.text))
+	if (!name.is_next && (was_gathered(gathering, "", name.text) ||
+	                      was_gathered(gathering, gathering->text->name, name.text)))
 		return HEADER_ABSENT;
 	return HEADER_UNKNOWN;
 }
 
-static const char *answer(void *context, const char *directive)
+static const char *edit(void *context, const char *directive)
 {
-	const struct asker *asker = context;
+	struct gathering *gathering = context;
+	struct header_name name;
+	enum include_kind kind;
+	const char *operands = directive_inclusion(directive, &kind);
 
-	return macros_settle_has_include(&asker->gathering->macros, directive, find_header,
-	                                 context);
+	if (operands && header_name_read(gathering->arena, operands, &name))
+		return follow(gathering, kind, name);
+	if (operands)
+		return edit_computed_include(gathering, kind, directive, operands);
+
+	const char *tag = update_tag(gathering, directive);
+	const char *edited = directive_condition(directive)
+	                             ? spell_out_questions(gathering, directive)
+	                             : directive;
+	edited = macros_settle_has_include(&gathering->macros, edited, find_header, gathering)
+	                 ?: edited;
+	if (tag)
+		return surround(gathering, tag, edited, "");
+	return edited != directive ? edited : NULL;
 }
 
-static const char *code_of(const struct text *text)
+static void edit_text(struct gathering *gathering, const struct text *text)
 {
-	const char *code = text->json->valuestring;
-	size_t length = strlen(BYTE_ORDER_MARK);
+	struct arena *arena = gathering->arena;
+	const struct contents *contents = text->contents;
+	bool is_source = text == gathering->texts.all;
 
-	return strncmp(code, BYTE_ORDER_MARK, length) != 0 ? code : code + length;
-}
-
-/* Only now are all the macros known, and all the names that the gathered files have taken. */
-static void answer_has_include(struct gathering *gathering)
-{
-	for (const struct text *text = gathering->texts; text; text = text->next)
-		macros_collect(&gathering->macros, code_of(text));
-	macros_find_wrappers(&gathering->macros);
-	for (const struct text *text = gathering->texts; text; text = text->next) {
-		const char *edited = directives_edit(gathering->in->arena, code_of(text), answer,
-		                                     &(struct asker){gathering, text});
-
-		if (edited != code_of(text))
-			cJSON_SetValuestring(text->json, edited);
-	}
-}
-
-/* The job's own headers count as files in the source's folder. */
-static void add_own_texts(struct gathering *gathering, cJSON *source, const char *folder)
-{
-	struct arena *arena = gathering->in->arena;
-	cJSON *header;
-
-	add_text(gathering, (struct text){source, "", .folder = folder});
-	cJSON_ArrayForEach (header, gathering->headers) {
-		char *path = folder ? arena_format(arena, "%s/%s", folder, header->string) : NULL;
-
-		if (cJSON_IsString(header))
-			add_text(gathering, (struct text){header, header->string,
-			                                  .folder = path ? dirname(path) : NULL});
-	}
-}
-
-static bool list_roots(const struct job_file *file, struct gathering *gathering,
-                       const cJSON *folders)
-{
-	const struct reader *in = gathering->in;
-	const cJSON *folder;
-
-	if (folders && !cJSON_IsArray(folders))
-		return reader_fail(in, folders, "expected a list of folders");
-	gathering->roots = ARENA_NEW(in->arena, const char *, cJSON_GetArraySize(folders) + 1);
-	cJSON_ArrayForEach (folder, folders) {
-		const char *path;
-
-		if (!job_file_path(file, in, folder, &path))
-			return false;
-		gathering->roots[gathering->n_roots] = real_path(in->arena, path, ".");
-		if (!gathering->roots[gathering->n_roots++])
-			return reader_fail(in, folder, "cannot open the folder %s: %m", path);
-	}
-	gathering->n_include_dirs = gathering->n_roots;
-	return true;
+	gathering->text = text;
+	const char *code = directives_edit_with_lines(arena, contents->code, edit, gathering,
+	                                              &gathering->line);
+	if (!is_source && (contents->is_imported || strcmp(text->name, text->shown) != 0))
+		code = code_surround(arena,
+		                     arena_format(arena, "%s#line 1 \"%s\"\n",
+		                                  contents->is_imported ? "#pragma once\n" : "",
+		                                  text->shown),
+		                     code, "");
+	/* To a compiler, the texts of one file are different files. */
+	if (contents->n_texts > 1)
+		code = (is_source ? directives_define_once : directives_guard_once)(
+		        arena, code, arena_format(arena, "GPUD_FILE_%zu", contents->number));
+	cJSON_SetValuestring(text->json, code);
 }
 
 bool gather_headers(const struct job_file *file, const struct reader *in, cJSON *kernel,
                     const char *path)
 {
-	struct gathering gathering = {in, .macros.arena = in->arena,
-	                              .room = default_limits.request_bytes};
-	const char *folder =
-	        path ? real_path(in->arena, dirname(arena_string(in->arena, path)), ".") : NULL;
-	cJSON *folders;
-	cJSON *source;
+	struct arena arena = {0};
+	struct reader scratch = {in->root, &arena, in->err};
+	struct gathering gathering = {
+	        &arena,
+	        .macros.arena = &arena,
+	        .defines.arena = &arena,
+	        .expander = {&gathering.macros, &gathering.defines, .tagged.arena = &arena},
+	};
+	bool ok = texts_open(&gathering.texts, file, &scratch, kernel, path);
 
-	if (!job_file_member(in, kernel, "include_dirs", &folders) ||
-	    !job_file_member(in, kernel, "source", &source) ||
-	    !job_file_member(in, kernel, "headers", &gathering.headers) ||
-	    !list_roots(file, &gathering, folders))
-		return false;
-	cJSON_DeleteItemFromObjectCaseSensitive(kernel, "include_dirs");
-	if (folder)
-		gathering.roots[gathering.n_roots++] = folder;
-	if (!gathering.n_roots || !cJSON_IsString(source) ||
-	    !strstr(source->valuestring, "include") ||
-	    (gathering.headers && !cJSON_IsObject(gathering.headers)))
-		return true;
-
-	gathering.given = cJSON_Duplicate(gathering.headers, true);
-	if (!gathering.headers)
-		gathering.headers = cJSON_AddObjectToObject(kernel, "headers");
-	add_own_texts(&gathering, source, folder);
-	bool ok = true;
-	for (const struct text *text = gathering.texts; ok && text; text = text->next) {
-		if (text->path)
-			ok = read_header(&gathering, text) || reader_locate(in, kernel);
-		else
-			rewrite(&gathering, text, text->json->valuestring);
+	if (ok && gathering.texts.all) {
+		collect_defines(&gathering.defines, kernel);
+		survey_all(&gathering);
+		ok = !gathering.texts.is_too_large ||
+		     reader_fail_as(in, kernel, ERR_LIMIT,
+		                    "the files that it includes are over the limit of %" PRIu64
+		                    " bytes",
+		                    default_limits.request_bytes);
+		macros_find_wrappers(&gathering.macros);
 	}
-	if (ok)
-		answer_has_include(&gathering);
-	cJSON_Delete(gathering.given);
+	for (const struct text *text = gathering.texts.all; ok && text; text = text->next)
+		edit_text(&gathering, text);
+	texts_close(&gathering.texts);
+	arena_free(&arena);
 	return ok;
 }
