@@ -15,6 +15,15 @@ static const char *find_first_error(const char *log)
 	return found ?: log;
 }
 
+/* In the words of NVRTC, gcc, clang and shaderc. */
+static bool lacks_header(const char *line)
+{
+	return strstr(line, "open source file") ||
+	       (strstr(line, "fatal error: ") &&
+	        (strstr(line, ": No such file") || strstr(line, "' file not found"))) ||
+	       strstr(line, "is not among the kernel's `headers`");
+}
+
 bool compilation_fail_with_log(struct compilation *compilation)
 {
 	const char *log = bytes_string(&compilation->log);
@@ -22,5 +31,9 @@ bool compilation_fail_with_log(struct compilation *compilation)
 
 	while (line > log && line[-1] != '\n')
 		line--;
-	return error_set(&compilation->err, ERR_COMPILE, "%.*s", (int)strcspn(line, "\n"), line);
+	line = arena_copy(&compilation->arena, line, strcspn(line, "\n"));
+	return error_set(&compilation->err, ERR_COMPILE, "%s%s", line,
+	                 lacks_header(line) ? "; if the header is yours, add its folder to "
+	                                      "`include_dirs`"
+	                                    : "");
 }

@@ -38,10 +38,46 @@ static const struct header *find_beside(struct compilation *compilation, const c
 
 const struct header *source_find_header(const struct source_file *file, struct header_name name)
 {
+	/* All headers lie in one folder of the search. */
+	if (name.is_next && *file->name)
+		return NULL;
+
 	const struct header *header =
 	        name.is_quoted ? find_beside(file->compilation, file->name, name.text) : NULL;
 
 	return header ?: find_beside(file->compilation, "", name.text);
+}
+
+/* To nvcc, a backslash hides a line end even if spaces lie between them. Not so to NVRTC. */
+static const char *close_splices(struct arena *arena, const char *code)
+{
+	struct bytes out = {0};
+	const char *copied = code;
+
+	for (const char *at = code; (at = strchr(at, '\\'));) {
+		size_t spaces = strspn(++at, " \t");
+
+		if (spaces && at[spaces] == '\n') {
+			bytes_append(&out, copied, (size_t)(at - copied));
+			copied = at + spaces;
+		}
+	}
+	if (out.size)
+		code = code_surround(arena, out.data, copied, "");
+	bytes_free(&out);
+	return code;
+}
+
+/* `number` is 0 for the kernel's own code. shaderc ignores `#pragma once`, so a macro stands in. */
+static const char *prepare_text(struct compilation *compilation, const char *text, size_t number)
+{
+	struct arena *arena = &compilation->arena;
+
+	text = code_tidy(arena, text);
+	if (compilation->request.kernel.language == LANGUAGE_CUDA)
+		return close_splices(arena, text);
+	return (number ? directives_guard_once : directives_define_once)(
+	        arena, text, arena_format(arena, "GPUD_ONCE_%zu", number));
 }
 
 /* A name in brackets is looked for in one place, by every compiler. */
@@ -118,8 +154,12 @@ static bool protect_defines(struct compilation *compilation)
 
 bool source_prepare(struct compilation *compilation)
 {
-	const struct kernel_spec *kernel = &compilation->request.kernel;
+	struct kernel_spec *kernel = &compilation->request.kernel;
+	const char *code = prepare_text(compilation, kernel->code.data, 0);
 
+	kernel->code = (struct span){code, strlen(code)};
+	for (size_t i = 0; i < kernel->n_headers; i++)
+		kernel->headers[i].text = prepare_text(compilation, kernel->headers[i].text, i + 1);
 	if (kernel->n_headers)
 		source_edit(compilation, pin_include, NULL);
 	return !kernel->n_defines || protect_defines(compilation);

@@ -18,5 +18,6 @@ void source_edit(struct compilation *compilation, directive_editor *edit, void *
  * first looked for beside the file that has it. */
 const struct header *source_find_header(const struct source_file *file, struct header_name name);
 
-/* Has each #include find that header, and each #define that overrides one of `defines` fail. */
+/* Call it first. It evens out line ends and `#pragma once`, has each #include find that header,
+ * and has each #define that overrides one of `defines` fail. */
 bool source_prepare(struct compilation *compilation);
