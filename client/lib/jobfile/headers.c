@@ -315,7 +315,8 @@ static const char *edit(void *context, const char *directive)
 
 static void edit_text(struct gathering *gathering, const struct text *text)
 {
-	struct arena *arena = gathering->arena;
+	struct arena copies = {0}; /* freed at once, so that the next text reuses the pages */
+	struct arena *arena = &copies;
 	const struct contents *contents = text->contents;
 	bool is_source = text == gathering->texts.all;
 
@@ -333,6 +334,7 @@ static void edit_text(struct gathering *gathering, const struct text *text)
 		code = (is_source ? directives_define_once : directives_guard_once)(
 		        arena, code, arena_format(arena, "GPUD_FILE_%zu", contents->number));
 	cJSON_SetValuestring(text->json, code);
+	arena_free(&copies);
 }
 
 bool gather_headers(const struct job_file *file, const struct reader *in, cJSON *kernel,
