@@ -36,6 +36,7 @@ client_lib_libcore_a_SOURCES = \
 	client/lib/job.c client/lib/job.h \
 	client/lib/job_files.c client/lib/job_files.h \
 	client/lib/job_text.c client/lib/job_text.h \
+	client/lib/jobfile/expansion.c client/lib/jobfile/expansion.h \
 	client/lib/jobfile/headers.c \
 	client/lib/jobfile/input_file.c \
 	client/lib/jobfile/job_file.c client/lib/jobfile/job_file.h \
@@ -44,6 +45,7 @@ client_lib_libcore_a_SOURCES = \
 	client/lib/jobfile/output_file.c \
 	client/lib/jobfile/params.c client/lib/jobfile/params.h \
 	client/lib/jobfile/resolver.c \
+	client/lib/jobfile/texts.c client/lib/jobfile/texts.h \
 	client/lib/json_text.c client/lib/json_text.h \
 	client/lib/kernels.c client/lib/kernels.h \
 	client/lib/launch.c client/lib/launch.h \

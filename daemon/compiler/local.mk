@@ -25,6 +25,7 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/cubin.c daemon/compiler/cuda/cubin.h \
 	daemon/compiler/cuda/cuda.c \
 	daemon/compiler/cuda/declarations.c daemon/compiler/cuda/declarations.h \
+	daemon/compiler/cuda/dialect.c daemon/compiler/cuda/dialect.h \
 	daemon/compiler/cuda/entries.c daemon/compiler/cuda/entries.h \
 	daemon/compiler/cuda/fatbin.c daemon/compiler/cuda/fatbin.h \
 	daemon/compiler/cuda/frontends.c \

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/compiler/compilation.h"
@@ -55,6 +56,9 @@ int main(int argc, char **argv)
 	/* With 13 MB of CuTe's headers, faulting memory in anew was a fifth of each recompile. */
 	mallopt(M_MMAP_THRESHOLD, 32 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 128 * MIB);
+	/* After a missing or old #version, glslang prints all its built-ins. */
+	if (!freopen("/dev/null", "w", stdout))
+		return EXIT_FAILURE;
 	signal(SIGHUP, end_process_group);
 	memory_limit_impose(strtoull(argv[2], NULL, 10));
 	if (!confine_self(ROLE_COMPILER, folder, &err))

@@ -28,7 +28,7 @@ static enum language guess_language(struct span code)
 		return LANGUAGE_CUBIN;
 	if (code.size >= 4 && !memcmp(text, "\x50\xed\x55\xba", 4))
 		return LANGUAGE_FATBIN;
-	for (const char *line = text; line; line = strchr(line, '\n')) {
+	for (const char *line = text; line; line = strpbrk(line, "\r\n")) {
 		line += strspn(line, " \t\r\n");
 		if (!strncmp(line, "#version", strlen("#version")))
 			return LANGUAGE_GLSL;

@@ -140,9 +140,9 @@ def test_an_edit_to_a_header_is_seen(daemon, target, tmp_path):
         assert result["buffers"]["o"]["data"] == [value]
 
 
-def test_a_header_outside_the_folder_needs_include_dirs(daemon, target, tmp_path):
-    job = store_job(target, file=write_includer(target, tmp_path / "src" / "k", "../value.h"))
-    (tmp_path / "value.h").write_text("#define VALUE 3\n")
+def test_an_oddly_named_header_outside_needs_include_dirs(daemon, target, tmp_path):
+    job = store_job(target, file=write_includer(target, tmp_path / "src" / "k", "../value.txt"))
+    (tmp_path / "value.txt").write_text("#define VALUE 3\n")
     status, error = daemon.run_file(tmp_path, job)
     assert status == 3 and "include_dirs" in error["message"]
     job["kernels"]["k"]["include_dirs"] = ["."]

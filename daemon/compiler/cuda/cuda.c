@@ -1,5 +1,6 @@
 /* From CUDA C++, PTX, a cubin or a fatbin to a cubin and its signatures. */
 #include "daemon/compiler/cuda/cubin.h"
+#include "daemon/compiler/cuda/dialect.h"
 #include "daemon/compiler/cuda/entries.h"
 #include "daemon/compiler/cuda/fatbin.h"
 #include "daemon/compiler/cuda/has_include.h"
@@ -120,6 +121,7 @@ static bool compile_source(struct compilation *compilation, struct cuda_build *b
 	if (!source_prepare(compilation))
 		return false;
 	has_include_settle(compilation);
+	dialect_edit_for_nvrtc(compilation);
 	build->source = ARENA_NEW(&compilation->arena, struct cuda_source, 1);
 	build->source->declarations = declarations_find(compilation);
 	build->source->uses_nvcc = build->source->declarations.needs_nvcc;

@@ -1,6 +1,7 @@
 /* Whole programs, through nvcc. Only their device code is compiled, so no host code ever runs. */
 #include "base/file.h"
 #include "daemon/compiler/cuda/build.h"
+#include "daemon/compiler/cuda/dialect.h"
 #include "daemon/compiler/cuda/tool.h"
 #include "daemon/ipc/toolkit.h"
 
@@ -8,6 +9,7 @@
  * out its symbol. Errors there are told by this file name. */
 #define ENTRIES_NAME "gpud-entries"
 #define ENTRY_VARIABLE "__gpud_symbol_"
+#define MAIN_NAME "gpud-main.cu" /* which no #include means */
 
 static bool write_text(struct compilation *compilation, const char *name, const char *text)
 {
@@ -22,6 +24,8 @@ static bool write_sources(struct compilation *compilation, const struct cuda_bui
 	struct bytes source = {0};
 	const char *probe;
 
+	dialect_edit_for_nvcc(compilation);
+	bytes_append_string(&source, DIALECT_MACROS);
 	bytes_printf(&source, "%s#line 1 \"%s\"\n%s\n\n#line 1 \"" ENTRIES_NAME "\"\n",
 	             build_prelude(compilation, build), kernel->filename,
 	             (const char *)kernel->code.data);
@@ -31,7 +35,7 @@ static bool write_sources(struct compilation *compilation, const struct cuda_bui
 	for (size_t i = 0; (probe = build_probe(compilation, build, i)); i++)
 		bytes_printf(&source, "__device__ void *" ENTRY_VARIABLE "%zu = (void *)&%s;\n",
 		             2 * i + 1, probe);
-	bool ok = write_text(compilation, "main.cu", source.data);
+	bool ok = write_text(compilation, MAIN_NAME, source.data);
 	for (size_t i = 0; ok && i < kernel->n_headers; i++) {
 		const struct header *header = &kernel->headers[i];
 
@@ -78,7 +82,7 @@ static bool run_nvcc(struct compilation *compilation, const struct cuda_build *b
 		tool_add(&arguments, "--extended-lambda");
 	tool_add_options(&arguments, &compilation->request.kernel, TO_NVCC);
 	tool_add(&arguments, "-o=main.ptx");
-	tool_add(&arguments, "source/main.cu");
+	tool_add(&arguments, "source/" MAIN_NAME);
 	bool ok = tool_run(compilation, "nvcc", &arguments);
 	bytes_free(&arguments);
 	return ok;
