@@ -16,8 +16,10 @@ function unlink(text,    link, label, page, done) {
 }
 
 BEGIN {
+	pages["arguments.md"] = "gpud-arguments(7)"
 	pages["gpuctl.md"] = "gpuctl(1)"
 	pages["jobs.md"] = "gpud-jobs(7)"
+	pages["kernels.md"] = "gpud-kernels(7)"
 	pages["library.md"] = "libgpud(3)"
 	pages["ops.md"] = "gpud-ops(7)"
 	pages["protocol.md"] = "gpud-protocol(7)"

@@ -1,5 +1,6 @@
 # No page is written by hand: they come from docs/ and from `gpud --help`.
-manual_pages = man/gpuctl.1 man/libgpud.3 man/gpud-jobs.7 man/gpud-ops.7 man/gpud-protocol.7
+manual_pages = man/gpuctl.1 man/libgpud.3 man/gpud-jobs.7 man/gpud-kernels.7 \
+	man/gpud-arguments.7 man/gpud-ops.7 man/gpud-protocol.7
 man_MANS = $(manual_pages) man/gpud.8
 CLEANFILES += $(man_MANS)
 EXTRA_DIST += man/from-manual.awk man/gpud.h2m
@@ -10,6 +11,10 @@ man/libgpud.3: docs/library.md
 man/libgpud.3: summary = client library of gpud
 man/gpud-jobs.7: docs/jobs.md
 man/gpud-jobs.7: summary = the format of jobs and replies
+man/gpud-kernels.7: docs/kernels.md
+man/gpud-kernels.7: summary = the languages and options of kernels
+man/gpud-arguments.7: docs/arguments.md
+man/gpud-arguments.7: summary = what the parameters of kernels take
 man/gpud-ops.7: docs/ops.md
 man/gpud-ops.7: summary = the operations that are built into gpud
 man/gpud-protocol.7: docs/protocol.md

@@ -59,7 +59,16 @@ def test_the_man_pages_follow_the_tables():
 
 @needs_pages
 @pytest.mark.parametrize(
-    "page", ["gpuctl.1", "libgpud.3", "gpud-jobs.7", "gpud-ops.7", "gpud-protocol.7"]
+    "page",
+    [
+        "gpuctl.1",
+        "libgpud.3",
+        "gpud-jobs.7",
+        "gpud-kernels.7",
+        "gpud-arguments.7",
+        "gpud-ops.7",
+        "gpud-protocol.7",
+    ],
 )
 def test_no_markdown_is_left_in_a_man_page(page):
     assert not re.search(r"\|---|\]\(|```", man(page))
