@@ -31,6 +31,9 @@ cJSON *json_parse_edited(char *text, size_t length, const struct json_limits *li
 /* Appends one line of JSON, without the newline, that parses to exactly the same values. */
 void json_print(struct bytes *out, const cJSON *value);
 
+/* How many bytes at the start are ASCII that a JSON string holds as it is. */
+size_t json_count_plain(const char *text, const char *end);
+
 /* Appends a quoted string that is safe on a terminal. Bytes that are not UTF-8 become U+FFFD. */
 void json_print_text(struct bytes *out, const char *text, size_t length);
 void json_print_string(struct bytes *out, const char *string);

@@ -169,18 +169,9 @@ static bool scan_escape(struct scan *scan)
 	return true;
 }
 
-static void skip_plain_text(struct scan *scan)
-{
-	char *at = scan->at;
-
-	while ((signed char)*at >= ' ' && *at != '"' && *at != '\\')
-		at++;
-	scan->at = at;
-}
-
 static bool scan_string(struct scan *scan)
 {
-	for (scan->at++; skip_plain_text(scan), !accept(scan, '"');) {
+	for (scan->at++; scan->at += json_count_plain(scan->at, scan->end), !accept(scan, '"');) {
 		unsigned char byte = (unsigned char)*scan->at;
 
 		if (byte == '\\') {

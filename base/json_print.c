@@ -21,13 +21,37 @@ static void print_escape(struct bytes *out, uint32_t point)
 		bytes_printf(out, "\\u%04x", point ? point : REPLACEMENT_CHARACTER);
 }
 
-/* The length of the character at `text` if it can stand as it is, or else 0. */
+static bool is_plain_ascii(unsigned char byte)
+{
+	return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
+}
+
+/* Headers come by the megabyte, so this looks at 16 bytes at a time. */
+size_t json_count_plain(const char *text, const char *end)
+{
+	const char *at = text;
+
+	for (; end - at >= 16; at += 16) {
+		unsigned char bytes __attribute__((vector_size(16)));
+		uint64_t halves[2];
+
+		memcpy(&bytes, at, sizeof(bytes));
+		bytes = (typeof(bytes))((bytes < ' ') | (bytes >= 0x7f) | (bytes == '"') |
+		                        (bytes == '\\'));
+		memcpy(halves, &bytes, sizeof(halves));
+		if (halves[0] | halves[1])
+			break;
+	}
+	while (at < end && is_plain_ascii(*at))
+		at++;
+	return (size_t)(at - text);
+}
+
+/* The length of what can stand as it is at `text`: some ASCII, one other character, or nothing. */
 static size_t plain_length(const char *text, const char *end)
 {
-	unsigned char byte = (unsigned char)*text;
-
-	if (byte < 0x80)
-		return byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f;
+	if ((unsigned char)*text < 0x80)
+		return json_count_plain(text, end);
 
 	size_t length = utf8_length(text, end);
 	return length && !utf8_is_control(utf8_decode(text, length)) ? length : 0;

@@ -96,6 +96,22 @@ START_TEST(limits_are_named)
 }
 END_TEST
 
+START_TEST(plain_text_ends_at_any_special_byte)
+{
+	char text[40];
+
+	for (int byte = 0; byte < 256; byte++)
+		for (size_t at = 0; at < sizeof(text); at++) {
+			bool is_plain = byte >= ' ' && byte <= '~' && !strchr("\"\\", byte);
+
+			memset(text, 'a', sizeof(text));
+			text[at] = (char)byte;
+			ck_assert_uint_eq(json_count_plain(text, text + sizeof(text)),
+			                  is_plain ? sizeof(text) : at);
+		}
+}
+END_TEST
+
 START_TEST(text_stays_text)
 {
 	struct bytes out = {0};
@@ -110,4 +126,5 @@ START_TEST(text_stays_text)
 END_TEST
 
 UNIT_SUITE("json", numbers_survive_a_round_trip, takes_what_python_and_windows_write,
-           errors_say_where_and_why, limits_are_named, text_stays_text)
+           errors_say_where_and_why, limits_are_named, plain_text_ends_at_any_special_byte,
+           text_stays_text)
