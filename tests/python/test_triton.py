@@ -163,6 +163,14 @@ def test_warm_calls_specialize_as_triton_does(hopper, recorded):
     assert not recorded
 
 
+def test_equal_constants_do_not_share_code(hopper, recorded):
+    kernel = hopper(cases.multiply)
+    for values in ([1, 1.0], [0.0, -0.0], [(2,), (2.0,)], [(0.0,), (-0.0,)]):
+        codes = [code_of(kernel[1](Y, value, type(value) is tuple)) for value in values * 2]
+        assert codes[0] == codes[2] != codes[1] == codes[3], values
+    assert len(recorded) == 8
+
+
 def test_a_warm_call_sees_dtypes_and_strides(hopper, recorded):
     kernel, wide = hopper(cases.put), np.zeros(4, "float64")
     handle = SimpleNamespace(name="kept", is_chosen=False)

@@ -25,6 +25,11 @@ def put(y, value):
         tl.store(y, value)
 
 
+@triton.jit
+def multiply(y, FACTOR: tl.constexpr, IS_TUPLE: tl.constexpr):
+    tl.store(y, tl.load(y).to(tl.int32) * (FACTOR[0] if IS_TUPLE else FACTOR))
+
+
 @triton.jit(do_not_specialize=["a"], do_not_specialize_on_alignment=["b"])
 def declared(y: tl.pointer_type(tl.float64), a, b, c: tl.int8, d: tl.float64, e: tl.float16, f):
     tl.store(y, d + a + b + c + e + f)

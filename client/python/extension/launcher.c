@@ -119,10 +119,25 @@ static bool add_variable(struct key *key, PyObject *value)
 	return ok;
 }
 
-/* A constant comes with its type, since 1 equals both True and 1.0. */
+/* Equal constants may differ: 1 equals both True and 1.0, and 0.0 equals -0.0. */
+static bool add_constant(struct key *key, PyObject *value)
+{
+	if (!add_type(key, value))
+		return false;
+	if (PyFloat_CheckExact(value))
+		return add(key, value) && add_number(key, !signbit(PyFloat_AsDouble(value)));
+	if (!PyTuple_Check(value))
+		return add(key, value);
+
+	bool ok = add_number(key, PyTuple_Size(value));
+	for (Py_ssize_t i = 0; ok && i < PyTuple_Size(value); i++)
+		ok = add_constant(key, PyTuple_GetItem(value, i));
+	return ok;
+}
+
 static bool add_argument(struct key *key, bool is_variable, PyObject *value)
 {
-	return is_variable ? add_variable(key, value) : add_type(key, value) && add(key, value);
+	return is_variable ? add_variable(key, value) : add_constant(key, value);
 }
 
 static bool add_call(struct key *key, PyObject *memory, const struct call *call)

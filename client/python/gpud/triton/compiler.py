@@ -63,9 +63,16 @@ def compile_for(capability: int, function: Any, args: Any, keywords: dict[str, A
     """Triton's own launcher does all but the launch, so it specializes as it always does."""
     with _standing_in(capability):
         try:
+            _forget_equal_calls(function)
             return function.run(*args, grid=None, warmup=True, **keywords)
         except Exception as error:
             raise _explain(function, error) from None
+
+
+def _forget_equal_calls(function: Any) -> None:
+    """Triton's table of earlier calls would give the code for a constexpr of 1 to one of 1.0."""
+    _, keys_by_call, *_ = function.device_caches[driver.active.get_current_device()]
+    keys_by_call.clear()
 
 
 def _target(capability: int) -> Any:
