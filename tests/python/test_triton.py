@@ -165,10 +165,11 @@ def test_warm_calls_specialize_as_triton_does(hopper, recorded):
 
 def test_equal_constants_do_not_share_code(hopper, recorded):
     kernel = hopper(cases.multiply)
-    for values in ([1, 1.0], [0.0, -0.0], [(2,), (2.0,)], [(0.0,), (-0.0,)]):
+    wrapped = [triton.language.constexpr(value) for value in (3, 3.0)]
+    for values in ([1, 1.0], [0.0, -0.0], [(2,), (2.0,)], [*np.float32([0.0, -0.0])], wrapped):
         codes = [code_of(kernel[1](Y, value, type(value) is tuple)) for value in values * 2]
         assert codes[0] == codes[2] != codes[1] == codes[3], values
-    assert len(recorded) == 8
+    assert len(recorded) == 10
 
 
 def test_a_warm_call_sees_dtypes_and_strides(hopper, recorded):

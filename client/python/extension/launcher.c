@@ -126,8 +126,11 @@ static bool add_constant(struct key *key, PyObject *value)
 		return false;
 	if (PyFloat_CheckExact(value))
 		return add(key, value) && add_number(key, !signbit(PyFloat_AsDouble(value)));
-	if (!PyTuple_Check(value))
+	if (PyLong_Check(value) || (!PyTuple_Check(value) && !PyNumber_Check(value)))
 		return add(key, value);
+	/* Such as tl.constexpr. Only the same object is sure to be the same number. */
+	if (!PyTuple_Check(value))
+		return add(key, value) && add_number(key, (Py_ssize_t)value);
 
 	bool ok = add_number(key, PyTuple_Size(value));
 	for (Py_ssize_t i = 0; ok && i < PyTuple_Size(value); i++)
