@@ -367,14 +367,20 @@ def test_each_step_has_its_variant(hopper):
         lowered(job)
 
 
-def test_autotune_takes_the_fastest_once(gpu, hopper, recorded, monkeypatch):
-    trials = []
+@pytest.fixture
+def trials(gpu, recorded, monkeypatch):
+    """The jobs that @triton.autotune times. The one with the smallest grid is the fastest."""
+    jobs = []
 
     def run(job):
-        trials.append(job)
+        jobs.append(job)
         return SimpleNamespace(steps=[{"time_us": {"median": step_of(job)["grid"][0]}}])
 
     monkeypatch.setattr(gpu, "run", run)
+    return jobs
+
+
+def test_autotune_takes_the_fastest_once(hopper, trials):
     kernel, y = hopper(cases.tuned), np.zeros(128, "int32")
     for _ in range(2):
         assert step_of(kernel[blocks](gpud.inout(y), 128))["grid"] == (2,)
@@ -383,6 +389,24 @@ def test_autotune_takes_the_fastest_once(gpu, hopper, recorded, monkeypatch):
     assert len(trials) == 4 and cases.tuned.best_config.kwargs == {"BLOCK": 64}
     with pytest.raises(gpud.InvalidError, match="autotune chooses BLOCK"):
         kernel[blocks](gpud.inout(y), 128, BLOCK=32)
+
+
+def test_trials_have_the_keys_of_their_job(hopper, trials):
+    kernel, y = hopper(cases.tuned), gpud.out(128, "int32")
+    kernel[blocks](y, 128, timeout=600, guard=False)
+    lowered(kernel.job(y, 100, grid=blocks, timeout=600, guard=False))
+    assert [(job["timeout"], job["guard"]) for job in trials] == [(600, False)] * 4
+
+
+def test_autotune_on_an_array_or_an_index(hopper, trials):
+    configs = [triton.Config({"BLOCK": n}) for n in (32, 64)]
+    kernel = hopper(triton.autotune(configs, key=["x", "factor"])(cases.scale))
+    for x in (X, X.copy(), X[:512]):
+        kernel[blocks](Y, x, 512)
+    assert len(trials) == 4
+    job = lowered(loop(kernel))
+    assert step_of(job["steps"][1])["args"][3] == {"int32": {"var": "i"}}
+    assert step_of(trials[-1])["args"][3] == {"int32": 0}
 
 
 def test_the_example_compiles(gpu, hopper):

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from ..errors import InvalidError, blaming
 from ..kept import Kept
+from ..kernel import JOB_KEYS
 from .operands import Call, is_buffer, is_descriptor, map_leaves, pointer, with_base
 from .variant import Variant, fresh_name
 
@@ -55,6 +56,7 @@ class _Lowering:
                 "buffers: expected an object", {"kind": "invalid", "path": "buffers"}
             )
         self._job = job
+        self._job_keys = {key: job[key] for key in job if key in JOB_KEYS}
         self._kernel = kernel
         self._specialize = specialize
         self._kernels = {name: one for name, one in job["kernels"].items() if one is not kernel}
@@ -87,7 +89,7 @@ class _Lowering:
             raise InvalidError("`args` is a list")
         keywords = {key: step[key] for key in step if key not in _STEP_KEYS}
         variant, args, grid = self._specialize(
-            Call(tuple(args), keywords, step.get("grid"), self._buffers, self._job.get("device"))
+            Call(tuple(args), keywords, step.get("grid"), self._buffers, self._job_keys)
         )
         for name in buffers_named(args):
             self._state_dtype(name)

@@ -60,8 +60,8 @@ class TritonKernel(_gpud.Launcher, Deferred):
 
     def specialize(self, call: Call) -> tuple[Variant, list[Any], Any]:
         """The variant for these arguments, its own arguments, and the grid in programs."""
-        args, keywords, grid, buffers, device = call
-        function, capability = self._function, self._find_capability(device)
+        args, keywords, grid, buffers, job_keys = call
+        function, capability = self._function, self._find_capability(job_keys.get("device"))
         if grid is None:
             raise InvalidError(f"{self.name} needs a grid, as in kernel[grid](...)")
         compiler.check_keywords(function, keywords, capability)
@@ -93,7 +93,7 @@ class TritonKernel(_gpud.Launcher, Deferred):
         if "time" in keywords and not self._takes("time"):
             raise InvalidError("a call returns no timings; use run(kernel.job(...)).steps")
         keys = self.take_job_keys(keywords)
-        variant, flat, grid = self.specialize(Call(args, keywords, grid, None, keys.get("device")))
+        variant, flat, grid = self.specialize(Call(args, keywords, grid, None, keys))
         model = {"kernels": {self.name: {"code": variant.code}}, "buffers": {}, "steps": []}
         cubin = _gpud.Kernel(self._client, self.name, model | keys, JOB_KEYS, False)
         if key is not None and not self._function.pre_run_hooks:

@@ -29,10 +29,10 @@ class Call(NamedTuple):
     keywords: dict[str, Any]  # parameters and Triton's options
     grid: Any
     buffers: Buffers
-    device: Any
+    job_keys: dict[str, Any]  # such as `device`
 
     def adding(self, keywords: dict[str, Any]) -> "Call":
-        return Call(self.args, self.keywords | keywords, self.grid, self.buffers, self.device)
+        return Call(self.args, self.keywords | keywords, self.grid, self.buffers, self.job_keys)
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,7 +60,7 @@ class WrappedKernel(_gpud.Launcher, Deferred):
         """For the extension."""
         keywords = {name: value for name, value in (given or {}).items() if name != "grid"}
         keys = self._plain.take_job_keys(keywords)
-        call = self._unwrap(Call(args, keywords, grid, None, keys.get("device")), self._wrappers)
+        call = self._unwrap(Call(args, keywords, grid, None, keys), self._wrappers)
         return self._plain, call.args, call.keywords | keys | {"grid": grid}
 
     def _specialize(self, call: Call) -> tuple[Variant, list[Any], Any]:
@@ -99,7 +99,8 @@ class WrappedKernel(_gpud.Launcher, Deferred):
             for value in shown.values()
         )
         dtypes = [array.dtype for array in arrays if hasattr(array, "dtype")]
-        key = (len(wrappers), call.device, *map(shown.get, tuner.keys), *dtypes)
+        values = (map_leaves(_as_key, shown.get(name)) for name in tuner.keys)
+        key = (len(wrappers), call.job_keys.get("device"), *values, *dtypes)
         if key not in self._chosen:
             self._chosen[key] = self._tune(call, shown, wrappers)
         tuner.best_config = self._chosen[key]
@@ -125,10 +126,19 @@ class WrappedKernel(_gpud.Launcher, Deferred):
     def _time(self, call: Call) -> float:
         job = self._plain.job(*call.args, **call.keywords | {"grid": call.grid, "time": _TIMING})
         job["buffers"].update(call.buffers or {})
-        job = self._plain.resolve(job | ({"device": call.device} if call.device else {}))
-        names = jobs.buffers_named(job["steps"][0]["args"])
+        job = self._plain.resolve(job | call.job_keys)
+        (step,) = job["steps"]
+        step["args"] = [_in_first_round(arg) for arg in step["args"]]
+        names = jobs.buffers_named(step["args"])
         job["buffers"] = {name: _copy_of(job["buffers"], name) for name in names}
         return float(self._client.run(job).steps[0]["time_us"]["median"])
+
+
+def _as_key(value: Any) -> Any:
+    """An array counts by its shape, so that it is neither hashed nor kept alive."""
+    if hasattr(value, "shape") and not isinstance(value, np.generic):
+        return tuple(value.shape or ())
+    return str(value) if isinstance(value, dict) else value
 
 
 def _as_descriptor(buffers: Buffers, value: Any) -> Any:
@@ -155,6 +165,13 @@ def _configure(call: Call, shown: dict[str, Any], config: Any) -> Call:
     if config.pre_hook:
         config.pre_hook(shown)
     return call.adding(settings)
+
+
+def _in_first_round(arg: Any) -> Any:
+    """A trial stands outside the loop whose index it takes."""
+    if not isinstance(arg, dict):
+        return arg
+    return {key: 0 if isinstance(v, dict) and "var" in v else v for key, v in arg.items()}
 
 
 def _copy_of(buffers: dict[str, Any], name: str) -> Any:
