@@ -245,6 +245,7 @@ def test_a_changed_global_is_an_error(hopper, recorded, monkeypatch):
         (lambda k: k[1](Y, X, 1, BLOK=8), '"BLOK" is neither .* nearest is BLOCK'),
         (lambda k: k[1](Y, X, 1, block=8), '"block" is neither'),
         (lambda k: k[1](Y, X, 1, time=True), "no timings"),
+        (lambda k: k.job(Y, X, 1, kernel=3), "`kernel` is a step's own key"),
         (lambda k: k(Y, X, 1), "needs a grid"),
         (lambda k: k[1](Y, X, 1, grid=1), "given twice"),
         (lambda k: k[1, 1, 1, 1](Y, X, 1024), "grid: expected one to three"),

@@ -38,6 +38,8 @@ def describe(kernel: Any, args: Any, keywords: dict[str, Any]) -> dict[str, Any]
         return value
 
     own: dict[str, Any] = {key: keywords.pop(key) for key in ("grid", "time") if key in keywords}
+    if taken := sorted(keywords.keys() & _STEP_KEYS):
+        raise InvalidError(f"`{taken[0]}` is a step's own key, so give that argument by position")
     values = [extract(value, f"arg{i}") for i, value in enumerate((*args, *keywords.values()))]
     step = {"kernel": kernel.name, "args": values[: len(args)], **own}
     step.update(zip(keywords, values[len(args) :], strict=True))
