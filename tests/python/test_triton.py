@@ -1,7 +1,7 @@
 """Triton's kernels. Without a GPU they are still compiled, and their launches are recorded."""
 
-import copy
 import importlib.util
+import json
 import subprocess
 import sys
 import threading
@@ -53,7 +53,8 @@ def run_with(monkeypatch, run):
 
 
 def snapshot(job):
-    return job | {"buffers": dict(job["buffers"]), "steps": copy.deepcopy(job["steps"])}
+    step = step_of(job) | {"args": json.loads(_gpud.to_json(step_of(job)["args"]))}
+    return job | {"buffers": dict(job["buffers"]), "steps": [step]}
 
 
 @pytest.fixture

@@ -289,8 +289,17 @@ static bool encode_other(struct encoder *encoder, PyObject *value, enum place pl
 	                                      : encode(encoder, plain, place));
 }
 
+static bool encode_number(struct encoder *encoder, PyObject *number, enum place place)
+{
+	return put(encoder, "{\"") && put_text_of(encoder, PyList_GetItem(number, NUMBER_DTYPE)) &&
+	       put(encoder, "\":") &&
+	       encode(encoder, PyList_GetItem(number, NUMBER_VALUE), place) && put(encoder, "}");
+}
+
 static bool encode(struct encoder *encoder, PyObject *value, enum place place)
 {
+	if (Py_IS_TYPE(value, (PyTypeObject *)hooks.Number))
+		return encode_number(encoder, value, place);
 	if (PyUnicode_Check(value))
 		return encode_string(encoder, value);
 	if (PyBool_Check(value) || value == Py_None)

@@ -6,7 +6,7 @@
 /* clang-format off */
 #define HOOKS(X) \
 	X(ndarray) X(generic) X(empty) X(dtypes) X(Buffer) X(Kept) X(InvalidError) \
-	X(NoDaemonError) X(failure) X(plain) X(typed) X(is_array)
+	X(NoDaemonError) X(failure) X(plain) X(typed) X(is_array) X(Number)
 /* clang-format on */
 
 /* clang-format off */
@@ -17,6 +17,8 @@
 	X(queued) X(failed) X(f_lasti) X(tensor_map) X(texture) X(surface) X(sampler) \
 	X(dtype) X(_memory)
 /* clang-format on */
+
+enum { NUMBER_DTYPE, NUMBER_VALUE }; /* the items of a Number */
 
 extern struct hooks {
 #define DECLARE(name) PyObject *name;

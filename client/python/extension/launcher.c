@@ -7,7 +7,7 @@ enum { MAX_KEY_ITEMS = 256, DIVISOR = 16 };
 
 /* The fields of the classes in gpud/triton/recipes.py. */
 enum { MEMORY_RECIPES, MEMORY_POSITIONS, MEMORY_IS_VARIABLE, MEMORY_VARIABLES };
-enum { SLOT_DTYPE, SLOT_SOURCE, SLOT_PATH };
+enum { SLOT_SOURCE, SLOT_PATH };
 enum { FORM_JOB, FORM_BUFFERS, FORM_STEP, FORM_ARGS };
 enum {
 	RECIPE_RUN,
@@ -218,11 +218,11 @@ static bool fill_form(PyObject *form, PyObject *recipe, const struct call *call)
 
 	for (Py_ssize_t i = 0; ok && i < Py_SIZE(slots); i++) {
 		PyObject *slot = PyTuple_GetItem(slots, i);
-		PyObject *dtype = PyTuple_GetItem(slot, SLOT_DTYPE);
 		PyObject *value = find_value(slot, recipe, call);
+		PyObject *arg = PyList_GetItem(args, i);
 
-		if (dtype != Py_None) {
-			ok = !PyDict_SetItem(PyList_GetItem(args, i), dtype, value);
+		if (Py_IS_TYPE(arg, (PyTypeObject *)hooks.Number)) {
+			ok = !PyList_SetItem(arg, NUMBER_VALUE, Py_NewRef(value));
 		} else if (value != Py_None) {
 			PyObject *name = kernel_add_buffer(buffers, value, i);
 

@@ -14,14 +14,16 @@ from .layout import DTYPES, dtype_name
 from .loading import Spelled
 
 # The extension takes these from here too.
-__all__ = ["Buffer", "Kept", "NoDaemonError", "empty", "failure", "generic", "is_array", "ndarray"]
-
 __all__ = [
-    *("Buffer", "InvalidError", "Kept", "NoDaemonError", "dtypes", "empty", "failure", "generic"),
-    *("is_array", "ndarray", "plain", "typed"),
+    *("Buffer", "InvalidError", "Kept", "NoDaemonError", "Number", "dtypes", "empty", "failure"),
+    *("generic", "is_array", "ndarray", "plain", "typed"),
 ]
 
 dtypes = tuple(DTYPES.values())
+
+
+class Number(list[object]):
+    """A dtype and a value. It stands for {dtype: value}, and is quicker to set and to encode."""
 
 
 def plain(value: object) -> object:

@@ -8,6 +8,7 @@ from triton.runtime import JITFunction
 
 from .. import _gpud
 from ..errors import InvalidError, NoDeviceError, blaming
+from ..hooks import Number
 from ..kernel import JOB_KEYS
 from ..loading import Deferred
 from . import compiler, jobs
@@ -107,7 +108,7 @@ class TritonKernel(_gpud.Launcher, Deferred):
             cubin._run,
             [],
             partial(_make_form, variant, cubin),
-            tuple(Slot(a.dtype, sources.get(a.name, a.name), a.path) for a in variant.leaves),
+            tuple(Slot(sources.get(a.name, a.name), a.path) for a in variant.leaves),
             variant.is_plain,
             partial(_complete, variant),
             self._defaults,
@@ -128,9 +129,10 @@ class TritonKernel(_gpud.Launcher, Deferred):
 
 
 def _make_form(variant: Variant, cubin: _gpud.Kernel) -> Form:
-    blanks = ({leaf.dtype: 0} if leaf.dtype else None for leaf in variant.leaves)
-    job = cubin._job(*blanks, None, None, **variant.keys)
+    job = cubin._job(**variant.keys)
     (step,) = job["steps"]
+    blanks = (Number([leaf.dtype, 0]) if leaf.dtype else None for leaf in variant.leaves)
+    step["args"] = [*blanks, None, None]
     return Form(job, job["buffers"], step, step["args"])
 
 

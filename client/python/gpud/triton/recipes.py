@@ -13,7 +13,6 @@ _MAX_RECIPES = 4096
 class Slot(NamedTuple):
     """Where one of the cubin's arguments comes from."""
 
-    dtype: str | None  # of a number
     source: int | str  # a position or a name
     path: tuple[int, ...]  # within tuples
 
