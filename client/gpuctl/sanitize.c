@@ -9,12 +9,6 @@
 
 #define PROGRAM "compute-sanitizer"
 
-/* gpud's own kernels and cuBLAS's, by their symbols. Any that this misses are merely checked. */
-#define FOREIGN_KERNELS                                                         \
-	"^" BUILTIN_PREFIX "|^nvjet_|^sm[0-9]+_xmma_|^_ZN8cublasLt|cublasGemv|" \
-	"^_ZN7cutlass7Kernel2?I[0-9]+cutlass_[0-9]+_|^cutlass3x_sm[0-9]+_|"     \
-	"^(maxwell|volta|turing|ampere)_.*gemm.*_[0-9]+x[0-9]+.*_[nt][nt]$"
-
 struct check {
 	const char *name;
 	enum tool tool;
@@ -59,11 +53,12 @@ static bool has_findings(const char *output)
 static struct tool_run run_check(const struct options *options, const struct gpud_job *job,
                                  const struct check *check)
 {
-	const char *flags[] = {
-	        "--tool", check->name, "--kernel-name-exclude", "regex=" FOREIGN_KERNELS,
-	        "--show-backtrace=device", "--strip-paths=no",
-	        /* The runner reports these two itself. */
-	        "--report-api-errors=no", "--require-cuda-init=no", check->flag, NULL};
+	const char *flags[] = {"--tool", check->name, "--kernel-name-exclude",
+	                       "regex=^" BUILTIN_PREFIX "|" CUBLAS_KERNELS,
+	                       "--show-backtrace=device", "--strip-paths=no",
+	                       /* The runner reports these two itself. */
+	                       "--report-api-errors=no", "--require-cuda-init=no", check->flag,
+	                       NULL};
 
 	return tool_run(options, job,
 	                &(struct tool_call){PROGRAM, check->tool, flags, has_findings});

@@ -3,6 +3,7 @@ in printed/, less most of the profiler's columns. The real tools are tested wher
 
 import json
 import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -32,7 +33,7 @@ def outcome(output):
 def stand_in(tmp_path):
     """Runs a command with a tool that notes its flags, runs the runner, and only then prints."""
 
-    def run(command, text, *arguments, runs='"$@"'):
+    def run(command, text, *arguments, runs='"$@"', job=ADD):
         (tmp_path / "text").write_text(text)
         tool = tmp_path / PROGRAMS[command]
         tool.write_text(
@@ -41,7 +42,7 @@ def stand_in(tmp_path):
         )
         tool.chmod(0o755)
         path = f"{tmp_path}:{os.environ['PATH']}"
-        return gpuctl(command, ADD, *arguments, env=os.environ | {"PATH": path})
+        return gpuctl(command, job, *arguments, env=os.environ | {"PATH": path})
 
     return run
 
@@ -201,6 +202,32 @@ def test_a_runner_says_that_it_cannot_run_under_a_tool(name, command):
     wrapped = os.environ | {f"NV_{name}_INJECTION_PORT_BASE": "49152"}
     output = gpuctl("--private", "submit", EXAMPLES / "add" / "vulkan.json", env=wrapped)
     assert output.returncode == 6 and f"use `gpuctl {command} JOB.json`" in output.stderr
+
+
+@pytest.fixture
+def stand_in_driver(tmp_path, monkeypatch):
+    """A card whose kernels do nothing, from tests/quirks/cuda/."""
+    if not (BIN / "test-cuda.so").exists() or not (TOOLKIT / "bin/ptxas").exists():
+        pytest.skip("needs a build with CUDA, and its toolkit")
+    shutil.copy(BIN / "test-cuda.so", tmp_path / "libcuda.so.1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
+    for name, value in {"DRIVER": "99000", "UUID": "ab", "TARGET": "80"}.items():
+        monkeypatch.setenv(f"QUIRKS_{name}", value)
+
+
+@pytest.mark.parametrize("repeat", [1, 50])
+@pytest.mark.parametrize("name", ["ampere_sgemm_128x64_nn", "my_cublasGemv", "my_gemm"])
+def test_a_kernel_that_would_be_passed_over_is_no_pass(
+    stand_in, stand_in_driver, tmp_path, name, repeat
+):
+    kernel = {"source": f'extern "C" __global__ void {name}() {{}}'}
+    job = {"kernels": {"k": kernel}, "steps": [{"repeat": repeat, "steps": [launch(1)]}]}
+    (path := tmp_path / "job.json").write_text(json.dumps(job))
+    result = outcome(stand_in("sanitize", printed("clean"), "--json", job=path))
+    if name == "my_gemm":
+        assert result["passed"] == ["memcheck", "racecheck", "synccheck"]
+    else:
+        assert not result["passed"] and f"{name} is named like" in result["message"]
 
 
 # On a CUDA device.

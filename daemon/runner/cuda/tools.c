@@ -4,6 +4,8 @@
  *   and launches go one by one.
  *   The profiler records only while it is told to. That is a step's first launch, and only of a
  *   user's kernel. All else runs as usual. */
+#include <regex.h>
+
 #include "daemon/runner/cuda/context.h"
 
 /* Not every toolkit has their header. */
@@ -112,12 +114,32 @@ static bool launch_and_wait(struct context *context, const struct launch *launch
 	               "wait for the device", err);
 }
 
+/* cuBLAS launches its own kernels, so one that comes here under such a name is the user's. */
+static bool launch_sanitized(struct context *context, const struct launch *launch,
+                             struct error *err)
+{
+	const char *symbol = launch->module->program->entries[launch->entry].symbol;
+	static regex_t passed_over;
+	static bool is_compiled;
+
+	is_compiled =
+	        is_compiled || !regcomp(&passed_over, CUBLAS_KERNELS, REG_EXTENDED | REG_NOSUB);
+	if (!is_compiled)
+		return error_set(err, ERR_INTERNAL, "cannot compile the pattern of cuBLAS's names");
+	if (!regexec(&passed_over, symbol, 0, NULL, 0))
+		return error_set(err, ERR_UNSUPPORTED,
+		                 "%.200s is named like a kernel of cuBLAS, which the sanitizer "
+		                 "does not check; rename it",
+		                 symbol);
+	return launch_and_wait(context, launch, err);
+}
+
 static bool launch_in_turn(struct context *context, const struct launch *launches, size_t count,
                            uint64_t times, struct error *err)
 {
 	for (uint64_t round = 0; round < times; round++)
 		for (size_t i = 0; i < count; i++)
-			if (!launch_and_wait(context, &launches[i], err))
+			if (!launch_sanitized(context, &launches[i], err))
 				return false;
 	return true;
 }
@@ -165,7 +187,7 @@ const struct backend *cuda_backend_under(enum tool tool)
 	backend.has_exact_buffers = true;
 	backend.fill = fill_exactly;
 	backend.clear_unseen = tool == TOOL_INITCHECK ? clear_unseen : NULL;
-	backend.launch = launch_and_wait;
+	backend.launch = launch_sanitized;
 	backend.launch_group = launch_in_turn;
 	return &backend;
 }

@@ -161,6 +161,26 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned word, size_t count, UNUSED CU
 	return CUDA_SUCCESS;
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t count, UNUSED CUstream stream)
+{
+	memset((void *)to, byte, count);
+	return CUDA_SUCCESS;
+}
+
+/* Not every toolkit has their header. */
+CUresult cuProfilerStart(void);
+CUresult cuProfilerStop(void);
+
+CUresult cuProfilerStart(void)
+{
+	return CUDA_SUCCESS;
+}
+
+CUresult cuProfilerStop(void)
+{
+	return CUDA_SUCCESS;
+}
+
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t word,
                               UNUSED unsigned flags)
 {
