@@ -25,6 +25,8 @@ struct reader {
 	cJSON *access;     /* that, or its `other`: what the frames that follow belong to */
 	bool is_placed;    /* the access has a frame in the user's code */
 	struct bytes text; /* of the finding */
+	size_t n_reports;  /* each runner has one, and a job may need several */
+	size_t n_clean;
 };
 
 /* What follows `lead` at the start of the text, or NULL. */
@@ -172,9 +174,11 @@ static void read_line(struct reader *in, char *line)
 		return;
 	}
 	end_finding(in);
-	if (!fnmatch("@(ERROR|RACECHECK) SUMMARY: *", line, FNM_EXTMATCH))
-		in->findings.says_clean = !strpbrk(line, "123456789");
-	else if (*line && !is_indented && strcmp(line, "COMPUTE-SANITIZER") != 0)
+	if (!strcmp(line, "COMPUTE-SANITIZER"))
+		in->n_reports++;
+	else if (!fnmatch("@(ERROR|RACECHECK) SUMMARY: *", line, FNM_EXTMATCH))
+		in->n_clean += !strpbrk(line, "123456789");
+	else if (*line && !is_indented)
 		begin_finding(in, line);
 }
 
@@ -187,6 +191,7 @@ struct findings findings_read(const char *output)
 		if ((line = after(line, PREFIX)))
 			read_line(&in, line + (*line == ' '));
 	end_finding(&in);
+	in.findings.says_clean = in.n_reports && in.n_clean == in.n_reports;
 	bytes_free(&in.text);
 	arena_free(&in.arena);
 	return in.findings;

@@ -8,7 +8,7 @@ struct findings {
 	cJSON *list;
 	/* The first thing that it says which is neither a finding nor a summary, or NULL. */
 	char *complaint;
-	bool says_clean; /* its summary counts nothing */
+	bool says_clean; /* each report has a summary that counts nothing */
 };
 
 struct findings findings_read(const char *output);

@@ -13,6 +13,7 @@ from harness import BIN, EXAMPLES, PATIENCE, TESTS, TOOLKIT, gpuctl, needs_tool
 PRINTED = TESTS / "daemon" / "printed"
 PROGRAMS = {"sanitize": "compute-sanitizer", "profile": "ncu"}
 ADD = EXAMPLES / "add" / "cuda.json"
+BANNER = "========= COMPUTE-SANITIZER\n"
 needs_sanitizer = needs_tool("compute-sanitizer")
 needs_profiler = needs_tool("ncu")
 
@@ -110,13 +111,20 @@ def test_a_tools_output_stays_text(stand_in, command, name):
             "memcheck cannot check this job: Device not supported.",
         ),
         ("sanitize", printed("nested"), "unsupported", "Dynamic Parallelism"),
-        ("sanitize", "========= COMPUTE-SANITIZER\n", "unsupported", "without a verdict"),
+        ("sanitize", BANNER, "unsupported", "without a verdict"),
         ("sanitize", "========= ERROR SUMMARY: 10 errors\n", "unsupported", "without a verdict"),
+        ("sanitize", printed("clean") + BANNER, "unsupported", "without a verdict"),
+        (
+            "sanitize",
+            f"{BANNER}========= ERROR SUMMARY: 1 error\n{printed('clean')}",
+            "unsupported",
+            "without a verdict",
+        ),
         ("profile", "==ERROR== ERR_NVGPUCTRPERM - no permission\n", "denied", "ERR_NVGPUCTRPERM"),
         ("profile", "==ERROR== Profiling is not supported\n", "unsupported", "not supported"),
         ("profile", printed("profile_crash"), "fault", "gpuctl sanitize"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_tool_that_cannot_work_is_an_error(stand_in, command, text, kind, words):
     error = outcome(stand_in(command, text, "--json"))
