@@ -96,6 +96,13 @@ static bool has_run(const struct tool_run *run)
 	return tool_run_failure(run) == ERR_N_KINDS || tool_run_failure(run) == ERR_MISMATCH;
 }
 
+/* Without a driver, the tool adds nothing to the job's own error. */
+static bool lacks_device(const struct tool_run *run, const char *complaint)
+{
+	return tool_run_failure(run) == ERR_NO_DEVICE && complaint &&
+	       strstr(complaint, "before first instrumented API call");
+}
+
 /* Turns what the tool says into the run's reply. */
 static void judge(struct tool_run *run, const struct check *check)
 {
@@ -105,7 +112,8 @@ static void judge(struct tool_run *run, const struct check *check)
 
 	if (findings.list->child) {
 		report_findings(run, check, findings.list);
-	} else if (!is_clean && !tool_run_was_stopped(run) && (run->output.size || has_run(run))) {
+	} else if (!is_clean && !tool_run_was_stopped(run) &&
+	           !lacks_device(run, findings.complaint) && (run->output.size || has_run(run))) {
 		error_format(&err, ERR_UNSUPPORTED, PROGRAM "'s %s cannot check this job: %s",
 		             check->name, findings.complaint ?: "it ended without a verdict");
 		tool_run_fail(run, &err, run->output.data);

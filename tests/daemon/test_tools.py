@@ -133,6 +133,13 @@ def test_a_tool_that_cannot_work_is_an_error(stand_in, command, text, kind, word
     assert not error.get("passed") and not error.get("launches")
 
 
+def test_no_device_is_the_daemons_to_explain(stand_in, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    text = f"{BANNER}========= Target application terminated before first instrumented API call\n"
+    error = outcome(stand_in("sanitize", text, "--json"))
+    assert error["kind"] == "no_device" and not error["passed"]
+
+
 @pytest.mark.parametrize("command", PROGRAMS)
 def test_a_tool_that_starts_nothing_is_an_error(stand_in, command):
     output = stand_in(command, "unrecognised option\n", runs="")
