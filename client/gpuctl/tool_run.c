@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/arena.h"
@@ -37,8 +38,10 @@ static const char *find_program(struct arena *arena, const char *name)
 
 	for (const char *folder; (folder = strsep(&folders, ":"));) {
 		const char *path = arena_format(arena, "%s/%s", folder, name);
+		struct stat file;
 
-		if (*folder && !access(path, X_OK))
+		/* The toolkit has a folder of the sanitizer's name. */
+		if (*folder && !access(path, X_OK) && !stat(path, &file) && S_ISREG(file.st_mode))
 			return path;
 	}
 	return NULL;

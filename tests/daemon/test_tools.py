@@ -148,6 +148,7 @@ def test_a_tool_that_starts_nothing_is_an_error(stand_in, command):
 
 @pytest.mark.parametrize("command", PROGRAMS)
 def test_a_missing_tool_is_named(command, tmp_path):
+    (tmp_path / PROGRAMS[command]).mkdir()
     bare = os.environ | {"PATH": str(tmp_path), "CUDA_HOME": str(tmp_path)}
     output = gpuctl(command, ADD, env=bare)
     assert output.returncode == 6
