@@ -28,6 +28,9 @@ static void look_for_missing_gpu(struct devices *devices)
 	if (devices_have_gpu(devices) || devices->missing_gpu || getenv("VK_DRIVER_FILES") ||
 	    getenv("VK_ICD_FILENAMES"))
 		return;
+	/* That is the likely cause, and it already keeps jobs off the CPU. A retry looks again. */
+	if (devices->api_failure[API_CUDA])
+		return;
 
 	char *place = hardware_find_gpu();
 	if (place)
@@ -43,7 +46,6 @@ static void complete(struct discovery *discovery)
 {
 	struct error err;
 
-	look_for_missing_gpu(&discovery->devices);
 	if (discovery->n_prefixes && !devices_restrict(&discovery->devices, discovery->prefixes,
 	                                               discovery->n_prefixes, &err)) {
 		discovery->completed(discovery, &err);
@@ -64,8 +66,11 @@ static void record_answer(struct discovery *discovery, enum api api, const struc
 	for (enum api other = 0; other < API_COUNT; other++)
 		all_answered &= discovery->states[other] == DISCOVERY_ANSWERED;
 	/* Also after a retry, which lists the hidden cards again. */
-	if ((all_answered || discovery->is_complete) && getenv("CUDA_VISIBLE_DEVICES"))
-		devices_hide_cards_without_cuda(&discovery->devices);
+	if (all_answered || discovery->is_complete) {
+		if (getenv("CUDA_VISIBLE_DEVICES"))
+			devices_hide_cards_without_cuda(&discovery->devices);
+		look_for_missing_gpu(&discovery->devices);
+	}
 	if (all_answered && !discovery->is_complete)
 		complete(discovery);
 	tasks_schedule_parked(discovery->tasks, &discovery->waiting);

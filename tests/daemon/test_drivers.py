@@ -386,17 +386,30 @@ def machine_with(start_daemon, tmp_path):
     return start
 
 
-@needs_root
-@pytest.mark.skipif(not (BIN / "test-cuda.so").exists(), reason="needs a build with CUDA")
-@pytest.mark.parametrize(
-    ("node", "opens"), [("nvmap", True), ("nvhost-ctrl-gpu", True), ("nvme0", False)]
-)
-def test_a_driver_may_open_the_nodes_of_jetson(machine_with, tmp_path, monkeypatch, node, opens):
+@pytest.fixture
+def cuda_driver(tmp_path, monkeypatch):
+    if not (BIN / "test-cuda.so").exists():
+        pytest.skip("needs a build with CUDA")
     (tmp_path / "driver").mkdir()
     shutil.copy(BIN / "test-cuda.so", tmp_path / "driver/libcuda.so.1")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "driver"), prepend=":")
-    monkeypatch.setenv("QUIRKS_NODE", f"/dev/{node}")
     monkeypatch.setenv("QUIRKS_DRIVER", "99000")
+
+
+@needs_root
+def test_a_drivers_stated_failure_is_the_only_cause(machine_with, cuda_driver, monkeypatch):
+    monkeypatch.setenv("QUIRKS_INIT", "803")
+    client = machine_with({"dev/nvidia0": ""})
+    check_cpu_serves_only_by_name(client, "code 803")
+    assert "check" not in client.fail(add_anywhere())["message"]
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("node", "opens"), [("nvmap", True), ("nvhost-ctrl-gpu", True), ("nvme0", False)]
+)
+def test_a_driver_may_open_the_nodes_of_jetson(machine_with, cuda_driver, monkeypatch, node, opens):
+    monkeypatch.setenv("QUIRKS_NODE", f"/dev/{node}")
     devices = machine_with({f"dev/{node}": ""}).call("devices")
     assert any("cuda" in device["apis"] for device in devices) == opens
 
