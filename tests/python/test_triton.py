@@ -165,7 +165,7 @@ def test_warm_calls_specialize_as_triton_does(hopper, recorded):
 
 
 def test_equal_constants_do_not_share_code(hopper, recorded):
-    kernel = hopper(cases.multiply)
+    kernel = hopper(cases.put_checksum)
     wrapped = [triton.language.constexpr(value) for value in (3, 3.0)]
     for values in ([1, 1.0], [0.0, -0.0], [(2,), (2.0,)], [*np.float32([0.0, -0.0])], wrapped):
         codes = [code_of(kernel[1](Y, value, type(value) is tuple)) for value in values * 2]
@@ -215,7 +215,7 @@ def test_warm_calls_share_nothing(hopper, monkeypatch):
     kernel, x, jobs = hopper(cases.scale), X.copy(), []
 
     def run(job):
-        if step_of(job)["args"][2] == {"int32": 32}:
+        if step_of(snapshot(job))["args"][2] == {"int32": 32}:
             kernel[3](Y, Y, 48)
         jobs.append((step_of(snapshot(job))["args"][:3], list(job["buffers"])))
 

@@ -25,9 +25,14 @@ def put(y, value):
         tl.store(y, value)
 
 
+@triton.constexpr_function
+def checksum(value):
+    return sum(repr(value).encode())
+
+
 @triton.jit
-def multiply(y, FACTOR: tl.constexpr, IS_TUPLE: tl.constexpr):
-    tl.store(y, tl.load(y).to(tl.int32) * (FACTOR[0] if IS_TUPLE else FACTOR))
+def put_checksum(y, VALUE: tl.constexpr, IS_TUPLE: tl.constexpr):
+    tl.store(y, checksum(VALUE[0] if IS_TUPLE else VALUE))
 
 
 @triton.jit(do_not_specialize=["a"], do_not_specialize_on_alignment=["b"])
