@@ -15,8 +15,7 @@ enum tool {
 /* The symbols of gpud's own CUDA kernels start so, which lets the tools pass them over. */
 #define BUILTIN_PREFIX "gpud_"
 
-/* The sanitizer passes over these symbols too. Any of cuBLAS's that this misses are merely checked.
- */
+/* The sanitizer passes over these symbols too. Any that this misses are merely checked. */
 #define CUBLAS_KERNELS                                                      \
 	"^nvjet_|^sm[0-9]+_xmma_|^_ZN8cublasLt|cublasGemv|"                 \
 	"^_ZN7cutlass7Kernel2?I[0-9]+cutlass_[0-9]+_|^cutlass3x_sm[0-9]+_|" \

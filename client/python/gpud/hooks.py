@@ -14,10 +14,7 @@ from .layout import DTYPES, dtype_name
 from .loading import Spelled
 
 # The extension takes these from here too.
-__all__ = [
-    *("Buffer", "InvalidError", "Kept", "NoDaemonError", "Number", "dtypes", "empty", "failure"),
-    *("generic", "is_array", "ndarray", "plain", "typed"),
-]
+__all__ = ["Buffer", "Kept", "NoDaemonError", "empty", "failure", "generic", "is_array", "ndarray"]
 
 dtypes = tuple(DTYPES.values())
 
