@@ -15,10 +15,11 @@ enum tool {
 /* The symbols of gpud's own CUDA kernels start so, which lets the tools pass them over. */
 #define BUILTIN_PREFIX "gpud_"
 
-/* The sanitizer passes over these symbols too. Any that this misses are merely checked. */
-#define CUBLAS_KERNELS                                                      \
-	"^nvjet_|^sm[0-9]+_xmma_|^_ZN8cublasLt|cublasGemv|"                 \
-	"^_ZN7cutlass7Kernel2?I[0-9]+cutlass_[0-9]+_|^cutlass3x_sm[0-9]+_|" \
+/* The sanitizer passes over gpud's kernels and cuBLAS's. Any that this misses are merely checked.
+ */
+#define UNCHECKED_KERNELS                                                       \
+	"^" BUILTIN_PREFIX "|^nvjet_|^sm[0-9]+_xmma_|^_ZN8cublasLt|cublasGemv|" \
+	"^_ZN7cutlass7Kernel2?I[0-9]+cutlass_[0-9]+_|^cutlass3x_sm[0-9]+_|"     \
 	"^(maxwell|volta|turing|ampere)_.*gemm.*_[0-9]+x[0-9]+.*_[nt][nt]$"
 
 /* The profiler runs a launch many times over, so it gets only this many steps of each kernel. */

@@ -53,12 +53,11 @@ static bool has_findings(const char *output)
 static struct tool_run run_check(const struct options *options, const struct gpud_job *job,
                                  const struct check *check)
 {
-	const char *flags[] = {"--tool", check->name, "--kernel-name-exclude",
-	                       "regex=^" BUILTIN_PREFIX "|" CUBLAS_KERNELS,
-	                       "--show-backtrace=device", "--strip-paths=no",
-	                       /* The runner reports these two itself. */
-	                       "--report-api-errors=no", "--require-cuda-init=no", check->flag,
-	                       NULL};
+	const char *flags[] = {
+	        "--tool", check->name, "--kernel-name-exclude", "regex=" UNCHECKED_KERNELS,
+	        "--show-backtrace=device", "--strip-paths=no",
+	        /* The runner reports these two itself. */
+	        "--report-api-errors=no", "--require-cuda-init=no", check->flag, NULL};
 
 	return tool_run(options, job,
 	                &(struct tool_call){PROGRAM, check->tool, flags, has_findings});

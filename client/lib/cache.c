@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* Each call looks up its job's text, and uthash's own function took a twelfth of a small one. */
+#undef HASH_FUNCTION
+#define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)XXH3_64bits(key, size))
+
 /* The latest few stay whatever their size, since one job needs them together. */
 #define MAX_BYTES (64 * MIB)
 enum { MAX_ENTRIES = 1024, MIN_ENTRIES = 4 };

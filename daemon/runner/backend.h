@@ -81,6 +81,7 @@ struct launch {
 	size_t n_bindings;
 	uint64_t guard_bytes; /* after each slice, which a kernel that overruns it should reach */
 	const struct slice *slices; /* for each binding, from its offset to the end */
+	bool is_users;              /* and not a built-in kernel */
 	bool is_independent;        /* of the launch before it, in a group */
 };
 

@@ -71,6 +71,7 @@ static bool run_launch(const struct cursor *cursor, const struct plan_command *c
 	        .n_bindings = command->n_bindings,
 	        .guard_bytes = plan->guard == GUARD_ALL ? MARGIN_BYTES : 0,
 	        .slices = job->bindings + command->first_binding,
+	        .is_users = shape->kernel < plan->n_user_kernels,
 	};
 
 	if (!shape->grid[0] || !shape->grid[1] || !shape->grid[2])
@@ -86,7 +87,7 @@ static bool run_launch(const struct cursor *cursor, const struct plan_command *c
 		bytes_append(&cursor->group->launches, &launch, sizeof(launch));
 	else if (!context->backend->launch(context, &launch, cursor->err))
 		return false;
-	job->has_run_user_code |= shape->kernel < plan->n_user_kernels;
+	job->has_run_user_code |= launch.is_users;
 	return true;
 }
 

@@ -74,6 +74,8 @@ def test_the_driver_of_cuda_12_0_has_every_function_that_is_asked_for(program):
     if not program.exists():
         pytest.skip("needs the Python package")
     types = (TOOLKIT / "include/cudaTypedefs.h").read_text()
+    # Not every toolkit has the profiler's header. These two date from CUDA 4.
+    types += "*PFN_cuProfilerStart_v4000) *PFN_cuProfilerStop_v4000)"
     asked = set(re.findall(r"(?<=\0)(cu[A-Z]\w+?)(?:_v(\d))?\0", program.read_text("latin-1")))
     assert ("cuInit", "") in asked
     for name, version in asked:

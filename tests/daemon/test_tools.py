@@ -232,7 +232,7 @@ def stand_in_driver(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("repeat", [1, 50])
-@pytest.mark.parametrize("name", ["ampere_sgemm_128x64_nn", "my_cublasGemv", "my_gemm"])
+@pytest.mark.parametrize("name", ["ampere_sgemm_128x64_nn", "my_cublasGemv", "gpud_k", "my_gemm"])
 def test_a_kernel_that_would_be_passed_over_is_no_pass(
     stand_in, stand_in_driver, tmp_path, name, repeat
 ):

@@ -114,7 +114,6 @@ static bool launch_and_wait(struct context *context, const struct launch *launch
 	               "wait for the device", err);
 }
 
-/* cuBLAS launches its own kernels, so one that comes here under such a name is the user's. */
 static bool launch_sanitized(struct context *context, const struct launch *launch,
                              struct error *err)
 {
@@ -123,14 +122,15 @@ static bool launch_sanitized(struct context *context, const struct launch *launc
 	static bool is_compiled;
 
 	is_compiled =
-	        is_compiled || !regcomp(&passed_over, CUBLAS_KERNELS, REG_EXTENDED | REG_NOSUB);
+	        is_compiled || !regcomp(&passed_over, UNCHECKED_KERNELS, REG_EXTENDED | REG_NOSUB);
 	if (!is_compiled)
-		return error_set(err, ERR_INTERNAL, "cannot compile the pattern of cuBLAS's names");
-	if (!regexec(&passed_over, symbol, 0, NULL, 0))
-		return error_set(err, ERR_UNSUPPORTED,
-		                 "%.200s is named like a kernel of cuBLAS, which the sanitizer "
-		                 "does not check; rename it",
-		                 symbol);
+		return error_set(err, ERR_INTERNAL, "cannot compile the pattern of kernels' names");
+	if (launch->is_users && !regexec(&passed_over, symbol, 0, NULL, 0))
+		return error_set(
+		        err, ERR_UNSUPPORTED,
+		        "%.200s is named like a kernel of gpud or cuBLAS, which the sanitizer "
+		        "does not check; rename it",
+		        symbol);
 	return launch_and_wait(context, launch, err);
 }
 
@@ -152,7 +152,7 @@ static bool wants_profile(const struct launch *launch)
 	struct profiled this = {&launch->module->program->entries[launch->entry], launch->shape};
 	size_t n_steps = 0;
 
-	if (!strncmp(this.kernel->symbol, BUILTIN_PREFIX, strlen(BUILTIN_PREFIX)))
+	if (!launch->is_users)
 		return false;
 	for (size_t i = 0; i < list.size / sizeof(*earlier); i++)
 		if (earlier[i].step == this.step ||
