@@ -26,6 +26,12 @@ static bool clarify_entries(struct compilation *compilation, struct cuda_build *
 		return false;
 
 	const char **kernels = ptx_kernels(arena, survey.ptx, &n_kernels);
+	/* A template that nothing uses leaves no trace in the PTX, but may be the one that is
+	 * meant. */
+	if (n_kernels == 1 &&
+	    declarations_have_other_template(&build->source->declarations,
+	                                     entry_name(arena, demangle(arena, *kernels))))
+		compilation->request.kernel.lacks_entry = false;
 	bytes_clear(&compilation->log);
 	bytes_append_string(&compilation->log, complaint);
 	for (size_t i = 0; i < request->n_entries; i++) {

@@ -158,7 +158,7 @@ static void read_parameters(struct arena *arena, const char *at, const char *end
 /* From __global__ to the body. Of the lists in parentheses, the parameters come last. */
 static void read_kernel(struct scanner *scanner, const char *at, const char *body)
 {
-	struct declaration kernel = {.is_kernel = true};
+	struct declaration kernel = {.is_kernel = true, .is_template = scanner->heads_template};
 	struct span name = {0};
 	const char *list = NULL;
 
@@ -295,6 +295,19 @@ struct declarations declarations_find(struct compilation *compilation)
 	return found;
 }
 
+static bool is_of_library(const struct declaration *declaration)
+{
+	return declaration->header && header_is_of_library(declaration->header->name);
+}
+
+/* Whether it is a kernel that may go by a name such as ns::k<8>. */
+static bool declares(const struct declaration *declaration, const char *name)
+{
+	while (!strncmp(name + word_length(name), "::", 2))
+		name += word_length(name) + 2;
+	return declaration->is_kernel && word_is(word_at(name), declaration->name);
+}
+
 const char *declarations_other_kernel(const struct declarations *declarations, const char *entry)
 {
 	const char *name = NULL;
@@ -306,7 +319,7 @@ const char *declarations_other_kernel(const struct declarations *declarations, c
 			continue;
 		if (!strcmp(one->name, entry))
 			return NULL;
-		if (one->header && header_is_of_library(one->header->name))
+		if (is_of_library(one))
 			continue;
 		if (name && strcmp(name, one->name) != 0)
 			return NULL;
@@ -315,19 +328,26 @@ const char *declarations_other_kernel(const struct declarations *declarations, c
 	return name;
 }
 
+bool declarations_have_other_template(const struct declarations *declarations, const char *kernel)
+{
+	for (size_t i = 0; i < declarations->count; i++) {
+		const struct declaration *one = &declarations->list[i];
+
+		if (one->is_template && !is_of_library(one) && !declares(one, kernel))
+			return true;
+	}
+	return false;
+}
+
 const struct declaration *declarations_match(const struct declarations *declarations,
                                              const struct signature *signature)
 {
 	const struct declaration *found = NULL;
-	const char *name = signature->name;
 
-	while (!strncmp(name + word_length(name), "::", 2))
-		name += word_length(name) + 2;
 	for (size_t i = 0; i < declarations->count; i++) {
 		const struct declaration *one = &declarations->list[i];
 
-		if (!one->is_kernel || !word_is(word_at(name), one->name) ||
-		    one->n_parameters != signature->n_parameters)
+		if (!declares(one, signature->name) || one->n_parameters != signature->n_parameters)
 			continue;
 		if (found && strcmp(found->types, one->types) != 0)
 			return NULL;

@@ -9,6 +9,7 @@
 struct declaration {
 	const char *name; /* without its namespace or template arguments */
 	bool is_kernel;
+	bool is_template;
 	const struct header *header; /* NULL in the kernel's own code */
 	size_t end;                  /* the offset after a kernel's { or a variable's ; */
 	const char **parameters;     /* their names, which may be empty */
@@ -29,6 +30,8 @@ struct declarations declarations_find(struct compilation *compilation);
 
 /* The one kernel that is declared, if there is only one and it is not called `entry`. */
 const char *declarations_other_kernel(const struct declarations *declarations, const char *entry);
+/* Whether the user's code has a kernel template besides the kernel with this name. */
+bool declarations_have_other_template(const struct declarations *declarations, const char *kernel);
 /* The kernel that has this name and number of parameters, unless several do. */
 const struct declaration *declarations_match(const struct declarations *declarations,
                                              const struct signature *signature);
