@@ -193,3 +193,9 @@ def test_kernels_that_launch_kernels(daemon):
 def test_extended_lambdas_need_no_option(client, code):
     (kernel,) = kernels_of(client, "template <class F> __global__ void k(F f) {}\n" + code)
     assert [parameter["name"] for parameter in kernel["parameters"]] == ["f"]
+
+
+def test_code_may_follow_a_brace_or_semicolon_at_once(client):
+    source = "__device__ float v[3];int f();__global__ void k(float *x){v[0]=*x;}"
+    result = client.call("inspect", {"source": source, "arch": "sm_90"})
+    assert result["variables"] == [{"name": "v", "size": 12, "type": "float32[3]"}]

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #define NOTE_START " __GPUD_NOTE("
-#define NOTE_END ") __GPUD_NOTED"
+#define NOTE_END ") __GPUD_NOTED()" /* no word, which the next one would join */
 
 const char notes_prelude[] =
         "namespace __gpud {\n"
@@ -14,7 +14,7 @@ const char notes_prelude[] =
         "#define __GPUD_NOTE(_Index, _Space, ...) static _Space __attribute__((used)) "
         "::__gpud::__note<typename ::__gpud::__describe<void "
         "(*)(__VA_ARGS__)>::__type> " NOTE_PREFIX "##_Index = {}\n"
-        "#define __GPUD_NOTED ;\n";
+        "#define __GPUD_NOTED() ;\n";
 
 /* Takes the declarations of this file, which are adjacent, from the `next` one on. */
 static const char *add_to_file(struct arena *arena, const char *text, const struct header *header,
