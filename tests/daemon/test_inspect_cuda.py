@@ -199,3 +199,14 @@ def test_code_may_follow_a_brace_or_semicolon_at_once(client):
     source = "__device__ float v[3];int f();__global__ void k(float *x){v[0]=*x;}"
     result = client.call("inspect", {"source": source, "arch": "sm_90"})
     assert result["variables"] == [{"name": "v", "size": 12, "type": "float32[3]"}]
+
+
+@pytest.mark.parametrize(
+    "returned", ["typename std::enable_if<(sizeof(T) > 2)>::type", "decltype(void(T()))"]
+)
+def test_a_templates_name_is_without_its_return_type(client, returned):
+    source = f"""#include <type_traits>
+        namespace n {{ namespace {{ template <class T> __global__ {returned} k(T *x) {{}}
+        template __global__ void k<float>(float *); }} }}"""
+    (kernel,) = kernels_of(client, source)
+    assert kernel["signature"] == "n::k<float>(float *x)"

@@ -389,6 +389,26 @@ static void simplify_functions(char *text)
 	}
 }
 
+/* A template's name comes after its return type, which may be as long as enable_if<...>::type. */
+static const char *skip_return_type(const char *text)
+{
+	const char *name = text;
+	int angles = 0;
+	int parentheses = 0;
+
+	for (const char *at = text; *at; at++) {
+		bool is_outside = !angles && !parentheses;
+
+		if (is_outside && *at == ' ')
+			name = at + 1;
+		else if (is_outside && *at == '(' && at > name && at[-1] != ':')
+			return name;
+		parentheses += (*at == '(') - (*at == ')');
+		angles += parentheses ? 0 : (*at == '<') - (*at == '>');
+	}
+	return text;
+}
+
 const char *demangle(struct arena *arena, const char *symbol)
 {
 	symbol = without_file(symbol);
@@ -398,7 +418,7 @@ const char *demangle(struct arena *arena, const char *symbol)
 	if (plain)
 		simplify_functions(plain);
 
-	const char *name = plain ? arena_string(arena, plain) : symbol;
+	const char *name = plain ? arena_string(arena, skip_return_type(plain)) : symbol;
 	free(plain);
-	return starts_with(name, "void ") ? name + strlen("void ") : name;
+	return name;
 }
