@@ -55,6 +55,19 @@ static const char *symbol_name(const struct cubin *cubin, const Elf64_Sym *symbo
 	return string_at(cubin->symbol_names, symbol->st_name);
 }
 
+static void list_kernels(struct cubin *cubin, struct arena *arena)
+{
+	cubin->kernels = ARENA_NEW(arena, const char *, cubin->n_symbols);
+	for (size_t i = 0; i < cubin->n_symbols; i++) {
+		const Elf64_Sym *symbol = &cubin->symbols[i];
+		const char *name = symbol_name(cubin, symbol);
+
+		if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+		    (symbol->st_other & STO_CUDA_ENTRY) && kernel_is_listed(name))
+			cubin->kernels[cubin->n_kernels++] = name;
+	}
+}
+
 bool cubin_open(struct span image, struct arena *arena, struct cubin *cubin, struct error *err)
 {
 	const Elf64_Ehdr *header = image.data;
@@ -97,6 +110,7 @@ bool cubin_open(struct span image, struct arena *arena, struct cubin *cubin, str
 		cubin->symbols = arena_copy(arena, table.data, table.size);
 		cubin->n_symbols = table.size / sizeof(Elf64_Sym);
 		cubin->symbol_names = section_data(cubin, cubin->sections[symbols].sh_link);
+		list_kernels(cubin, arena);
 	}
 	return (whole && cubin->n_symbols) ||
 	       error_set(err, ERR_COMPILE, "the cubin is cut short or damaged");
@@ -146,22 +160,6 @@ bool kernel_is_listed(const char *symbol)
 {
 	return !strstr(symbol, PROBE_PREFIX) && !strstr(symbol, DEVICE_RUNTIME_FILE) &&
 	       !(strstr(symbol, "3cub") && strstr(symbol, "11EmptyKernel"));
-}
-
-const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count)
-{
-	const char **kernels = ARENA_NEW(arena, const char *, cubin->n_symbols);
-
-	*count = 0;
-	for (size_t i = 0; i < cubin->n_symbols; i++) {
-		const Elf64_Sym *symbol = &cubin->symbols[i];
-		const char *name = symbol_name(cubin, symbol);
-
-		if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-		    (symbol->st_other & STO_CUDA_ENTRY) && kernel_is_listed(name))
-			kernels[(*count)++] = name;
-	}
-	return kernels;
 }
 
 /* The section called `prefix` and then `kernel`, or 0, which is the empty one. */

@@ -14,6 +14,8 @@ struct cubin {
 	const Elf64_Sym *symbols;
 	size_t n_symbols;
 	struct span symbol_names;
+	const char **kernels; /* the symbols of those that are listed */
+	size_t n_kernels;
 };
 
 /* Checks that every section and segment lies inside the image, which a NUL must follow. */
@@ -31,8 +33,6 @@ bool cubin_suits(const struct cubin *cubin, uint32_t target, struct error *err);
 
 /* Not gpud's probes, nor the kernels that CUB's headers and the device runtime bring along. */
 bool kernel_is_listed(const char *symbol);
-/* The symbols of the listed kernels. */
-const char **cubin_kernels(const struct cubin *cubin, struct arena *arena, size_t *count);
 uint32_t cubin_shared_bytes(const struct cubin *cubin, const char *kernel);
 /* Parameters of which only the sizes are known. */
 void cubin_read_parameters(const struct cubin *cubin, struct arena *arena,

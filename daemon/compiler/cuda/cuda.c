@@ -155,8 +155,8 @@ static bool describe_entry(struct compilation *compilation, const struct cuda_bu
 {
 	const struct compile_request *request = &compilation->request;
 	struct arena *arena = &compilation->arena;
-	size_t n_kernels;
-	const char **kernels = cubin_kernels(cubin, arena, &n_kernels);
+	const char **kernels = cubin->kernels;
+	size_t n_kernels = cubin->n_kernels;
 	size_t found = index;
 
 	if (build->symbols && request->n_entries) {
@@ -223,9 +223,7 @@ static bool describe(struct compilation *compilation, struct cuda_build *build,
 
 	if (request->inspects && build->source)
 		inspection_list_kernels(compilation, build, cubin);
-	program->n_entries = request->n_entries;
-	if (!program->n_entries)
-		cubin_kernels(cubin, arena, &program->n_entries);
+	program->n_entries = request->n_entries ?: cubin->n_kernels;
 
 	struct signature *entries = ARENA_NEW(arena, struct signature, program->n_entries);
 	program->entries = entries;

@@ -114,7 +114,8 @@ void inspection_list_kernels(struct compilation *compilation, struct cuda_build 
 	struct arena *arena = &compilation->arena;
 
 	if (!compilation->request.n_entries) {
-		build->symbols = cubin_kernels(cubin, arena, &build->n_addresses);
+		build->symbols = cubin->kernels;
+		build->n_addresses = cubin->n_kernels;
 		build->probes = ARENA_NEW(arena, const char *, build->n_addresses);
 	}
 	build->declared = ARENA_NEW(arena, const struct declaration *, build->n_addresses);

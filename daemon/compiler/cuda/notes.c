@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "protocol/directives.h"
+
 #define NOTE_START " __GPUD_NOTE("
 #define NOTE_END ") __GPUD_NOTED()" /* no word, which the next one would join */
 
@@ -32,7 +34,7 @@ static const char *add_to_file(struct arena *arena, const char *text, const stru
 		copied = declaration->end;
 	}
 	if (copied)
-		text = arena_format(arena, "%s%s", out.data, text + copied);
+		text = code_surround(arena, out.data, text + copied, "");
 	bytes_free(&out);
 	return text;
 }

@@ -4,6 +4,7 @@
 #include "daemon/compiler/cuda/dialect.h"
 #include "daemon/compiler/cuda/tool.h"
 #include "daemon/ipc/toolkit.h"
+#include "protocol/directives.h"
 
 /* nvcc has no name expressions, so each address initialises a variable, and the PTX then spells
  * out its symbol. Errors there are told by this file name. */
@@ -39,9 +40,10 @@ static bool write_sources(struct compilation *compilation, const struct cuda_bui
 	for (size_t i = 0; ok && i < kernel->n_headers; i++) {
 		const struct header *header = &kernel->headers[i];
 
-		ok = write_text(
-		        compilation, arena_format(arena, "headers/%s", header->name),
-		        arena_format(arena, "#line 1 \"%s\"\n%s", header->name, header->text));
+		ok = write_text(compilation, arena_format(arena, "headers/%s", header->name),
+		                code_surround(arena,
+		                              arena_format(arena, "#line 1 \"%s\"\n", header->name),
+		                              header->text, ""));
 	}
 	bytes_free(&source);
 	return ok;

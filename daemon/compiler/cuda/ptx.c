@@ -73,10 +73,11 @@ void ptx_read_spills(const char *log, const char *symbol, struct resources_used 
 
 const char *ptx_without_probes(struct arena *arena, const char *ptx)
 {
-	char *copy = arena_string(arena, ptx);
+	char *copy = arena_allocate(arena, strlen(ptx) + 1);
+	char *kept = copy;
 
-	for (char *start = copy; (start = strstr(start, PROBE_PREFIX));) {
-		while (start > copy && start[-1] != '\n')
+	for (const char *start; (start = strstr(ptx, PROBE_PREFIX));) {
+		while (start > ptx && start[-1] != '\n')
 			start--;
 
 		/* A probe's name stands in comments and declarations, and heads its body. */
@@ -86,8 +87,10 @@ const char *ptx_without_probes(struct arena *arena, const char *ptx)
 			end = *end == '{' && strstr(end, "\n}") ? strstr(end, "\n}") + 1 : end;
 			end += *end != '\0';
 		}
-		memmove(start, end, strlen(end) + 1);
+		kept = mempcpy(kept, ptx, (size_t)(start - ptx));
+		ptx = end;
 	}
+	stpcpy(kept, ptx);
 	return copy;
 }
 
