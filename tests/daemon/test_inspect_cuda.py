@@ -210,3 +210,49 @@ def test_a_templates_name_is_without_its_return_type(client, returned):
         template __global__ void k<float>(float *); }} }}"""
     (kernel,) = kernels_of(client, source)
     assert kernel["signature"] == "n::k<float>(float *x)"
+
+
+CONDITIONS = """__global__ void k(float *out,
+#ifdef TEXTURE
+    unsigned long long texture,
+#elif defined(BYTES)
+    char *image,
+#else
+    float *image,
+#endif
+    int n
+  #if EXTRA
+    , float low,
+    float high
+  #endif
+) {}"""
+
+
+@pytest.mark.parametrize(
+    ("source", "names"),
+    [
+        (CONDITIONS, ["out", "", "n"]),
+        ("#define EXTRA 1\n" + CONDITIONS, ["out", "", "n", "low", "high"]),
+        (CONDITIONS.replace("long texture", "long image"), ["out", "image", "n"]),
+        ("__global__ void k(\n#if 1\n#if 0\nint a\n#endif\nint b\n#endif\n) {}", [""]),
+        ("__global__ void k(float (*__restrict__ rows)[4], int (*f)(int x)) {}", ["rows", "f"]),
+        ("__global__ void k(int *p, decltype(*p + 1) n, float (*)[4]) {}", ["p", "n", ""]),
+    ],
+    ids=["conditions", "taken", "agreeing", "nested", "parentheses", "decltype"],
+)
+def test_a_parameter_has_its_own_name_or_none(client, source, names):
+    (kernel,) = kernels_of(client, source)
+    assert [parameter["name"] for parameter in kernel["parameters"]] == names
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("float __constant__ taps[2];", "taps"),
+        ("__device__ struct S { int i; } s; __constant__ float taps[2];", "taps"),
+    ],
+    ids=["late qualifier", "after a struct"],
+)
+def test_a_variable_has_its_type(client, source, name):
+    result = client.call("inspect", {"source": source, "arch": "sm_90"})
+    assert {"name": name, "size": 8, "type": "float32[2]"} in result["variables"]

@@ -146,8 +146,8 @@ static void describe_parameters(struct arena *arena, const struct cuda_build *bu
 	const struct declaration *declared = build->declared ? build->declared[index] : NULL;
 
 	declaration_name_parameters(
-	        declared ?: declarations_match(&build->source->declarations, signature), parameters,
-	        signature->n_parameters);
+	        declared ?: declarations_match(arena, &build->source->declarations, signature),
+	        parameters, signature->n_parameters);
 }
 
 static bool describe_entry(struct compilation *compilation, const struct cuda_build *build,

@@ -100,6 +100,17 @@ static bool is_decoration(struct span word)
 	                 word);
 }
 
+/* The ) of `(*rows)[4]` or `(*callback)(int)`, or NULL if no such thing starts here. */
+static const char *end_of_declarator(const char *at, const char *end)
+{
+	if (*at != '(' || *next_token(at) != '*')
+		return NULL;
+
+	const char *close = find_outside(at + 1, end, ")");
+	return close < end && next_token(close) < end && strchr("([", *next_token(close)) ? close
+	                                                                                  : NULL;
+}
+
 /* The last word outside brackets, unless it can only be a type. */
 static struct span declared_name(const char *at, const char *end, bool has_type)
 {
@@ -108,6 +119,10 @@ static struct span declared_name(const char *at, const char *end, bool has_type)
 	int depth = 0;
 
 	for (const char *previous = " "; at < end; previous = at, at = next_token(at)) {
+		const char *close = depth ? NULL : end_of_declarator(at, end);
+
+		if (close)
+			return declared_name(at + 1, close, true);
 		depth += (strchr("(<[", *at) != NULL) - (strchr(")>]", *at) != NULL);
 		if (depth || !word_length(at) || is_decoration(word_at(at)))
 			continue;
@@ -155,6 +170,55 @@ static void read_parameters(struct arena *arena, const char *at, const char *end
 	bytes_free(&types);
 }
 
+/* Blanks the directives of a list, and the branches that are not taken: each #if or #elif takes its
+ * own if the next bit of `choices` is set. Returns their number, or -1 if they nest. */
+static int choose_branches(char *list, unsigned choices)
+{
+	enum { OUTSIDE, SEEKING, TAKING, DONE } state = OUTSIDE;
+	int count = 0;
+
+	for (char *line = list; *(line += strspn(line, SPACE));) {
+		size_t length = strcspn(line, "\n");
+		struct span keyword = word_at(*line == '#' ? next_token(line) : "");
+		bool opens = is_one_of("if ifdef ifndef", keyword);
+		bool asks = opens || word_is(keyword, "elif");
+
+		if (opens && state != OUTSIDE)
+			return -1;
+		if (word_is(keyword, "endif"))
+			state = OUTSIDE;
+		else if (!opens && state != SEEKING && is_one_of("elif else", keyword))
+			state = DONE;
+		else if (asks || word_is(keyword, "else"))
+			state = !asks || choices & 1 ? TAKING : SEEKING;
+		count += asks;
+		choices >>= asks;
+		if (*line == '#' || state == SEEKING || state == DONE)
+			memset(line, ' ', length);
+		line += length;
+	}
+	return count;
+}
+
+/* Conditions among the parameters make a declaration for each way that they can go. */
+static void add_variants(struct scanner *scanner, struct span name, struct span list,
+                         const char *body, struct declaration kernel)
+{
+	enum { MAX_CONDITIONS = 6 };
+	int count = 0;
+
+	for (unsigned choices = 0; choices < 1U << count; choices++) {
+		char *text = arena_copy(scanner->arena, list.data, list.size);
+
+		count = choose_branches(text, choices);
+		if (count < 0 || count > MAX_CONDITIONS)
+			return;
+		read_parameters(scanner->arena, text, text + list.size, &kernel);
+		kernel.types = NULL;
+		add(scanner, name, body, kernel);
+	}
+}
+
 /* From __global__ to the body. Of the lists in parentheses, the parameters come last. */
 static void read_kernel(struct scanner *scanner, const char *at, const char *body)
 {
@@ -174,7 +238,13 @@ static void read_kernel(struct scanner *scanner, const char *at, const char *bod
 	}
 	if (!list)
 		return;
-	read_parameters(scanner->arena, list, find_outside(list, body, ")"), &kernel);
+
+	struct span text = {list, (size_t)(find_outside(list, body, ")") - list)};
+	if (list >= scanner->directive_end && memchr(list, '#', text.size)) {
+		add_variants(scanner, name, text, body, kernel);
+		return;
+	}
+	read_parameters(scanner->arena, list, list + text.size, &kernel);
 	add(scanner, name, body, kernel);
 }
 
@@ -203,7 +273,12 @@ static const char *read_variables(struct scanner *scanner, const char *at, const
 	for (const char *comma, *first = at; *end && at < end; at = comma + 1) {
 		comma = find_outside(at, end, ",");
 
-		struct span name = declared_name(at, find_outside(at, comma, "={"), at != first);
+		const char *stop = find_outside(at, comma, "={");
+		struct span name = declared_name(at, stop, at != first);
+
+		/* In `float __constant__ taps[8]`, the type has gone before. */
+		if (!name.size && *stop != '{')
+			name = declared_name(at, stop, true);
 		if (name.size)
 			add(scanner, name, end,
 			    (struct declaration){.types = arena_format(
@@ -258,7 +333,7 @@ static void scan(struct scanner *scanner, const char *text, bool finds_variables
 			        find_outside(at, in_directive ? scanner->directive_end : limit,
 			                     in_directive ? "{;" : "{;#");
 
-			if (*end == '{' && (in_directive || !memchr(at, '#', (size_t)(end - at))))
+			if (*end == '{')
 				read_kernel(scanner, at, end);
 			at = end - 1;
 		} else if (in_directive) {
@@ -339,19 +414,26 @@ bool declarations_have_other_template(const struct declarations *declarations, c
 	return false;
 }
 
-const struct declaration *declarations_match(const struct declarations *declarations,
+const struct declaration *declarations_match(struct arena *arena,
+                                             const struct declarations *declarations,
                                              const struct signature *signature)
 {
-	const struct declaration *found = NULL;
+	size_t count = signature->n_parameters;
+	struct declaration *found = NULL;
 
 	for (size_t i = 0; i < declarations->count; i++) {
 		const struct declaration *one = &declarations->list[i];
 
-		if (!declares(one, signature->name) || one->n_parameters != signature->n_parameters)
+		if (one->n_parameters != count || !declares(one, signature->name))
 			continue;
-		if (found && strcmp(found->types, one->types) != 0)
-			return NULL;
-		found = one;
+		if (!found) {
+			found = arena_copy(arena, one, sizeof(*one));
+			found->parameters =
+			        arena_copy(arena, one->parameters, count * sizeof(char *));
+		}
+		for (size_t j = 0; j < count; j++)
+			if (strcmp(found->parameters[j], one->parameters[j]) != 0)
+				found->parameters[j] = "";
 	}
 	return found;
 }

@@ -15,7 +15,7 @@ struct declaration {
 	const char **parameters;     /* their names, which may be empty */
 	size_t n_parameters;
 	/* What C++ can call the parameters' types at `end`, with commas between. For a variable, a
-	 * pointer to its type. */
+	 * pointer to its type. NULL if they depend on an #if. */
 	const char *types;
 };
 
@@ -32,8 +32,10 @@ struct declarations declarations_find(struct compilation *compilation);
 const char *declarations_other_kernel(const struct declarations *declarations, const char *entry);
 /* Whether the user's code has a kernel template besides the kernel with this name. */
 bool declarations_have_other_template(const struct declarations *declarations, const char *kernel);
-/* The kernel that has this name and number of parameters, unless several do. */
-const struct declaration *declarations_match(const struct declarations *declarations,
+/* The kernel that has this name and number of parameters, or NULL. If several do, it has only the
+ * names on which they agree. */
+const struct declaration *declarations_match(struct arena *arena,
+                                             const struct declarations *declarations,
                                              const struct signature *signature);
 void declaration_name_parameters(const struct declaration *declaration,
                                  struct parameter *parameters, size_t count);

@@ -28,6 +28,8 @@ static const char *add_to_file(struct arena *arena, const char *text, const stru
 	for (; *next < declarations->count && declarations->list[*next].header == header; ++*next) {
 		const struct declaration *declaration = &declarations->list[*next];
 
+		if (!declaration->types)
+			continue;
 		bytes_append(&out, text + copied, declaration->end - copied);
 		bytes_printf(&out, NOTE_START "%zu, %s, %s" NOTE_END, *next,
 		             declaration->is_kernel ? "" : "__device__", declaration->types);
