@@ -236,9 +236,10 @@ static bool describe(struct compilation *compilation, struct cuda_build *build,
 	struct variable *variables = cubin_describe(cubin, build->ptx, arena, program);
 	if (build->variables)
 		describe_variables(compilation, build->probes[build->n_addresses], variables);
+	if (request->inspects)
+		return inspection_finish(compilation, build, cubin, entries, variables);
 	drop_library_variables(arena, program, variables);
-	return !request->inspects ||
-	       inspection_finish(compilation, build, cubin, entries, variables);
+	return true;
 }
 
 /* Gives the build its PTX, its cubin, or both. */

@@ -151,7 +151,7 @@ static void describe_variables(struct compilation *compilation, const struct not
 		struct variable variable = variables[i];
 		const char *name = variable_name(arena, variable.name);
 
-		if (!name || name_is_of_library(name))
+		if (!name)
 			continue;
 		variable.name = name;
 		for (size_t j = 0; !variable.n_types && j < notes->count; j++) {
@@ -165,7 +165,9 @@ static void describe_variables(struct compilation *compilation, const struct not
 			variable.types = noted->types;
 			variable.n_types = noted->size == variable.size ? noted->n_types : 0;
 		}
-		variables[count++] = variable;
+		/* The user's own code may have a namespace called cuda too. */
+		if (variable.n_types || !name_is_of_library(name))
+			variables[count++] = variable;
 	}
 	compilation->program.n_variables = count;
 }
