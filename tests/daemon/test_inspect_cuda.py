@@ -257,3 +257,8 @@ def test_a_parameter_has_its_own_name_or_none(client, source, names):
 def test_a_variable_has_its_type(client, source, name):
     result = client.call("inspect", {"source": source, "arch": "sm_90"})
     assert {"name": name, "size": 8, "type": "float32[2]"} in result["variables"]
+
+
+def test_names_may_have_any_letters(client):
+    (kernel,) = kernels_of(client, "__global__ void k(int *o) { int é = 1, a$ = 2; *o = é + a$; }")
+    assert kernel["signature"] == "k(int *o)"

@@ -257,24 +257,26 @@ static bool mentions_any(const char *text, const char *const *words)
  */
 static bool may_suit_nvcc(const struct compilation *compilation)
 {
-	static const char *const complaints[] = {"open source file",
-	                                         "host function",
-	                                         "host variable",
-	                                         "JIT mode",
-	                                         "__host__",
-	                                         "namespace \"std\"",
-	                                         "\"cuda",
-	                                         "\"CU",
-	                                         "dynamic initialization",
-	                                         "device code",
-	                                         "include/",
-	                                         "lambda",
-	                                         "separate compilation",
-	                                         "kernel launch",
-	                                         "namespace \"cub\"",
-	                                         "_t\" is undefined",
-	                                         "[]\" is not allowed", /* a flexible array */
-	                                         NULL};
+	static const char *const complaints[] = {
+	        "open source file",
+	        "host function",
+	        "host variable",
+	        "JIT mode",
+	        "__host__",
+	        "namespace \"std\"",
+	        "\"cuda",
+	        "\"CU",
+	        "dynamic initialization",
+	        "device code",
+	        "include/",
+	        "lambda",
+	        "separate compilation",
+	        "kernel launch",
+	        "namespace \"cub\"",
+	        "_t\" is undefined",
+	        "[]\" is not allowed", /* a flexible array */
+	        "unrecognized token",  /* a name with $ or an accent */
+	        NULL};
 	static const char *const host_code[] = {"<<<",     " main(",     " main (",
 	                                        "\nmain(", "cudaMalloc", NULL};
 	const struct kernel_spec *kernel = &compilation->request.kernel;
