@@ -1,5 +1,6 @@
 #include "client/gpuctl/compiler_flags.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "protocol/compiler_options.h"
@@ -10,6 +11,19 @@ static bool inspects(int argc, char **argv)
 		if (!strcmp(argv[i], "inspect"))
 			return true;
 	return false;
+}
+
+/* Such as -rdc=true. The daemon refuses it with a list of the flags that it takes. */
+static bool is_foreign(const char *word)
+{
+	static const char letters[] = {
+#define OPTION(identifier, name, letter, value, meaning) letter,
+#include "client/gpuctl/options.def"
+#undef OPTION
+	};
+
+	return word[0] == '-' && isalpha((unsigned char)word[1]) && word[2] &&
+	       !memchr(letters, word[1], sizeof(letters));
 }
 
 /* Of the flag that starts with this word, or 0 if it is none. */
@@ -23,7 +37,9 @@ static int count_words(const char *word)
 	snprintf(name, sizeof(name), "%.*s", (int)length, word);
 	const struct compiler_flag *flag =
 	        compiler_flag_find(API_CUDA, name) ?: compiler_flag_find(API_VULKAN, name);
-	return flag ? 1 + (flag->values && !word[length]) : 0;
+	if (!strcmp(word, "-gencode") || !strcmp(word, "-Xcompiler"))
+		return 2;
+	return flag ? 1 + (flag->values && !word[length]) : is_foreign(word);
 }
 
 int compiler_flags_take(int argc, char **argv, struct bytes *flags)

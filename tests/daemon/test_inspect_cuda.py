@@ -262,3 +262,10 @@ def test_a_variable_has_its_type(client, source, name):
 def test_names_may_have_any_letters(client):
     (kernel,) = kernels_of(client, "__global__ void k(int *o) { int é = 1, a$ = 2; *o = é + a$; }")
     assert kernel["signature"] == "k(int *o)"
+
+
+@pytest.mark.parametrize("flags", ["-rdc=true", "-Xcompiler -fPIC", "-gencode arch=compute_80"])
+def test_a_flag_that_only_nvcc_takes_is_named(daemon, flags):
+    error = inspect(daemon, KERNELS / "halves.cu", *flags.split())
+    assert flags.split()[0].partition("=")[0] + " " in error["message"]
+    assert "did you mean" not in error["message"]
