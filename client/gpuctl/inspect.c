@@ -14,17 +14,6 @@ static void show_sizes(const char *lead, const cJSON *sizes)
 		       cJSON_GetNumberValue(cJSON_GetArrayItem(sizes, axis)));
 }
 
-static void show_members(const cJSON *item, int indent)
-{
-	const cJSON *member;
-
-	cJSON_ArrayForEach (member, json_get(item, "members")) {
-		show(stdout, "%*sat %.0f: %s\n", indent, "", json_get_number(member, "offset"),
-		     json_text(member, "type"));
-		show_members(member, indent + 2);
-	}
-}
-
 static void show_structs(const cJSON *parameters)
 {
 	const cJSON *parameter;

@@ -13,7 +13,7 @@ static void show_declaration(const cJSON *item)
 #define SHOW_NUMBER(item, key, format) \
 	(json_get(item, key) ? printf(format, json_get_number(item, key)) : 0)
 
-static void show_members(const cJSON *owner, int indent)
+void show_members(const cJSON *owner, int indent)
 {
 	const cJSON *member;
 

@@ -80,7 +80,7 @@ def test_all_of_it_is_shown_to_people(counted, everything):
     text = counted.gpuctl("inspect", KERNELS / "everything.cu", "--arch", "sm_90").stdout
     for words in (
         "  a block has at most 128 threads\n  a cluster of 2 x 1 x 1\n",
-        "  shift: a struct of 24 bytes\n    at 0: float32[3]\n    at 12: int32\n",
+        "  shift: a struct of 24 bytes\n    float32[3] at byte 0\n    int32 at byte 12\n",
         "variable taps: float32[2][8], 64 bytes\n",
     ):
         assert words in text
