@@ -14,7 +14,12 @@ WHEELS = {
     "cuda_cccl": ["include/cccl", "include/cuda", "include/nv"],
     "cuda_nvcc": ["bin/ptxas", "include/crt"],
 }
-OLD_WHEELS = [path for path in os.environ.get("GPUD_TEST_OLD_WHEELS", "").split(":") if path]
+OLD_WHEELS = [
+    path
+    for name in ("GPUD_TEST_OLDEST_CUDA", "GPUD_TEST_OLD_WHEELS")
+    for path in os.environ.get(name, "").split(":")
+    if os.path.isdir(path)
+]
 PYTORCHS = ["cuda_nvrtc", "cuda_runtime"]
 LIMITS = "#include <limits>\n__global__ void k(int *o) { *o = std::numeric_limits<int>::max(); }"
 
