@@ -13,6 +13,7 @@ from harness import PATIENCE, TOOLKIT, needs_tool
 KERNEL = "\n__global__ void k(int *o) { *o = 7000 + VALUE; }\n"
 HOST_CODE = "int main() { k<<<1, 1>>>(0); }\n"
 SHADER = "\nlayout(binding = 0) buffer O { int o; };\nvoid main() { o = 7000 + VALUE; }\n"
+HLSL = "\nRWStructuredBuffer<int> o;\n[numthreads(1, 1, 1)] void main() { o[0] = 7000 + VALUE; }\n"
 
 
 def value(number):
@@ -221,9 +222,8 @@ def write_files(folder, files):
 
 def write_kernel(folder, case, ending):
     """The kernel's keys."""
-    is_shader = ending == SHADER
-    name = "src/k.comp" if is_shader else "src/k.cu"
-    source = "#version 450\n" * is_shader + case.lines + ending
+    name = {SHADER: "src/k.comp", HLSL: "src/k.hlsl"}.get(ending, "src/k.cu")
+    source = "#version 450\n" * (ending == SHADER) + case.lines + ending
     write_files(folder, FILES | case.files | {name: source})
     return {
         "file": str(folder / name),
@@ -290,8 +290,9 @@ def test_nvcc_itself_agrees(tmp_path, name):
 
 @pytest.mark.only("vulkan")
 @pytest.mark.parametrize("name", COMMON | BEYOND_GLSLC)
-def test_glsl(gpu, target, tmp_path, name):
-    job = store_job(target, write_kernel(tmp_path, CASES[name], SHADER))
+@pytest.mark.parametrize("ending", [SHADER, HLSL], ids=["glsl", "hlsl"])
+def test_shaders(gpu, target, tmp_path, name, ending):
+    job = store_job(target, write_kernel(tmp_path, CASES[name], ending))
     assert list(gpu.run(job)["o"]) == [7000 + CASES[name].expected]
 
 
