@@ -251,8 +251,9 @@ def test_a_parameter_has_its_own_name_or_none(client, source, names):
         ("float __constant__ taps[2];", "taps"),
         ("__device__ struct S { int i; } s; __constant__ float taps[2];", "taps"),
         ("namespace cuda { __constant__ float taps[2]; }", "cuda::taps"),
+        ("__device__ __managed__ float taps[2];", "taps"),
     ],
-    ids=["late qualifier", "after a struct", "namespace cuda"],
+    ids=["late qualifier", "after a struct", "namespace cuda", "managed"],
 )
 def test_a_variable_has_its_type(client, source, name):
     result = client.call("inspect", {"source": source, "arch": "sm_90"})

@@ -282,7 +282,7 @@ static const char *read_variables(struct scanner *scanner, const char *at, const
 		if (name.size)
 			add(scanner, name, end,
 			    (struct declaration){.types = arena_format(
-			                                 scanner->arena, "decltype(%.*s) *",
+			                                 scanner->arena, "decltype(&%.*s)",
 			                                 (int)name.size, (const char *)name.data)});
 	}
 	return end;
