@@ -10,7 +10,7 @@
  * out its symbol. Errors there are told by this file name. */
 #define ENTRIES_NAME "gpud-entries"
 #define ENTRY_VARIABLE "__gpud_symbol_"
-#define MAIN_NAME "gpud-main.cu" /* which no #include means */
+#define MAIN_NAME "__main__.cu" /* which no #include means */
 
 static bool write_text(struct compilation *compilation, const char *name, const char *text)
 {
