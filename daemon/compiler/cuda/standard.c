@@ -62,6 +62,7 @@ bool header_is_of_library(const char *name)
 
 bool name_is_of_library(const char *name)
 {
-	return !fnmatch("@(__cccl|@(cooperative_groups|cub|cuda|cute|cutlass|thrust)::)*", name,
-	                FNM_EXTMATCH);
+	return !fnmatch(
+	        "@(__cccl|@(cooperative_groups|cub|cuda|cute|cutlass|nv::target|thrust)::)*", name,
+	        FNM_EXTMATCH);
 }
