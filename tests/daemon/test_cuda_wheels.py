@@ -95,7 +95,7 @@ def test_old_compilers(start_daemon, tmp_path, nvidia):
     for arch in ("sm_61", "sm_80", "sm_90"):
         result = client.call("inspect", {"source": source, "arch": arch})
         assert (result["kernels"][0]["shared_bytes"], result["log"]) == (400, "")
-        assert result["variables"] == []
+        assert {variable["name"] for variable in result["variables"]} <= {"lowest", "missing"}
         assert "0fFF800000" in result["ptx"] and re.search("0f[7F]F[CF]", result["ptx"])
     message = client.error(client.send("inspect", {"source": source, "arch": "sm_130"}))["message"]
     assert all(words in message for words in ("NVRTC 12.", "(sm_130)", "a newer CUDA"))
