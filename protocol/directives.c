@@ -349,7 +349,8 @@ size_t word_length(const char *at)
 {
 	size_t length = 0;
 
-	while (isalnum((unsigned char)at[length]) || at[length] == '_')
+	while (isalnum((unsigned char)at[length]) || at[length] == '_' || at[length] == '$' ||
+	       !isascii(at[length]))
 		length++;
 	return length;
 }

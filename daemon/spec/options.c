@@ -14,6 +14,7 @@ struct word {
 struct words {
 	struct word *next;
 	struct word *end;
+	size_t n_values; /* that they can have at most, where commas separate them */
 };
 
 static bool split(const struct reader *in, const cJSON *json, struct words *words)
@@ -30,7 +31,9 @@ static bool split(const struct reader *in, const cJSON *json, struct words *word
 			return false;
 		for (char *word = (char *)text; (word = strtok_r(word, " \t\r\n", &rest));
 		     word = NULL) {
-			if (words->end - words->next == MAX_WORDS)
+			for (const char *at = word; at; at = strchr(at + 1, ','))
+				words->n_values++;
+			if (words->n_values > MAX_WORDS)
 				return reader_fail_as(in, json, ERR_LIMIT, "more than %d options",
 				                      MAX_WORDS);
 			*words->end++ = (struct word){word, item};
@@ -83,6 +86,21 @@ static bool takes_value(const struct compiler_flag *flag, const char *value, str
 	       !fnmatch(arena_format(arena, "@(%s)", flag->values), value, FNM_EXTMATCH);
 }
 
+static bool add_option(const struct reader *in, struct word word, const struct compiler_flag *flag,
+                       const char *value, struct kernel_spec *kernel)
+{
+	if (!takes_value(flag, value, in->arena))
+		return reader_fail(in, word.origin, "%s takes %s", word.text,
+		                   flag->values ? flag->values : "no value");
+	kernel->options[kernel->n_options] = (struct compiler_option){
+	        arena_format(in->arena, "%.*s%s%s", (int)strcspn(flag->spellings, " "),
+	                     flag->spellings, value ? "=" : "", value ? value : ""),
+	        flag->takers,
+	};
+	kernel->n_options += flag->takers != 0;
+	return true;
+}
+
 static bool add_flag(const struct reader *in, struct word word, struct words *words,
                      struct kernel_spec *kernel)
 {
@@ -94,28 +112,24 @@ static bool add_flag(const struct reader *in, struct word word, struct words *wo
 		return refuse(in, word, language_api(kernel->language));
 	if (flag->values && !value)
 		value = next_value(words);
-	if (!takes_value(flag, value, in->arena))
-		return reader_fail(in, word.origin, "%s takes %s", name,
-		                   flag->values ? flag->values : "no value");
-	kernel->options[kernel->n_options] = (struct compiler_option){
-	        arena_format(in->arena, "%.*s%s%s", (int)strcspn(flag->spellings, " "),
-	                     flag->spellings, value ? "=" : "", value ? value : ""),
-	        flag->takers,
-	};
-	kernel->n_options += flag->takers != 0;
+	/* As in -Xptxas -v,-O2. */
+	do {
+		if (!add_option(in, word, flag, strsep(&value, ","), kernel))
+			return false;
+	} while (value);
 	return true;
 }
 
 bool parse_options(const struct reader *in, const cJSON *json, struct kernel_spec *kernel)
 {
-	struct words words;
+	struct words words = {0};
 
 	if (!json)
 		return true;
 	if (!split(in, json, &words))
 		return false;
 
-	size_t count = (size_t)(words.end - words.next);
+	size_t count = words.n_values;
 	struct define *defines = ARENA_NEW(in->arena, struct define, kernel->n_defines + count);
 	for (size_t i = 0; i < kernel->n_defines; i++)
 		defines[i] = kernel->defines[i];

@@ -123,7 +123,7 @@ def test_occupancy(client):
 
 def test_compiler_flags_are_typed_as_for_nvcc(daemon, tmp_path):
     (tmp_path / "k.cu").write_text("__global__ void k(float *o) { *o = sinf(*o) * N; }")
-    flags = ["-O3", "--use_fast_math", "-lineinfo", "-std", "c++20", "-DN=2", "-Xptxas", "-v"]
+    flags = ["-O3", "--use_fast_math", "-lineinfo", "-std", "c++20", "-DN=2", "-Xptxas", "-v,-O2"]
     result = inspect(daemon, tmp_path / "k.cu", *flags, "-arch=sm_80")
     assert all(word in result["ptx"] for word in ("sin.approx", ".loc", ".target sm_80"))
     assert "registers" in result["log"]

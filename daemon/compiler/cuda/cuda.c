@@ -130,6 +130,7 @@ static bool compile_source(struct compilation *compilation, struct cuda_build *b
 	dialect_edit_for_nvrtc(compilation);
 	build->source = ARENA_NEW(&compilation->arena, struct cuda_source, 1);
 	build->source->declarations = declarations_find(compilation);
+	compilation->request.kernel.lacks_entry &= !build->source->declarations.may_hide_templates;
 	build->source->uses_nvcc = build->source->declarations.needs_nvcc;
 	/* It stands in for NVRTC's complaint, in case nvcc is missing. */
 	if (build->source->uses_nvcc)

@@ -347,6 +347,31 @@ static void scan(struct scanner *scanner, const char *text, bool finds_variables
 	}
 }
 
+static const char *note_global_macro(void *found, const char *directive)
+{
+	*(bool *)found |=
+	        directive_operands(directive, "define") && strstr(directive, "__global__");
+	return NULL;
+}
+
+static bool may_hide_templates(struct arena *arena, const struct kernel_spec *kernel)
+{
+	bool has_macro = false;
+	bool has_template = false;
+
+	for (size_t i = 0; i <= kernel->n_headers; i++) {
+		const struct header *header = i ? &kernel->headers[i - 1] : NULL;
+		const char *text = header ? header->text : kernel->code.data;
+
+		if (header && header_is_of_library(header->name))
+			continue;
+		has_template |= strstr(text, "template") != NULL;
+		if (strstr(text, "__global__"))
+			directives_edit(arena, text, note_global_macro, &has_macro);
+	}
+	return has_macro && has_template;
+}
+
 struct declarations declarations_find(struct compilation *compilation)
 {
 	const struct kernel_spec *kernel = &compilation->request.kernel;
@@ -365,7 +390,8 @@ struct declarations declarations_find(struct compilation *compilation)
 
 	struct declarations found = {
 	        arena_copy(&compilation->arena, scanner.found.data, scanner.found.size),
-	        scanner.found.size / sizeof(struct declaration), needs_nvcc};
+	        scanner.found.size / sizeof(struct declaration),
+	        may_hide_templates(&compilation->arena, kernel), needs_nvcc};
 	bytes_free(&scanner.found);
 	return found;
 }

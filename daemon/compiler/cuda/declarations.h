@@ -22,7 +22,8 @@ struct declaration {
 struct declarations {
 	const struct declaration *list;
 	size_t count;
-	bool needs_nvcc; /* the code calls CUDA's runtime, whatever is defined */
+	bool may_hide_templates; /* behind a macro for __global__, so the list may lack some */
+	bool needs_nvcc;         /* the code calls CUDA's runtime, whatever is defined */
 };
 
 /* Only an inspection looks for variables. */
