@@ -40,6 +40,7 @@ daemon_compiler_libcompiler_a_SOURCES += \
 	daemon/compiler/cuda/pch.c daemon/compiler/cuda/pch.h \
 	daemon/compiler/cuda/probe.c daemon/compiler/cuda/probe.cuh daemon/compiler/cuda/probe.h \
 	daemon/compiler/cuda/ptx.c daemon/compiler/cuda/ptx.h \
+	daemon/compiler/cuda/routines.c daemon/compiler/cuda/routines.h \
 	daemon/compiler/cuda/standard.c daemon/compiler/cuda/standard.h \
 	daemon/compiler/cuda/tool.c daemon/compiler/cuda/tool.h \
 	daemon/compiler/cuda/uses.c daemon/compiler/cuda/uses.h \

@@ -32,12 +32,13 @@ struct image_form {
 	uint8_t scales;  /* integer channels are read as 0 to 1, or -1 to 1 */
 };
 
-/* What a CUDA kernel's code does with one of these objects. Its signature shows only a number. */
+/* What a CUDA kernel's code does with one of these objects. Its signature shows only a number.
+ * An offset has one for each way in which the code reads or writes there. */
 struct object_use {
 	uint32_t offset; /* among the kernel's value bytes, or one of the two below */
 	uint8_t kind;    /* enum binding_kind */
-	uint8_t rank;    /* 0 if its uses disagree */
-	uint8_t layers;  /* enum layers */
+	uint8_t rank;
+	uint8_t layers; /* enum layers */
 	uint8_t is_flat;
 	uint8_t class;       /* enum dtype_class, of what it reads from a texture */
 	uint8_t channels;    /* that it reads from a texture, at the least */
@@ -45,8 +46,13 @@ struct object_use {
 	uint8_t unused;
 };
 
-#define OFFSET_UNKNOWN UINT32_MAX        /* the object comes from memory, or through a call */
+#define OFFSET_UNKNOWN UINT32_MAX /* the object comes from memory, or is chosen at run time */
 #define OFFSET_ON_STACK (UINT32_MAX - 1) /* it is a thread's own copy */
+
+struct object_uses {
+	const struct object_use *first;
+	size_t count;
+};
 
 static inline int object_use_compare(const void *one, const void *other)
 {

@@ -1,7 +1,6 @@
 #include "daemon/prepare/bindings.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "daemon/prepare/fit.h"
 #include "daemon/prepare/tensor_map.h"
@@ -120,35 +119,67 @@ bool bind_buffer_argument(const struct argument_binder *binder, const struct arg
 	       add_binding(binder, &binding);
 }
 
-static const struct object_use *look_up(const struct argument_binder *binder,
-                                        enum binding_kind kind, uint32_t offset)
+/* The kernel's uses of one kind, at the offsets from `lowest` to `highest`. */
+static struct object_uses look_up(const struct signature *signature, enum binding_kind kind,
+                                  uint32_t lowest, uint32_t highest)
 {
-	const struct signature *signature = binder->signature;
+	const struct object_use *uses = signature->uses;
+	size_t first = 0;
+	size_t count = 0;
 
-	return signature->n_uses
-	               ? bsearch(&(struct object_use){offset, .kind = kind}, signature->uses,
-	                         signature->n_uses, sizeof(*signature->uses), object_use_compare)
-	               : NULL;
+	for (size_t end = signature->n_uses; first < end;) {
+		size_t middle = (first + end) / 2;
+
+		if (object_use_compare(&uses[middle], &(struct object_use){lowest, .kind = kind}) <
+		    0)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	while (first + count < signature->n_uses && uses[first + count].kind == kind &&
+	       uses[first + count].offset <= highest)
+		count++;
+	return (struct object_uses){count ? uses + first : NULL, count};
 }
 
-const struct object_use *find_use(const struct argument_binder *binder, enum binding_kind kind,
-                                  uint64_t at)
+struct object_uses find_uses(const struct argument_binder *binder, enum binding_kind kind,
+                             uint64_t at)
 {
-	return binder->block == NO_BUFFER ? look_up(binder, kind, at) : NULL;
+	return binder->block == NO_BUFFER ? look_up(binder->signature, kind, at, at)
+	                                  : (struct object_uses){0};
+}
+
+static bool fit_texture(const struct argument_binder *binder, const struct argument *argument,
+                        struct plan_binding *binding)
+{
+	const struct buffer_spec *buffer = &binder->job->buffers[argument->buffer];
+	struct object_uses uses = find_uses(binder, binding->kind, binding->address);
+
+	if (!uses.count)
+		uses = look_up(binder->signature, binding->kind, OFFSET_UNKNOWN, OFFSET_UNKNOWN);
+	if (uses.count)
+		return texture_fits(&argument->image, buffer, uses, binding, binder->err);
+
+	/* The kernel may swap it with another one, or else never use it. */
+	struct plan_binding tried = *binding;
+	struct error ignored;
+
+	uses = look_up(binder->signature, binding->kind, 0, OFFSET_UNKNOWN);
+	if (!texture_fits(&argument->image, buffer, uses, &tried, &ignored))
+		return texture_fits(&argument->image, buffer, (struct object_uses){0}, binding,
+		                    binder->err);
+	*binding = tried;
+	return true;
 }
 
 bool bind_texture(const struct argument_binder *binder, const struct argument *argument,
                   enum binding_kind kind, uint64_t at)
 {
 	struct plan_binding binding = new_binding(binder, kind, argument->buffer, at);
-	const struct object_use *use =
-	        find_use(binder, kind, at) ?: look_up(binder, kind, OFFSET_UNKNOWN);
 
 	if (argument->offset)
 		return error_set(binder->err, ERR_INVALID, "it takes a whole buffer");
-	return check_room(binder, at, POINTER_SIZE) &&
-	       texture_fits(&argument->image, &binder->job->buffers[argument->buffer],
-	                    use && use->rank ? use : NULL, &binding, binder->err) &&
+	return check_room(binder, at, POINTER_SIZE) && fit_texture(binder, argument, &binding) &&
 	       add_binding(binder, &binding);
 }
 
@@ -156,18 +187,20 @@ bool bind_texture(const struct argument_binder *binder, const struct argument *a
 static bool suits_kernel(const struct argument_binder *binder, const struct tensor_map *map,
                          uint64_t at)
 {
-	const struct object_use *use = find_use(binder, BINDING_TENSOR_MAP, at);
+	struct object_uses uses = find_uses(binder, BINDING_TENSOR_MAP, at);
 
-	if (!use && binder->block == NO_BUFFER &&
-	    look_up(binder, BINDING_TENSOR_MAP, OFFSET_ON_STACK))
+	if (!uses.count && find_uses(binder, BINDING_TENSOR_MAP, OFFSET_ON_STACK).count)
 		return error_set(
 		        binder->err, ERR_INVALID,
 		        "the kernel uses a copy of the tensor map, which the device cannot "
 		        "read; declare the parameter `const __grid_constant__`");
-	return !use || !use->rank || use->rank == map->rank ||
+	for (size_t i = 0; i < uses.count; i++)
+		if (uses.first[i].rank == map->rank)
+			return true;
+	return !uses.count ||
 	       error_set(binder->err, ERR_INVALID,
-	                 "the kernel uses the tensor map with %u axes, but `box` has %u", use->rank,
-	                 map->rank);
+	                 "the kernel uses the tensor map with %u axes, but `box` has %u",
+	                 uses.first->rank, map->rank);
 }
 
 bool bind_tensor_map(const struct argument_binder *binder, const struct argument *argument,

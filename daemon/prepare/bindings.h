@@ -51,9 +51,9 @@ bool begin_block(const struct argument_binder *binder, uint64_t size,
 bool bind_buffer_argument(const struct argument_binder *binder, const struct argument *argument,
                           const struct type *target, uint64_t address);
 
-/* How the kernel uses what lies at `at`, or NULL if its code does not tell. */
-const struct object_use *find_use(const struct argument_binder *binder, enum binding_kind kind,
-                                  uint64_t at);
+/* How the kernel uses what lies at `at`, as far as its code tells. */
+struct object_uses find_uses(const struct argument_binder *binder, enum binding_kind kind,
+                             uint64_t at);
 /* These two are CUDA's, and write the object's 8 or 128 bytes at `at`. */
 bool bind_texture(const struct argument_binder *binder, const struct argument *argument,
                   enum binding_kind kind, uint64_t at);

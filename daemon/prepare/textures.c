@@ -197,20 +197,54 @@ static bool check_sampler(const struct candidate *c)
 	return true;
 }
 
-bool texture_fits(const struct image_spec *spec, const struct buffer_spec *buffer,
-                  const struct object_use *use, struct plan_binding *binding, struct error *err)
+static bool fits_use(const struct candidate *c)
 {
-	struct candidate candidate = {spec, buffer, use, binding, err};
+	const struct object_use *use = c->use;
+	struct plan_binding *binding = c->binding;
 
-	binding->sampler = spec->sampler;
+	binding->sampler = c->spec->sampler;
 	if (use)
 		binding->form =
 		        (struct image_form){use->rank, use->layers, .is_flat = use->is_flat};
-	if (!use && !guess_rank(&candidate))
+	if (!use && !guess_rank(c))
 		return false;
-	if (!(use && use->is_flat ? shape_flat : shape_array)(&candidate))
+	if (!(use && use->is_flat ? shape_flat : shape_array)(c))
 		return false;
 	if (binding->kind == BINDING_SURFACE)
-		return buffer_is_writable(buffer, err) && format_surface(&candidate);
-	return format_texture(&candidate) && check_sampler(&candidate);
+		return buffer_is_writable(c->buffer, c->err) && format_surface(c);
+	return format_texture(c) && check_sampler(c);
+}
+
+static bool refuse_undecided(const struct buffer_spec *buffer, const struct plan_binding *one,
+                             const struct plan_binding *other, struct error *err)
+{
+	return error_set(err, ERR_INVALID,
+	                 "\"%s\", %s %s, suits two ways in which the kernel uses such objects, and "
+	                 "its code does not show which is meant; %s",
+	                 buffer->name, dtype_names[buffer->dtype], shape_text(buffer->shape).text,
+	                 one->channels != other->channels ? "state `channels`"
+	                                                  : "give each way a parameter of its own");
+}
+
+bool texture_fits(const struct image_spec *spec, const struct buffer_spec *buffer,
+                  struct object_uses uses, struct plan_binding *binding, struct error *err)
+{
+	const struct plan_binding blank = *binding;
+	struct plan_binding tried = blank;
+	struct candidate candidate = {spec, buffer, NULL, &tried, err};
+	bool is_found = false;
+
+	for (size_t i = 0; i < MAX(uses.count, 1); i++, tried = blank) {
+		candidate.use = uses.count ? &uses.first[i] : NULL;
+		if (!fits_use(&candidate))
+			continue;
+		/* A fetch by index takes any shape, so it counts only if nothing else fits. */
+		if (!is_found || tried.form.is_flat < binding->form.is_flat)
+			*binding = tried;
+		else if (tried.form.is_flat == binding->form.is_flat &&
+		         !bindings_share_image(binding, &tried))
+			return refuse_undecided(buffer, binding, &tried, err);
+		is_found = true;
+	}
+	return is_found;
 }

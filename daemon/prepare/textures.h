@@ -3,7 +3,7 @@
 
 #include "daemon/spec/job.h"
 
-/* The binding has its kind, and gets the rest. `use` is NULL if the kernel's code does not tell,
- * and then the buffer's dtype and shape decide. */
+/* The binding has its kind, and gets the rest. The buffer must suit one of the uses, and only one.
+ * If there are none, its dtype and shape decide. */
 bool texture_fits(const struct image_spec *spec, const struct buffer_spec *buffer,
-                  const struct object_use *use, struct plan_binding *binding, struct error *err);
+                  struct object_uses uses, struct plan_binding *binding, struct error *err);

@@ -80,9 +80,9 @@ static bool is_object(const struct argument *argument)
 /* What the kernel's code takes the 8 bytes at `at` for. */
 static enum binding_kind find_kind(const struct argument_binder *binder, uint64_t at)
 {
-	return find_use(binder, BINDING_TEXTURE, at)   ? BINDING_TEXTURE
-	       : find_use(binder, BINDING_SURFACE, at) ? BINDING_SURFACE
-	                                               : BINDING_MEMORY;
+	return find_uses(binder, BINDING_TEXTURE, at).count   ? BINDING_TEXTURE
+	       : find_uses(binder, BINDING_SURFACE, at).count ? BINDING_SURFACE
+	                                                      : BINDING_MEMORY;
 }
 
 static bool refuse_for_image(const struct argument_binder *binder, const struct argument *argument,
@@ -111,8 +111,9 @@ static bool store_reference(const struct argument_binder *binder, const struct a
 	if (!kind)
 		return check_room(binder, at, POINTER_SIZE) &&
 		       bind_buffer_argument(binder, argument, NULL, at);
-	return used && !find_use(binder, kind, at) ? refuse_for_image(binder, argument, used)
-	                                           : bind_texture(binder, argument, kind, at);
+	return used && !find_uses(binder, kind, at).count
+	               ? refuse_for_image(binder, argument, used)
+	               : bind_texture(binder, argument, kind, at);
 }
 
 /* The only number that can stand for a texture is 0, in a launch that does not read it. */
@@ -510,7 +511,8 @@ bool store_value(const struct argument_binder *binder, const struct argument *ar
 		               ? store_reference(binder, argument, at)
 		               : error_set(binder->err, ERR_INVALID,
 		                           "it is no CUtensorMap, so it takes no tensor map");
-	if (is_tensor_map(type) && find_use(binder, BINDING_TENSOR_MAP, at) && !has_items(argument))
+	if (is_tensor_map(type) && find_uses(binder, BINDING_TENSOR_MAP, at).count &&
+	    !has_items(argument))
 		return wrong_kind(binder, "{\"tensor_map\": {\"buffer\": name, \"box\": [...]}}",
 		                  argument);
 	switch (type->kind) {

@@ -1,364 +1,124 @@
-/* One pass over the text follows each parameter into the registers that get its value or its
- * address, and on to the instructions that take an object from such a register. */
+/* A kernel's uses are its own and those of the functions that it calls. With -G, even tex2D() is
+ * such a function. */
 #include "daemon/compiler/cuda/uses.h"
 
-#include <ctype.h>
 #include <stdlib.h>
-#include <uthash.h>
 
-#include "protocol/dtype.h"
+#include "daemon/compiler/cuda/routines.h"
 
-/* Enough for an instruction's name, four results, its object and one more. */
-enum { MAX_WORDS = 8, N_CHANNELS = 4 };
+static struct traced_use *uses_of(const struct routine *routine, size_t *count)
+{
+	*count = routine->uses.size / sizeof(struct traced_use);
+	return (struct traced_use *)routine->uses.data;
+}
 
-struct statement {
-	struct span words[MAX_WORDS];
+/* All that tells two uses apart. They may still differ in the channels that they read. */
+static int compare_traced(const void *one, const void *other)
+{
+	uint32_t keys[2][8];
+
+	for (size_t i = 0; i < 2; i++) {
+		const struct traced_use *traced = i ? other : one;
+		const struct object_use *use = &traced->use;
+
+		memcpy(keys[i],
+		       (uint32_t[]){traced->object.kind, traced->object.place, use->kind, use->rank,
+		                    use->layers, use->is_flat, use->class, use->texel_bytes},
+		       sizeof(keys[i]));
+	}
+	return memcmp(keys[0], keys[1], sizeof(keys[0]));
+}
+
+/* Uses of an unknown object may be those of several, so only the fewest channels are certain. */
+static void merge_uses(struct routine *routine)
+{
 	size_t count;
-	size_t bracketed; /* the first word inside [], or 0 */
-};
-
-/* What a register or a symbol stands for. */
-struct origin {
-	enum { NOTHING, ADDRESS, VALUE, STACK, TEXEL } kind;
-	uint32_t offset; /* among the kernel's value bytes; for a texel, an index into the uses */
-	uint8_t channel;
-};
-
-struct name {
-	struct origin origin;
-	UT_hash_handle hh;
-};
-
-struct tracer {
-	const char *at;
-	struct signature *signatures;
-	size_t n_signatures;
-	struct signature *kernel; /* whose body this is, or NULL */
-	bool is_in_function;      /* which any kernel may call */
-	size_t n_parameters;      /* of the kernel, so far */
-	struct name *names;
-	struct arena scratch;
-	struct bytes uses;        /* of the kernel or function */
-	struct bytes *of_kernels; /* the same for each signature, and last for all functions */
-};
-
-static bool is(struct span word, const char *text)
-{
-	return word.size == strlen(text) && !memcmp(word.data, text, word.size);
-}
-
-static bool begins(struct span word, const char *text)
-{
-	return word.size >= strlen(text) && !memcmp(word.data, text, strlen(text));
-}
-
-static bool has(struct span word, const char *text)
-{
-	return memmem(word.data, word.size, text, strlen(text));
-}
-
-static bool is_in_word(char c)
-{
-	return isalnum((unsigned char)c) || (c && strchr("_$%.:@!-", c));
-}
-
-static struct origin origin_of(const struct tracer *tracer, struct span word)
-{
-	struct name *name;
-
-	HASH_FIND(hh, tracer->names, word.data, word.size, name);
-	return name ? name->origin : (struct origin){.kind = NOTHING};
-}
-
-static void set_origin(struct tracer *tracer, struct span word, struct origin origin)
-{
-	struct name *name;
-
-	HASH_FIND(hh, tracer->names, word.data, word.size, name);
-	if (!name && origin.kind != NOTHING) {
-		name = ARENA_NEW(&tracer->scratch, struct name, 1);
-		HASH_ADD_KEYPTR(hh, tracer->names, word.data, word.size, name);
-	}
-	if (name)
-		name->origin = origin;
-}
-
-static const char *skip_comment(const char *at)
-{
-	const char *end = at[1] == '*' ? strstr(at + 2, "*/") : NULL;
-
-	return end ? end + 2 : at + strcspn(at, "\n");
-}
-
-/* Returns false at the statement's end. `.loc` and `.file` end with their line. */
-static bool next_word(struct tracer *tracer, struct span *word, bool *is_bracketed)
-{
-	const char *at = tracer->at;
-
-	for (;;) {
-		*is_bracketed |= *at == '[';
-		if (at[0] == '/' && (at[1] == '/' || at[1] == '*'))
-			at = skip_comment(at);
-		else if (!strncmp(at, ".loc", 4) && isspace((unsigned char)at[4]))
-			at += strcspn(at, "\n");
-		else if (*at && *at != ';' && !is_in_word(*at))
-			at++;
-		else
-			break;
-	}
-	for (word->data = at; is_in_word(*at);)
-		at++;
-	word->size = (size_t)(at - (const char *)word->data);
-	tracer->at = at + (!word->size && *at);
-	return word->size;
-}
-
-static void end_body(struct tracer *tracer)
-{
-	size_t index = tracer->kernel ? (size_t)(tracer->kernel - tracer->signatures)
-	                              : tracer->n_signatures;
-
-	if (tracer->uses.size && (tracer->kernel || tracer->is_in_function))
-		bytes_append(&tracer->of_kernels[index], tracer->uses.data, tracer->uses.size);
-	bytes_clear(&tracer->uses);
-	HASH_CLEAR(hh, tracer->names);
-	arena_free(&tracer->scratch);
-	tracer->kernel = NULL;
-	tracer->n_parameters = 0;
-}
-
-/* A kernel's name and parameters, and all up to the end of its first statement. */
-static void read_heading(struct tracer *tracer)
-{
-	struct span word;
-	bool ignored = false;
-	bool awaits_name = false;
-
-	end_body(tracer);
-	tracer->is_in_function = false;
-	next_word(tracer, &word, &ignored);
-	for (size_t i = 0; i < tracer->n_signatures; i++)
-		if (is(word, tracer->signatures[i].symbol))
-			tracer->kernel = &tracer->signatures[i];
-
-	const char *end = tracer->at + strcspn(tracer->at, ")");
-	while (tracer->at + strspn(tracer->at, " \t\r\n(]") < end &&
-	       next_word(tracer, &word, &ignored)) {
-		char first = *(const char *)word.data;
-
-		awaits_name |= is(word, ".param");
-		if (!awaits_name || first == '.' || isdigit((unsigned char)first))
-			continue;
-		awaits_name = false;
-		if (tracer->kernel && tracer->n_parameters < tracer->kernel->n_parameters)
-			set_origin(
-			        tracer, word,
-			        (struct origin){
-			                ADDRESS,
-			                .offset = tracer->kernel->parameters[tracer->n_parameters++]
-			                                  .offset});
-	}
-}
-
-/* A channel counts as read once any instruction names its register. */
-static void note_mention(struct tracer *tracer, struct span word)
-{
-	struct origin origin = origin_of(tracer, word);
-
-	if (origin.kind == TEXEL) {
-		struct object_use *use = (struct object_use *)tracer->uses.data + origin.offset;
-
-		use->channels = MAX(use->channels, origin.channel + 1);
-	}
-}
-
-static void read_statement(struct tracer *tracer, struct statement *statement)
-{
-	bool is_bracketed = false;
-	struct span word;
-
-	*statement = (struct statement){0};
-	while (next_word(tracer, &word, &is_bracketed)) {
-		bool is_label = ((const char *)word.data)[word.size - 1] == ':';
-
-		if (is(word, ".entry")) {
-			read_heading(tracer);
-			*statement = (struct statement){0};
-			is_bracketed = false;
-			continue;
-		}
-		if (is(word, ".func")) {
-			end_body(tracer);
-			tracer->is_in_function = true;
-		}
-		if (begins(word, "__local_depot"))
-			set_origin(tracer, word, (struct origin){.kind = STACK});
-		note_mention(tracer, word);
-		if (is_label || begins(word, "@") || statement->count == MAX_WORDS)
-			continue;
-		if (is_bracketed && !statement->bracketed)
-			statement->bracketed = statement->count;
-		statement->words[statement->count++] = word;
-	}
-}
-
-static void read_geometry(struct span name, struct object_use *use)
-{
-	static const struct {
-		const char *text;
-		uint8_t rank, layers;
-	} geometries[] = {
-	        {".1d.", 1, LAYERS_NONE},     {".2d.", 2, LAYERS_NONE},
-	        {".3d.", 3, LAYERS_NONE},     {".4d.", 4, LAYERS_NONE},
-	        {".5d.", 5, LAYERS_NONE},     {".a1d.", 1, LAYERS_STACK},
-	        {".a2d.", 2, LAYERS_STACK},   {".cube.", 2, LAYERS_CUBE},
-	        {".acube.", 2, LAYERS_CUBES},
-	};
-
-	for (size_t i = 0; i < ARRAY_LENGTH(geometries); i++)
-		if (has(name, geometries[i].text)) {
-			use->rank = geometries[i].rank;
-			use->layers = geometries[i].layers;
-		}
-}
-
-/* As in tex.2d.v4.f32.s32, where the first type is the result's and the second the coordinates'. */
-static void read_texture(struct tracer *tracer, const struct statement *statement,
-                         struct object_use *use)
-{
-	struct span name = statement->words[0];
-	uint32_t index = tracer->uses.size / sizeof(*use);
-
-	use->class = has(name, ".v4.s32.")   ? DTYPE_CLASS_SIGNED
-	             : has(name, ".v4.u32.") ? DTYPE_CLASS_UNSIGNED
-	                                     : DTYPE_CLASS_FLOAT;
-	use->is_flat = use->rank == 1 && !use->layers &&
-	               !memcmp((const char *)name.data + name.size - 4, ".s32", 4);
-	/* tld4 gives one channel of four texels. A function may return more than is wanted. */
-	for (uint8_t i = 0; begins(name, "tex.") && tracer->kernel && i < N_CHANNELS &&
-	                    i + 1U < statement->bracketed;
-	     i++)
-		set_origin(tracer, statement->words[i + 1], (struct origin){TEXEL, index, i});
-}
-
-/* As in sust.b.2d.v4.b8.trap. The forms with .p convert, and take any texel. */
-static uint8_t count_texel_bytes(struct span name)
-{
-	unsigned lanes = has(name, ".v4.") ? 4 : has(name, ".v2.") ? 2 : 1;
-	unsigned bytes = has(name, ".b8.")    ? 1
-	                 : has(name, ".b16.") ? 2
-	                 : has(name, ".b64.") ? 8
-	                                      : 4;
-
-	return begins(name, "suld.b.") || begins(name, "sust.b.") ? lanes * bytes : 0;
-}
-
-static enum binding_kind kind_of(struct span name)
-{
-	if (begins(name, "tex.") || begins(name, "tld4."))
-		return BINDING_TEXTURE;
-	if (begins(name, "suld.") || begins(name, "sust.") || begins(name, "sured."))
-		return BINDING_SURFACE;
-	return begins(name, "cp.") && has(name, ".tensor.") ? BINDING_TENSOR_MAP : BINDING_MEMORY;
-}
-
-/* A copy to shared memory names its destination before the map. */
-static struct origin find_object(const struct tracer *tracer, const struct statement *statement,
-                                 enum binding_kind kind)
-{
-	size_t index = statement->bracketed;
-
-	if (kind == BINDING_TENSOR_MAP && !has(statement->words[0], "d.global")) {
-		const char *second = strchr(statement->words[index].data, '[');
-
-		while (index + 1 < statement->count && second &&
-		       (const char *)statement->words[index].data < second)
-			index++;
-	}
-	return origin_of(tracer, statement->words[index]);
-}
-
-static void add_use(struct tracer *tracer, const struct statement *statement,
-                    enum binding_kind kind)
-{
-	struct origin object = find_object(tracer, statement, kind);
-	struct object_use use = {OFFSET_UNKNOWN, .kind = kind};
-
-	if (object.kind == (kind == BINDING_TENSOR_MAP ? ADDRESS : VALUE))
-		use.offset = object.offset;
-	if (object.kind == STACK)
-		use.offset = OFFSET_ON_STACK;
-	read_geometry(statement->words[0], &use);
-	if (kind == BINDING_TEXTURE)
-		read_texture(tracer, statement, &use);
-	if (kind == BINDING_SURFACE)
-		use.texel_bytes = count_texel_bytes(statement->words[0]);
-	bytes_append(&tracer->uses, &use, sizeof(use));
-}
-
-/* Moves an address on by a word, if that is a number. */
-static struct origin displace(struct origin origin, const struct statement *statement, size_t index)
-{
-	const char *text = index < statement->count ? statement->words[index].data : "0";
-	char *end;
-
-	origin.offset += strtol(text, &end, 0);
-	return origin.kind == STACK || (origin.kind == ADDRESS && end > text)
-	               ? origin
-	               : (struct origin){.kind = NOTHING};
-}
-
-static void follow(struct tracer *tracer, const struct statement *statement)
-{
-	struct span name = statement->words[0];
-	size_t source = statement->bracketed;
-	struct origin origin = {.kind = NOTHING};
-
-	if (begins(name, "ld.param") && has(name, "64") && source) {
-		origin = displace(origin_of(tracer, statement->words[source]), statement,
-		                  source + 1);
-		origin.kind = origin.kind == ADDRESS ? VALUE : NOTHING;
-		for (size_t i = 1; i < source; i++, origin.offset += sizeof(uint64_t))
-			set_origin(tracer, statement->words[i], origin);
-		return;
-	}
-	if ((begins(name, "mov.") || begins(name, "cvta.")) && statement->count == 3)
-		origin = origin_of(tracer, statement->words[2]);
-	if (begins(name, "add.") && statement->count == 4)
-		origin = displace(origin_of(tracer, statement->words[2]), statement, 3);
-	/* An instruction's first word is its result, unless that is an address in brackets. */
-	if (statement->count > 2 && source != 1 && !begins(name, "."))
-		set_origin(tracer, statement->words[1], origin);
-}
-
-static void merge(struct object_use *into, const struct object_use *use)
-{
-	if (into->rank != use->rank || into->layers != use->layers || into->class != use->class)
-		into->rank = 0;
-	if (into->texel_bytes != use->texel_bytes)
-		into->texel_bytes = 0;
-	into->is_flat &= use->is_flat;
-	into->channels = into->offset == OFFSET_UNKNOWN ? MIN(into->channels, use->channels)
-	                                                : MAX(into->channels, use->channels);
-}
-
-static void conclude(struct bytes *all, struct arena *arena, struct signature *signature)
-{
-	struct object_use *uses = (struct object_use *)all->data;
-	size_t count = all->size / sizeof(*uses);
-	size_t n_kept = 0;
+	struct traced_use *uses = uses_of(routine, &count);
+	struct traced_use *last = uses;
 
 	if (!count)
 		return;
-	qsort(uses, count, sizeof(*uses), object_use_compare);
-	for (size_t i = 0; i < count; i++) {
-		if (n_kept && !object_use_compare(&uses[n_kept - 1], &uses[i]))
-			merge(&uses[n_kept - 1], &uses[i]);
+	qsort(uses, count, sizeof(*uses), compare_traced);
+	for (const struct traced_use *next = uses + 1; next < uses + count; next++) {
+		if (compare_traced(last, next))
+			*++last = *next;
+		else if (last->object.kind == ORIGIN_UNKNOWN)
+			last->use.channels = MIN(last->use.channels, next->use.channels);
 		else
-			uses[n_kept++] = uses[i];
+			last->use.channels = MAX(last->use.channels, next->use.channels);
 	}
-	signature->uses = arena_copy(arena, uses, n_kept * sizeof(*uses));
-	signature->n_uses = n_kept;
+	routine->uses.size = (size_t)(last + 1 - uses) * sizeof(*uses);
+}
+
+/* What an object of the callee's is to its caller. */
+static struct origin seen_by_caller(const struct routine_call *call, struct origin object)
+{
+	for (size_t i = 0; object.kind == ORIGIN_VALUE && i < call->n_arguments; i++)
+		if (call->arguments[i].place == object.place)
+			return call->arguments[i].origin;
+	return (struct origin){.kind = object.kind == ORIGIN_STACK ? ORIGIN_STACK : ORIGIN_UNKNOWN};
+}
+
+static void adopt_uses(struct bytes *out, const struct routine *callee,
+                       const struct routine_call *call)
+{
+	size_t count;
+	const struct traced_use *uses = uses_of(callee, &count);
+
+	for (size_t i = 0; i < count; i++)
+		bytes_append(
+		        out,
+		        &(struct traced_use){seen_by_caller(call, uses[i].object), uses[i].use},
+		        sizeof(*uses));
+}
+
+/* Takes the calls out first, so that each is followed once, also in a recursion. */
+static void follow_calls(struct routine *routine, const struct routine *any_function)
+{
+	struct bytes taken = routine->calls;
+	const struct routine_call *calls = (const struct routine_call *)taken.data;
+	struct bytes adopted = {0};
+
+	if (!taken.size)
+		return;
+	routine->calls = (struct bytes){0};
+	for (size_t i = 0; i < taken.size / sizeof(*calls); i++) {
+		if (calls[i].callee)
+			follow_calls(calls[i].callee, any_function);
+		adopt_uses(&adopted, calls[i].callee ?: any_function, &calls[i]);
+	}
+	bytes_append(&routine->uses, adopted.data, adopted.size);
+	merge_uses(routine);
+	bytes_free(&adopted);
+	bytes_free(&taken);
+}
+
+/* A kernel has a texture's value, but a tensor map's address. */
+static uint32_t offset_of(const struct traced_use *traced, const struct signature *signature)
+{
+	struct origin object = traced->object;
+	size_t parameter = object.place / PARAMETER_SPAN;
+	bool is_map = traced->use.kind == BINDING_TENSOR_MAP;
+
+	if (object.kind == ORIGIN_STACK)
+		return OFFSET_ON_STACK;
+	if (object.kind != (is_map ? ORIGIN_ADDRESS : ORIGIN_VALUE) ||
+	    parameter >= signature->n_parameters)
+		return OFFSET_UNKNOWN;
+	return signature->parameters[parameter].offset + object.place % PARAMETER_SPAN;
+}
+
+static void describe(const struct routine *kernel, struct arena *arena, struct signature *signature)
+{
+	const struct traced_use *traced = uses_of(kernel, &signature->n_uses);
+	struct object_use *uses = ARENA_NEW(arena, struct object_use, signature->n_uses);
+
+	for (size_t i = 0; i < signature->n_uses; i++) {
+		uses[i] = traced[i].use;
+		uses[i].offset = offset_of(&traced[i], signature);
+	}
+	qsort(uses, signature->n_uses, sizeof(*uses), object_use_compare);
+	signature->uses = uses;
 }
 
 static bool may_have_objects(const char *ptx)
@@ -374,27 +134,23 @@ static bool may_have_objects(const char *ptx)
 
 void uses_find(const char *ptx, struct arena *arena, struct signature *signatures, size_t count)
 {
-	struct tracer tracer = {ptx, signatures, count,
-	                        .of_kernels = ARENA_NEW(arena, struct bytes, count + 1)};
-	struct bytes *of_functions = &tracer.of_kernels[count];
-	struct statement statement;
+	struct routine *table = may_have_objects(ptx) ? routines_read(ptx, arena) : NULL;
+	struct routine any_function = {0};
+	struct routine *routine;
 
-	if (!may_have_objects(ptx))
-		return;
-	while (*tracer.at) {
-		read_statement(&tracer, &statement);
-		if (statement.bracketed && kind_of(statement.words[0]))
-			add_use(&tracer, &statement, kind_of(statement.words[0]));
-		else if (statement.count)
-			follow(&tracer, &statement);
+	for (routine = table; routine; routine = routine->hh.next) {
+		merge_uses(routine);
+		if (!routine->is_kernel)
+			adopt_uses(&any_function.uses, routine, &(struct routine_call){0});
 	}
-	end_body(&tracer);
+	merge_uses(&any_function);
 	for (size_t i = 0; i < count; i++) {
-		if (of_functions->size)
-			bytes_append(&tracer.of_kernels[i], of_functions->data, of_functions->size);
-		conclude(&tracer.of_kernels[i], arena, &signatures[i]);
-		bytes_free(&tracer.of_kernels[i]);
+		HASH_FIND_STR(table, signatures[i].symbol, routine);
+		if (!routine)
+			continue;
+		follow_calls(routine, &any_function);
+		describe(routine, arena, &signatures[i]);
 	}
-	bytes_free(of_functions);
-	bytes_free(&tracer.uses);
+	bytes_free(&any_function.uses);
+	routines_free(table);
 }
