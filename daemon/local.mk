@@ -48,11 +48,13 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/prepare/images.c daemon/prepare/images.h \
 	daemon/prepare/matmul.c \
 	daemon/prepare/mipmap.c \
+	daemon/prepare/opaque.c daemon/prepare/opaque.h \
 	daemon/prepare/parsed.c daemon/prepare/parsed.h \
 	daemon/prepare/planner.c daemon/prepare/planner.h \
 	daemon/prepare/prepared.c daemon/prepare/prepared.h \
 	daemon/prepare/random.c \
 	daemon/prepare/reduce.c \
+	daemon/prepare/scalars.c daemon/prepare/scalars.h \
 	daemon/prepare/tensor_map.c daemon/prepare/tensor_map.h \
 	daemon/prepare/textures.c daemon/prepare/textures.h \
 	daemon/prepare/values.c daemon/prepare/values.h \

@@ -5,6 +5,7 @@
 #include "daemon/prepare/arguments.h"
 #include "daemon/prepare/dimensions.h"
 #include "daemon/prepare/fit.h"
+#include "daemon/prepare/scalars.h"
 #include "daemon/prepare/views.h"
 
 enum { DATA_ALIGNMENT = 8 };

@@ -5,7 +5,7 @@
 #include "daemon/ipc/program.h"
 #include "daemon/spec/values.h"
 
-enum { POINTER_SIZE = 8 };
+enum { POINTER_SIZE = 8, MAX_VECTOR_ALIGNMENT = 16 };
 
 /* The numbers in a plan that change, and those to check them with. */
 struct patches {
