@@ -82,12 +82,16 @@ static void change_number(cJSON *json, struct place place, unsigned *seed)
 static void add_rare_member(struct place place, unsigned *seed)
 {
 	static const char *const members[][2] = {
+	        {"address", "\"border\""},
 	        {"arch", "\"sm_90\""},
 	        {"axis", "-1"},
+	        {"channels", "2"},
 	        {"cluster", "[1]"},
+	        {"element_strides", "[2,1]"},
 	        {"from", "\"k\""},
 	        {"high", "9"},
 	        {"index", "\"i\""},
+	        {"interleave", "16"},
 	        {"isolate", "true"},
 	        {"keep", "\"k\""},
 	        {"keepdims", "true"},
@@ -98,6 +102,7 @@ static void add_rare_member(struct place place, unsigned *seed)
 	        {"readonly", "true"},
 	        {"shared_bytes", "1"},
 	        {"std", "1"},
+	        {"tf32", "true"},
 	        {"tile", "[1]"},
 	        {"time", "true"},
 	        {"timeout", "1"},

@@ -97,6 +97,22 @@ static void check_buffer(const struct trial *trial, const struct buffer_spec *fo
 		require(trial, same_data(found->to, wanted->to));
 }
 
+static void check_object(const struct trial *trial, const struct argument *found,
+                         const struct argument *wanted)
+{
+	require(trial, found->kind == ARGUMENT_SAMPLER ||
+	                       same_buffer(trial, found->buffer, wanted->buffer));
+	require(trial, found->offset == wanted->offset);
+	if (found->kind != ARGUMENT_TENSOR_MAP) {
+		require(trial, !memcmp(&found->image, &wanted->image, sizeof(found->image)));
+		return;
+	}
+	require(trial,
+	        !memcmp(found->map, wanted->map, offsetof(struct tensor_map_spec, fills_nan)));
+	require(trial, found->map->fills_nan == wanted->map->fills_nan);
+	require(trial, found->map->is_tf32 == wanted->map->is_tf32);
+}
+
 static void check_argument(const struct trial *trial, const struct argument *found,
                            const struct argument *wanted)
 {
@@ -107,6 +123,8 @@ static void check_argument(const struct trial *trial, const struct argument *fou
 	} else if (found->kind == ARGUMENT_BUFFER) {
 		require(trial, same_buffer(trial, found->buffer, wanted->buffer));
 		require(trial, found->offset == wanted->offset);
+	} else if (found->kind >= ARGUMENT_TEXTURE) {
+		check_object(trial, found, wanted);
 	} else if (found->kind != ARGUMENT_NULL) {
 		require(trial, found->n_items == wanted->n_items);
 		for (size_t i = 0; i < found->n_items; i++)

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "tests/unit/unit.h"
 
-enum { MAX_ITEMS = 4, MAX_DEPTH = 2, N_REAL_DTYPES = DTYPE_COMPLEX64 };
+enum { MAX_ITEMS = 4, MAX_DEPTH = 2 };
 
 struct maker {
 	uint64_t *state;
@@ -94,6 +94,13 @@ static cJSON *make_number(const struct maker *maker, enum dtype dtype, struct nu
 static cJSON *make_elements(const struct maker *maker, enum dtype dtype, struct shape shape,
                             char **next)
 {
+	if (!shape.rank && dtype_class(dtype) == DTYPE_CLASS_COMPLEX) {
+		cJSON *json = cJSON_CreateObject();
+
+		json_set(json, "re", make_elements(maker, dtype_part(dtype), shape, next));
+		json_set(json, "im", make_elements(maker, dtype_part(dtype), shape, next));
+		return json;
+	}
 	if (!shape.rank) {
 		*next += dtype_size(dtype);
 		return make_element(maker, dtype, *next - dtype_size(dtype));
@@ -117,7 +124,7 @@ static void add_layout(const struct maker *maker, cJSON *json, struct buffer_spe
 		buffer->shape = model->shape;
 		return;
 	}
-	buffer->dtype = below(maker, N_REAL_DTYPES);
+	buffer->dtype = below(maker, DTYPE_COUNT);
 	buffer->shape.rank = below(maker, MAX_ITEMS);
 	buffer->shape.sides = ARENA_NEW(maker->arena, uint64_t, buffer->shape.rank);
 	cJSON_AddStringToObject(json, "dtype", dtype_names[buffer->dtype]);
@@ -152,7 +159,8 @@ static void add_contents(const struct maker *maker, cJSON *json, struct buffer_s
 	if (buffer->source == SOURCE_INLINE) {
 		add_inline_data(maker, json, buffer);
 	} else if (buffer->source == SOURCE_FILL) {
-		json_set(json, "fill", make_number(maker, buffer->dtype, &buffer->fill));
+		json_set(json, "fill",
+		         make_number(maker, dtype_part(buffer->dtype), &buffer->fill));
 	} else if (buffer->source == SOURCE_RANDOM) {
 		buffer->random.seed =
 		        add_integer(maker, cJSON_AddObjectToObject(json, "random"), "seed", 0);
@@ -219,11 +227,114 @@ static void add_kernel(const struct maker *maker, cJSON *kernels)
 	}
 }
 
+static void add_sampler(const struct maker *maker, cJSON *json, struct image_spec *image)
+{
+	static const char *const filters[N_FILTERS] = {"nearest", "linear"};
+	static const char *const modes[N_ADDRESS_MODES] = {"clamp", "wrap", "mirror", "border"};
+
+	image->sampler.filter = below(maker, N_FILTERS);
+	image->sampler.address = below(maker, N_ADDRESS_MODES);
+	image->states_normalized = below(maker, 2);
+	image->sampler.is_normalized = image->states_normalized && below(maker, 2);
+	cJSON_AddStringToObject(json, "filter", filters[image->sampler.filter]);
+	cJSON_AddStringToObject(json, "address", modes[image->sampler.address]);
+	if (image->states_normalized)
+		cJSON_AddBoolToObject(json, "normalized", image->sampler.is_normalized);
+}
+
+static void add_axes(const struct maker *maker, cJSON *json, const char *key, uint64_t highest,
+                     struct axes *axes)
+{
+	cJSON *list = cJSON_AddArrayToObject(json, key);
+
+	axes->count = 1 + below(maker, MAX_MAP_RANK);
+	for (size_t i = 0; i < axes->count; i++) {
+		axes->values[i] = 1 + below(maker, highest);
+		cJSON_AddItemToArray(list, cJSON_CreateNumber((double)axes->values[i]));
+	}
+}
+
+/* Left out for 0, and else `least`, or one of the next doublings of it. */
+static uint64_t add_width(const struct maker *maker, cJSON *json, const char *key, uint64_t least,
+                          unsigned n_choices)
+{
+	uint64_t bytes = below(maker, 2) ? least << below(maker, n_choices) : 0;
+
+	if (bytes)
+		cJSON_AddNumberToObject(json, key, (double)bytes);
+	return bytes;
+}
+
+static void add_map(const struct maker *maker, cJSON *json, struct tensor_map_spec *map)
+{
+	add_axes(maker, json, "box", 256, &map->box);
+	if (below(maker, 2)) {
+		add_axes(maker, json, "shape", UINT32_MAX, &map->shape);
+		add_axes(maker, json, "strides", UINT32_MAX, &map->strides);
+		add_axes(maker, json, "element_strides", 8, &map->element_strides);
+	}
+	map->swizzle = add_width(maker, json, "swizzle", 32, 3);
+	map->interleave = add_width(maker, json, "interleave", 16, 2);
+	map->l2_promotion = add_width(maker, json, "l2_promotion", 64, 3);
+	map->fills_nan = below(maker, 2);
+	map->is_tf32 = below(maker, 2);
+	cJSON_AddStringToObject(json, "fill", map->fills_nan ? "nan" : "zero");
+	cJSON_AddBoolToObject(json, "tf32", map->is_tf32);
+}
+
+static void add_reference(const struct maker *maker, cJSON *json, struct argument *argument)
+{
+	argument->buffer = below(maker, maker->job->n_buffers);
+	cJSON_AddStringToObject(json, "buffer", maker->job->buffers[argument->buffer].name);
+	if (argument->kind == ARGUMENT_TEXTURE || argument->kind == ARGUMENT_SURFACE)
+		argument->image.channels = add_width(maker, json, "channels", 1, 3);
+	else
+		argument->offset = add_integer(maker, json, "offset", 0);
+}
+
+static cJSON *make_object(const struct maker *maker, struct argument *argument)
+{
+	static const char *const keys[] = {"texture", "surface", "sampler", "tensor_map"};
+	size_t choice = below(maker, ARRAY_LENGTH(keys));
+	cJSON *json = cJSON_CreateObject();
+	cJSON *settings = cJSON_AddObjectToObject(json, keys[choice]);
+
+	argument->kind = ARGUMENT_TEXTURE + choice;
+	if (argument->kind != ARGUMENT_SAMPLER)
+		add_reference(maker, settings, argument);
+	if (argument->kind == ARGUMENT_TEXTURE || argument->kind == ARGUMENT_SAMPLER)
+		add_sampler(maker, settings, &argument->image);
+	if (argument->kind == ARGUMENT_TENSOR_MAP) {
+		argument->map = ARENA_NEW(maker->arena, struct tensor_map_spec, 1);
+		add_map(maker, settings, argument->map);
+	}
+	return json;
+}
+
+/* It is parsed as the list of its parts. */
+static cJSON *make_complex(const struct maker *maker, enum dtype dtype, struct argument *argument)
+{
+	cJSON *json = cJSON_CreateObject();
+	struct argument part = *argument;
+
+	part.dtype = dtype_part(dtype);
+	argument->kind = ARGUMENT_LIST;
+	argument->n_items = 2;
+	argument->items = ARENA_NEW(maker->arena, struct argument, 2);
+	for (size_t i = 0; i < 2; i++) {
+		json_set(json, i ? "im" : "re", make_number(maker, part.dtype, &part.number));
+		argument->items[i] = part;
+	}
+	return json;
+}
+
 static cJSON *make_arguments(const struct maker *maker, unsigned depth, struct argument **arguments,
                              size_t *count);
 
 static cJSON *make_argument(const struct maker *maker, unsigned depth, struct argument *argument)
 {
+	if (!below(maker, 5))
+		return make_object(maker, argument);
 	argument->kind = below(maker, depth < MAX_DEPTH ? ARGUMENT_STRUCT + 1 : ARGUMENT_LIST);
 	if (argument->kind == ARGUMENT_NULL)
 		return cJSON_CreateNull();
@@ -235,14 +346,16 @@ static cJSON *make_argument(const struct maker *maker, unsigned depth, struct ar
 		json_set(json, "struct",
 		         make_arguments(maker, depth + 1, &argument->items, &argument->n_items));
 	} else if (argument->kind == ARGUMENT_NUMBER) {
+		enum dtype dtype = below(maker, DTYPE_COUNT);
+
 		argument->typed = true;
-		argument->dtype = below(maker, N_REAL_DTYPES);
-		json_set(json, dtype_names[argument->dtype],
-		         make_number(maker, argument->dtype, &argument->number));
+		argument->dtype = dtype;
+		json_set(json, dtype_names[dtype],
+		         dtype_class(dtype) == DTYPE_CLASS_COMPLEX
+		                 ? make_complex(maker, dtype, argument)
+		                 : make_number(maker, dtype, &argument->number));
 	} else {
-		argument->buffer = below(maker, maker->job->n_buffers);
-		cJSON_AddStringToObject(json, "buffer", maker->job->buffers[argument->buffer].name);
-		argument->offset = add_integer(maker, json, "offset", 0);
+		add_reference(maker, json, argument);
 	}
 	return json;
 }
