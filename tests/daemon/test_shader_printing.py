@@ -74,6 +74,9 @@ def test_what_cannot_be_printed(client, target):
     error = client.fail(launch(target, printing('print("m = %f", mat2(1));')))
     assert error["kind"] == "compile"
     assert 'printf("m = %f"): it takes only numbers' in error["message"]
+    error = client.fail(launch(target, printing('print("%d µs", 1);')))
+    assert error["kind"] == "compile"
+    assert '"%d ???' in error["message"] and "is not ASCII" in error["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 /* Runs shaderc, on GLSL or HLSL. */
+#include <ctype.h>
 #include <shaderc/shaderc.h>
 
 #include "daemon/compiler/source.h"
@@ -105,10 +106,30 @@ const char *shader_preprocess(struct compilation *compilation)
 	               : NULL;
 }
 
+/* In a string, shaderc turns what follows a byte over 127 into 0xff, up to the end of its word. */
+static bool check_strings(struct span binary, struct error *err)
+{
+	SPIRV_FOREACH (binary, words) {
+		const char *text = (const char *)(words + 2);
+		size_t size = (spirv_length(words) - 2) * sizeof(*words);
+		char shown[64] = "";
+
+		if (spirv_op(words) != SpvOpString || !memchr(text, 0xff, size))
+			continue;
+		for (size_t i = 0; i < MIN(size, sizeof(shown) - 1) && text[i]; i++)
+			shown[i] = isprint((unsigned char)text[i]) ? text[i] : '?';
+		return error_set(err, ERR_COMPILE,
+		                 "the string \"%s\" is not ASCII, and shaderc takes no other",
+		                 shown);
+	}
+	return true;
+}
+
 bool shader_translate(struct compilation *compilation, const char *code, const char *entry,
                       struct span *binary)
 {
-	return run(compilation, shaderc_compile_into_spv, code, entry, binary);
+	return run(compilation, shaderc_compile_into_spv, code, entry, binary) &&
+	       check_strings(*binary, &compilation->err);
 }
 
 bool compile_glsl(struct compilation *compilation)
