@@ -174,3 +174,21 @@ def test_printf(client, target):
         r'printf("%u: %.1f\n", id.x, first(t));',
     )
     assert client.run(launch(target, kernel, {"x": floats([[4]])}, ["x"]))["printed"] == "0: 4.0\n"
+
+
+def test_byte_buffers_in_one_declaration(client, target):
+    kernel = hlsl(
+        f"{OUT} ByteAddressBuffer a : register(t0), b : register(t1, space0), c;",
+        "o[0] = asfloat(a.Load(0)) + asfloat(b.Load(4)) + asfloat(c.Load(8));",
+    )
+    buffers = {"o": output(1), "x": floats([1, 2, 4])}
+    assert data_of(client.run(launch(target, kernel, buffers, ["o", "x", "x", "x"]))) == [7]
+
+
+def test_a_stated_image_format(client, target):
+    kernel = hlsl(
+        '[[vk::image_format("rgba8")]] RWTexture2D<unorm float4> o;',
+        "o[id.xy] = float4(0, 0.2, 1, 7);",
+    )
+    buffers = {"o": {"dtype": "uint8", "shape": [1, 1, 4], "output": True}}
+    assert data_of(client.run(launch(target, kernel, buffers, ["o"]))) == [0, 51, 255, 255]

@@ -12,6 +12,8 @@
 
 #define SPACE "[[:space:]]*"
 #define NAME "([[:alnum:]_]+)"
+/* Those of one declaration, as in `a : register(t0), b`. */
+#define NAMES "(" NAME "(" SPACE "(:[^(,;]*\\([^)]*\\))?" SPACE "," SPACE NAME ")*)"
 
 /* A call of printf keeps the optimizer from removing anything. */
 #define IDLE_ENTRY "gpud_declarations"
@@ -35,33 +37,45 @@ static const char *find_all(struct arena *arena, const char *text, const char *p
 	return text;
 }
 
-/* DXC takes `[[vk::push_constant]] T name;`, of which shaderc would make a global uniform. */
-static const char *wrap_push_constants(struct arena *arena, const char *code)
+/* Replaces the first group of each match with its second, between `before` and `after`. */
+static const char *replace_all(struct arena *arena, const char *text, const char *pattern,
+                               const char *before, const char *after)
 {
+	struct bytes edited = {0};
 	regmatch_t match[3];
 	regex_t regex;
 
-	if (regcomp(&regex, "vk::push_constant]]" SPACE NAME "[[:space:]]+" NAME SPACE ";",
-	            REG_EXTENDED))
+	if (regcomp(&regex, pattern, REG_EXTENDED))
 		abort();
-	for (int at = 0; !regexec(&regex, code + at, ARRAY_LENGTH(match), match, 0);
-	     at += match->rm_eo)
-		code = arena_format(arena, "%.*sConstantBuffer<%.*s>%s", at + match[1].rm_so, code,
-		                    match[1].rm_eo - match[1].rm_so, code + at + match[1].rm_so,
-		                    code + at + match[1].rm_eo);
+	for (; !regexec(&regex, text, ARRAY_LENGTH(match), match, 0); text += match[1].rm_eo)
+		bytes_printf(&edited, "%.*s%s%.*s%s", match[1].rm_so, text, before,
+		             match[2].rm_eo - match[2].rm_so, text + match[2].rm_so, after);
 	regfree(&regex);
-	return code;
+	text = arena_format(arena, "%s%s", bytes_string(&edited), text);
+	bytes_free(&edited);
+	return text;
+}
+
+/* shaderc would make a global uniform of `[[vk::push_constant]] T name;`, and would ignore
+ * `[[vk::image_format("rgba8")]]`. */
+static const char *translate_dxc(struct arena *arena, const char *code)
+{
+	code = replace_all(arena, code,
+	                   "vk::push_constant]]" SPACE "(" NAME ")[[:space:]]+" NAME SPACE ";",
+	                   "ConstantBuffer<", ">");
+	return replace_all(arena, code, "(vk::image_format\\(" SPACE "\"" NAME "\"" SPACE "\\))",
+	                   "spv::format_", "");
 }
 
 static void edit_source(struct compilation *compilation)
 {
 	struct kernel_spec *kernel = &compilation->request.kernel;
-	const char *code = wrap_push_constants(&compilation->arena, kernel->code.data);
+	const char *code = translate_dxc(&compilation->arena, kernel->code.data);
 
 	kernel->code = (struct span){code, strlen(code)};
 	for (size_t i = 0; i < kernel->n_headers; i++)
 		kernel->headers[i].text =
-		        wrap_push_constants(&compilation->arena, kernel->headers[i].text);
+		        translate_dxc(&compilation->arena, kernel->headers[i].text);
 }
 
 /* A source with one compute shader needs no `entry`. */
@@ -201,7 +215,7 @@ bool compile_hlsl(struct compilation *compilation)
 	if (!shader.entry || !refuse_specialized_block(compilation, text))
 		return false;
 	shader.byte_buffers =
-	        find_all(&compilation->arena, text, "ByteAddressBuffer[[:space:]]+" NAME);
+	        find_all(&compilation->arena, text, "ByteAddressBuffer[[:space:]]+" NAMES);
 	bytes_clear(&compilation->log);
 	return shader_translate(compilation, compilation->request.kernel.code.data, shader.entry,
 	                        &binary) &&
