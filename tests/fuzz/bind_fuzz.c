@@ -43,6 +43,38 @@ static bool read_scene(struct span input, struct scene *scene)
 	return !in.failed && n_devices == 1 && device_info_is_valid(scene->device);
 }
 
+/* The runner copies between an image and its buffer by the image's size. */
+static void check_image(const struct plan *plan, const struct plan_binding *binding)
+{
+	unsigned __int128 size = (uint64_t)binding->channels * dtype_size(binding->dtype);
+
+	assert(binding->channels == 1 || binding->channels == 2 || binding->channels == 4);
+	for (size_t axis = 0; axis < ARRAY_LENGTH(binding->extent); axis++)
+		size *= binding->extent[axis];
+	assert(size && size <= plan->buffers[binding->buffer].size);
+}
+
+/* An address or an object goes among a launch's values, or into a table. */
+static void check_place(const struct plan *plan, const struct plan_binding *binding, uint64_t start,
+                        uint64_t room)
+{
+	struct tensor_map map;
+
+	if (binding->table) {
+		assert(binding->table >= plan->n_job_buffers && binding->table < plan->n_buffers);
+		assert(binding->buffer != NO_BUFFER);
+		start = plan->buffers[binding->table].from_offset;
+		room = plan->buffers[binding->table].size;
+	}
+	assert(binding_is_direct(binding) || plan->has_objects);
+	assert(binding->address + sizeof(uint64_t) <= room);
+	if (binding->kind != BINDING_TENSOR_MAP)
+		return;
+	assert(binding->address + TENSOR_MAP_BYTES <= room);
+	memcpy(&map, (const char *)plan->data.data + start + binding->address, sizeof(map));
+	assert(map.span <= plan->buffers[binding->buffer].size - binding->offset);
+}
+
 static void check_launch(const struct plan *plan, const struct plan_command *command,
                          const struct signature *signature, const struct device_info *device)
 {
@@ -60,7 +92,7 @@ static void check_launch(const struct plan *plan, const struct plan_command *com
 
 		assert(binding->parameter < signature->n_parameters);
 		if (signature->parameters[binding->parameter].kind == PARAMETER_VALUE)
-			assert(binding->address + sizeof(uint64_t) <= signature->value_bytes);
+			check_place(plan, binding, launch->values, signature->value_bytes);
 	}
 }
 
@@ -90,6 +122,8 @@ static void check_plan(struct span encoded, const struct compiled_kernel *kernel
 		assert(binding->buffer == NO_BUFFER ||
 		       (binding->buffer < plan.n_buffers &&
 		        binding->offset <= plan.buffers[binding->buffer].size));
+		if (binding_is_image(binding))
+			check_image(&plan, binding);
 	}
 	for (size_t i = 0; i < plan.n_commands; i++) {
 		const struct plan_command *command = &plan.commands[i];
