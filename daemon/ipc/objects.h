@@ -69,14 +69,15 @@ enum { TENSOR_MAP_BYTES = 128, MAX_MAP_RANK = 5 };
 struct tensor_map {
 	uint64_t sides[MAX_MAP_RANK];
 	uint64_t strides[MAX_MAP_RANK]; /* in bytes */
+	uint64_t span;                  /* from its first byte to past its last */
 	uint16_t box[MAX_MAP_RANK];
+	uint16_t swizzle, interleave, l2_promotion; /* each in bytes, or 0 */
 	uint8_t element_strides[MAX_MAP_RANK];
 	uint8_t rank;
 	uint8_t dtype;
 	bool is_tf32;
 	bool fills_nan;
-	uint16_t swizzle, interleave, l2_promotion; /* each in bytes, or 0 */
-	uint64_t span;                              /* from its first byte to past its last */
+	uint8_t unused[7];
 };
 
 _Static_assert(sizeof(struct tensor_map) <= TENSOR_MAP_BYTES, "it stands in a descriptor's place");

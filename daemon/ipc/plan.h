@@ -102,9 +102,9 @@ struct plan_kernel {
 struct plan_binding {
 	uint32_t parameter;  /* an index into the signature's parameters */
 	uint32_t buffer;     /* NO_BUFFER for null */
-	uint64_t is_written; /* unless the kernel declares otherwise */
 	uint64_t offset;     /* in bytes */
 	uint64_t address;    /* for a pointer, where among the value bytes the address goes */
+	uint32_t is_written; /* unless the kernel declares otherwise */
 	uint32_t element;    /* in an array of descriptors */
 	uint32_t extent[3];  /* of an image, x first */
 	uint32_t dtype;
@@ -116,6 +116,9 @@ struct plan_binding {
 	 * binder makes, for a pointer to pointers or objects. */
 	uint32_t table;
 };
+
+_Static_assert(sizeof(struct plan_binding) == 64,
+               "padding would take the daemon's stack to a runner");
 
 /* Whether the launch itself can put the buffer's address in; see runner/objects.h for the rest. */
 static inline bool binding_is_direct(const struct plan_binding *binding)
