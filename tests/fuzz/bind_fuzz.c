@@ -148,8 +148,11 @@ static bool bind_checked(struct scene *scene, const struct job_spec *job,
 
 	if (job->n_kernels && !scene->n_programs)
 		return false;
+	/* Only a prepared job has a mover, which must not shift the kernels after it. */
 	for (size_t i = 0; i < job->n_kernels; i++)
-		kernels[i].program = &scene->programs[i % scene->n_programs];
+		kernels[i].program =
+		        &scene->programs[(i - (job->mover_kernel && i > job->mover_kernel)) %
+		                         scene->n_programs];
 	if (!bind_job(job, values, kernels, scene->device, plan, &err)) {
 		assert_explained(&err);
 		return false;
