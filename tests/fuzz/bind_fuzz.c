@@ -148,11 +148,8 @@ static bool bind_checked(struct scene *scene, const struct job_spec *job,
 
 	if (job->n_kernels && !scene->n_programs)
 		return false;
-	/* Only a prepared job has a mover, which must not shift the kernels after it. */
 	for (size_t i = 0; i < job->n_kernels; i++)
-		kernels[i].program =
-		        &scene->programs[(i - (job->mover_kernel && i > job->mover_kernel)) %
-		                         scene->n_programs];
+		kernels[i].program = &scene->programs[i % scene->n_programs];
 	if (!bind_job(job, values, kernels, scene->device, plan, &err)) {
 		assert_explained(&err);
 		return false;
@@ -272,6 +269,7 @@ static bool build(struct scene *scene, const struct job_spec *job, const struct 
 		if (!job->vars[i].is_size)
 			others[i].number = number_from_integer(false, 0);
 	job_instantiate(job, others, &scene->arena, &built->spec);
+	built->spec.is_prepared = false; /* or it would get one more built-in kernel */
 	return plan_job(&built->spec, scene->api, scene->device, &scene->arena, &err) &&
 	       bind_checked(scene, &built->spec, others, &built->encoded) &&
 	       plan_decode(bytes_span(&built->encoded), &built->plan);
