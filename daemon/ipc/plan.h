@@ -150,8 +150,9 @@ struct plan_launch {
 struct plan_patch {
 	uint64_t offset;
 	uint32_t dtype;
-	uint32_t var;    /* an index into the job's vars, or the loop's depth */
-	uint32_t buffer; /* the uniform block that it lies in, or NO_BUFFER */
+	uint32_t var;          /* an index into the job's vars, or the loop's depth */
+	uint32_t buffer;       /* the uniform block that it lies in, or NO_BUFFER */
+	uint32_t must_be_zero; /* it stands for a texture or a surface */
 };
 
 struct plan_loop {

@@ -63,7 +63,8 @@ bool prepared_convert(const struct prepared *prepared, const struct value *value
 
 	for (size_t i = 0; i < plan->n_values; i++)
 		if (!number_store(&values[plan->values[i].var].number, plan->values[i].dtype,
-		                  &elements[i], &ignored))
+		                  &elements[i], &ignored) ||
+		    (plan->values[i].must_be_zero && elements[i]))
 			return false;
 	return true;
 }

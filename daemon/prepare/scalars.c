@@ -104,10 +104,15 @@ bool store_handle(const struct argument_binder *binder, const struct argument *a
                   enum dtype dtype, uint64_t at)
 {
 	static const char zeros[POINTER_SIZE];
+	enum binding_kind kind = find_kind(binder, at);
+	struct bytes *patches = &binder->patches->of_run;
 
-	return store_number(binder, argument, dtype, at) &&
-	       (!find_kind(binder, at) || !memcmp(binder->values + at, zeros, dtype_size(dtype)) ||
-	        refuse_for_image(binder, argument, find_kind(binder, at)));
+	if (!store_number(binder, argument, dtype, at))
+		return false;
+	if (kind && argument->var.kind == VAR_OF_RUN)
+		((struct plan_patch *)(patches->data + patches->size))[-1].must_be_zero = true;
+	return !kind || !memcmp(binder->values + at, zeros, dtype_size(dtype)) ||
+	       refuse_for_image(binder, argument, kind);
 }
 
 bool store_scalar(const struct argument_binder *binder, const struct argument *argument,

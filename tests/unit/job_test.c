@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "daemon/prepare/prepared.h"
 #include "tests/fuzz/planning.h"
 #include "tests/unit/random_job.h"
 #include "tests/unit/scramble.h"
@@ -318,6 +319,42 @@ START_TEST(guessing_the_language_does_not_hang)
 }
 END_TEST
 
-UNIT_SUITE("job", a_job_means_the_same_however_it_is_written, a_changed_value_parses_or_is_located,
+START_TEST(a_var_for_a_texture_is_zero_in_every_run)
+{
+	static const char text[] = "{\"kernels\": {\"k\": {\"source\": \"__global__\"}}, "
+	                           "\"steps\": [{\"kernel\": \"k\","
+	                           "\"grid\": 1, \"block\": 1, \"args\": [{\"var\": \"t\"}]}]}";
+	struct signature signature = {
+	        .parameters = &(struct parameter){.kind = PARAMETER_VALUE},
+	        .n_parameters = 1,
+	        .types = &(struct type){TYPE_SCALAR, .dtype = DTYPE_UINT64, .size = 8, .align = 8},
+	        .n_types = 1,
+	        .uses = &(struct object_use){.kind = BINDING_TEXTURE, .rank = 2},
+	        .n_uses = 1,
+	        .value_bytes = 8,
+	};
+	struct program program = {.entries = &signature, .n_entries = 1};
+	struct value value = {.number = number_from_integer(false, 0)};
+	struct prepared built = {0};
+	struct trial trial = {0};
+	uint64_t element;
+
+	trial.read = parse_span((struct span){text, strlen(text)}, &trial.err);
+	require(&trial,
+	        job_parse(trial.read, &(struct job_rules){&default_limits, .takes_values = true},
+	                  &trial.arena, &trial.job, &trial.err));
+	require(&trial, bind_job(&trial.job, &value, &(struct compiled_kernel){.program = &program},
+	                         &model_devices[API_CUDA], &built.encoded, &trial.err));
+	ck_assert(plan_decode(bytes_span(&built.encoded), &built.plan));
+	ck_assert(prepared_convert(&built, &value, &element));
+	value.number = number_from_integer(false, 7);
+	ck_assert(!prepared_convert(&built, &value, &element));
+	bytes_free(&built.encoded);
+	trial_free(&trial);
+}
+END_TEST
+
+UNIT_SUITE("job", a_var_for_a_texture_is_zero_in_every_run,
+           a_job_means_the_same_however_it_is_written, a_changed_value_parses_or_is_located,
            a_changed_byte_parses_or_is_located, a_borrowed_shape_that_overflows_is_blamed_on_like,
            a_long_option_does_not_overflow_the_stack, guessing_the_language_does_not_hang)
