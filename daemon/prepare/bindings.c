@@ -157,7 +157,7 @@ static bool fit_texture(const struct argument_binder *binder, const struct argum
 
 	if (!uses.count)
 		uses = look_up(binder->signature, binding->kind, OFFSET_UNKNOWN, OFFSET_UNKNOWN);
-	if (uses.count)
+	if (uses.count || is_in_table(binder))
 		return texture_fits(&argument->image, buffer, uses, binding, binder->err);
 
 	/* The kernel may swap it with another one, or else never use it. */
