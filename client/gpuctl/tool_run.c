@@ -13,8 +13,11 @@
 #define CUDA_HOME "/usr/local/cuda"
 #endif
 
-/* In this time a short job ends by itself, and so can say which step it was in. */
-#define LINGER_NS (300 * NS_PER_MS)
+/* A job that ends by itself can say which step it was in, and on a busy machine that takes a while.
+ * But after a flood of reports the tool would go on counting for minutes. */
+#define LINGER_NS (5000 * NS_PER_MS)
+#define FLOOD_LINGER_NS (300 * NS_PER_MS)
+#define FLOOD_BYTES (8 * KIB)
 
 struct watch {
 	const struct gpud_job *job;
@@ -76,9 +79,10 @@ static bool has_seen_enough(const struct batch *batch)
 {
 	struct watch *watch = batch->context;
 
-	if (watch->concluded_at)
-		return monotonic_ns() - watch->concluded_at > LINGER_NS;
 	read_output(watch);
+	if (watch->concluded_at)
+		return monotonic_ns() - watch->concluded_at >
+		       (watch->run.output.size > FLOOD_BYTES ? FLOOD_LINGER_NS : LINGER_NS);
 	if (watch->call->is_conclusive && watch->call->is_conclusive(watch->run.output.data))
 		watch->concluded_at = monotonic_ns();
 	return false;

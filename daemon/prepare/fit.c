@@ -281,7 +281,7 @@ static const struct type *find_misfit(const struct fit *fit, const struct type *
 		fits = has_rows_of(buffer, stride, is_table && holds_numbers(fit, element)) ||
 		       (buffer->shape.rank == 2 && !holds_numbers(fit, element));
 	} else {
-		fits = !packed || packed % row != 0 || has_rows_of(buffer, stride, 0);
+		fits = !packed || packed % row != 0 || has_rows_of(buffer, stride, 1);
 	}
 	return fits ? NULL : array;
 }

@@ -222,9 +222,8 @@ static CUresult place_node(struct context *context, struct replay *replay, size_
 	                                             i > 0, &params);
 }
 
-static bool launch_as_graph(struct context *context, size_t count, struct error *err)
+static CUresult update(struct context *context, struct replay *replay, size_t count)
 {
-	struct replay *replay = &gathered.replays[count - 1];
 	CUresult result = replay->handle ? CUDA_SUCCESS : driver.cuGraphCreate(&replay->graph, 0);
 
 	for (size_t i = 0; result == CUDA_SUCCESS && i < count; i++)
@@ -232,10 +231,22 @@ static bool launch_as_graph(struct context *context, size_t count, struct error 
 			result = place_node(context, replay, i);
 	if (result == CUDA_SUCCESS && !replay->handle)
 		result = driver.cuGraphInstantiateWithFlags(&replay->handle, replay->graph, 0);
-	if (result == CUDA_SUCCESS)
-		result = driver.cuGraphLaunch(replay->handle, cuda_context(context)->stream);
 	if (result != CUDA_SUCCESS)
 		drop(replay);
+	return result;
+}
+
+/* A node cannot change into every kernel: not into one that launches others, for example. A graph
+ * that refuses is dropped, so the second try makes a new one. */
+static bool launch_as_graph(struct context *context, size_t count, struct error *err)
+{
+	struct replay *replay = &gathered.replays[count - 1];
+	CUresult result = update(context, replay, count);
+
+	if (result != CUDA_SUCCESS)
+		result = update(context, replay, count);
+	if (result == CUDA_SUCCESS)
+		result = driver.cuGraphLaunch(replay->handle, cuda_context(context)->stream);
 	return cuda_ok(result, "launch a graph", err);
 }
 

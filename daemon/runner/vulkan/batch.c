@@ -231,6 +231,6 @@ bool batches_init(struct vulkan_context *vulkan, struct error *err)
 	bool ok = start_recording(vulkan, err);
 	for (int i = 0; ok && vulkan->base.info.kind != DEVICE_CPU && i <= MAX_UNFENCED + 1; i++)
 		ok = vulkan_begin_command(vulkan, err) && batches_signal(vulkan, &fence, err) &&
-		     wait_until(vulkan, fence, err);
+		     recorders_start_watch(vulkan, err) && wait_until(vulkan, fence, err);
 	return ok;
 }

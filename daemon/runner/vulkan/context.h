@@ -200,6 +200,8 @@ bool recorder_poll(struct vulkan_context *vulkan, const struct recorder *recorde
                    struct error *err);
 /* Once all have finished: lets a fence say so for those that had none. */
 bool recorders_confirm(struct vulkan_context *vulkan);
+/* Call at the start, right after a submission, so that the first fault is reported at once. */
+bool recorders_start_watch(struct vulkan_context *vulkan, struct error *err);
 
 bool batches_init(struct vulkan_context *vulkan, struct error *err);
 /* Submits the batch unless it has room for so much more. `ns` is 0 for what launches nothing. */

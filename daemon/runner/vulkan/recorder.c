@@ -101,6 +101,17 @@ static VkResult probe(struct vulkan_context *vulkan)
 	return result;
 }
 
+/* NVIDIA's driver first looks for a fault a second after the first wait that found nothing done. */
+bool recorders_start_watch(struct vulkan_context *vulkan, struct error *err)
+{
+	VkResult result;
+
+	do
+		result = probe(vulkan);
+	while (result == VK_TIMEOUT);
+	return commands_ok(result, err);
+}
+
 /* A wait would use up the driver's one look for a fault in this second. */
 static bool poll_probe(struct vulkan_context *vulkan)
 {
