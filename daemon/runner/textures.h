@@ -6,7 +6,7 @@
 #include "daemon/runner/job.h"
 
 /* The image for one of the plan's bindings, which others of the same form share. Or NULL. */
-struct image *textures_take(struct job *job, size_t binding, struct error *err);
+struct image *textures_take(struct job *job, size_t index, struct error *err);
 
 /* Makes the copies that a command needs first. It has no body. */
 bool textures_before(struct job *job, const struct plan_command *command, struct error *err);

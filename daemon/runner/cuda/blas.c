@@ -97,11 +97,10 @@ bool cuda_gemm(struct context *context, const struct gemm_shape *shape,
                const struct slice slices[3], struct error *err)
 {
 	struct cuda_context *cuda = cuda_context(context);
-	void *pointers[3];
 
 	if (!cuda->blas && !blas_open(cuda, err))
 		return false;
-	for (size_t i = 0; i < ARRAY_LENGTH(pointers); i++)
-		memcpy(&pointers[i], &(CUdeviceptr){cuda_address(slices[i])}, sizeof(void *));
-	return blas_ok(multiply(cuda->blas, shape, pointers[0], pointers[1], pointers[2]), err);
+	return blas_ok(multiply(cuda->blas, shape, cuda_pointer(slices[0]), cuda_pointer(slices[1]),
+	                        cuda_pointer(slices[2])),
+	               err);
 }

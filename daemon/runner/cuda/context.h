@@ -63,6 +63,15 @@ static inline CUdeviceptr cuda_address(struct slice slice)
 	return slice.memory ? ((struct cuda_memory *)slice.memory)->address + slice.offset : 0;
 }
 
+/* For functions that take a device's address as a pointer. */
+static inline void *cuda_pointer(struct slice slice)
+{
+	void *pointer;
+
+	memcpy(&pointer, &(CUdeviceptr){cuda_address(slice)}, sizeof(pointer));
+	return pointer;
+}
+
 bool cuda_discover(struct bytes *infos, struct error *err);
 struct context *cuda_open(const struct device_info *info, struct error *err);
 bool cuda_renew_heap(struct context *context, struct error *err);

@@ -56,7 +56,7 @@ bool cuda_encode_map(struct context *context, const struct tensor_map *map, stru
 	}
 
 	CUresult result = driver.cuTensorMapEncodeTiled(
-	        &encoded, type_of(map), map->rank, (void *)cuda_address(slice), map->sides,
+	        &encoded, type_of(map), map->rank, cuda_pointer(slice), map->sides,
 	        map->strides + 1, box, element_strides, number_width(map->interleave, 16),
 	        number_width(map->swizzle, 32), number_width(map->l2_promotion, 64),
 	        map->fills_nan);
