@@ -17,9 +17,11 @@ enum tool {
 
 /* The sanitizer passes over gpud's kernels and cuBLAS's. Any that this misses are merely checked.
  */
-#define UNCHECKED_KERNELS                                                       \
-	"^" BUILTIN_PREFIX "|^nvjet_|^sm[0-9]+_xmma_|^_ZN8cublasLt|cublasGemv|" \
-	"^_ZN7cutlass7Kernel2?I[0-9]+cutlass_[0-9]+_|^cutlass3x_sm[0-9]+_|"     \
+#define UNCHECKED_KERNELS UNCHECKED_BY_ALL "|^nvjet_|^sm[0-9]+_xmma_|^cutlass3x_sm[0-9]+_"
+/* racecheck crashes if it is to pass over those that cuBLAS has for Hopper. */
+#define UNCHECKED_BY_ALL                                                    \
+	"^" BUILTIN_PREFIX "|^sm[5-8][0-9]_xmma_|^_ZN8cublasLt|cublasGemv|" \
+	"^_ZN7cutlass7Kernel2?I[0-9]+cutlass_[0-9]+_|"                      \
 	"^(maxwell|volta|turing|ampere)_.*gemm.*_[0-9]+x[0-9]+.*_[nt][nt]$"
 
 /* The profiler runs a launch many times over, so it gets only this many steps of each kernel. */

@@ -53,11 +53,13 @@ static bool has_findings(const char *output)
 static struct tool_run run_check(const struct options *options, const struct gpud_job *job,
                                  const struct check *check)
 {
-	const char *flags[] = {
-	        "--tool", check->name, "--kernel-name-exclude", "regex=" UNCHECKED_KERNELS,
-	        "--show-backtrace=device", "--strip-paths=no",
-	        /* The runner reports these two itself. */
-	        "--report-api-errors=no", "--require-cuda-init=no", check->flag, NULL};
+	const char *unchecked = strcmp(check->name, "racecheck") != 0 ? "regex=" UNCHECKED_KERNELS
+	                                                              : "regex=" UNCHECKED_BY_ALL;
+	const char *flags[] = {"--tool", check->name, "--kernel-name-exclude", unchecked,
+	                       "--show-backtrace=device", "--strip-paths=no",
+	                       /* The runner reports these two itself. */
+	                       "--report-api-errors=no", "--require-cuda-init=no", check->flag,
+	                       NULL};
 
 	return tool_run(options, job,
 	                &(struct tool_call){PROGRAM, check->tool, flags, has_findings});

@@ -122,6 +122,13 @@ def test_race_mended(run):
     assert "[256, 256]" in run("BARRIER=1")
 
 
+@needs_tool("compute-sanitizer")
+@pytest.mark.only("cuda")
+def test_tma_and_cublas_pass_the_sanitizer(target):
+    words = ["--json", "sanitize", "tma/job.json", "-P", "N=256", "--device", target.uuid]
+    assert len(json.loads(gpuctl(*words, cwd=EXAMPLES).stdout)["passed"]) == 3
+
+
 @needs_tool("ncu")
 @pytest.mark.only("cuda")
 def test_profile(run):
