@@ -107,9 +107,8 @@ bool bind_buffer_argument(const struct argument_binder *binder, const struct arg
 {
 	struct plan_binding binding = new_binding(binder, BINDING_MEMORY, NO_BUFFER, address);
 
-	/* A const struct says nothing of what its members point to. */
 	binding.is_written = !binder->signature->parameters[binder->parameter].read_only ||
-	                     (is_in_table(binder) && !target);
+	                     binder->is_past_const;
 	if (argument->kind == ARGUMENT_NULL)
 		return is_in_table(binder) || add_binding(binder, &binding);
 	if (argument->kind != ARGUMENT_BUFFER)

@@ -31,6 +31,7 @@ struct argument_binder {
 	uint64_t *job_value_bytes; /* of all launches and blocks so far */
 	size_t parameter;          /* the one being bound */
 	bool is_in_struct;
+	bool is_past_const; /* the parameter's `const` says nothing of these buffers */
 	struct error *err;
 };
 

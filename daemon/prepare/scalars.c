@@ -16,7 +16,8 @@ static bool store_element(struct patches *patches, const struct number *number,
 	}
 	if (place.buffer != NO_BUFFER && dtype_size(place.dtype) < sizeof(uint32_t))
 		return error_set(err, ERR_UNSUPPORTED,
-		                 "in a uniform block, a loop's index needs a type of 4 or 8 bytes");
+		                 "in a uniform block or behind a pointer, a loop's index needs a "
+		                 "type of 4 or 8 bytes");
 	bytes_append(&patches->of_loops, &place, sizeof(place));
 
 	uint64_t last = ((const uint64_t *)patches->last_rounds.data)[var.index];

@@ -211,6 +211,7 @@ static bool store_table(const struct argument_binder *binder, const struct argum
 	    !begin_block(binder, (uint64_t)count * element->size, &inside))
 		return false;
 	inside.is_in_struct = true;
+	inside.is_past_const = element->kind != TYPE_POINTER;
 	for (size_t i = 0; i < count; i++)
 		if (!store_value(&inside, &items[i], element, i * element->size))
 			return is_list && error_prefix(binder->err, "element %zu: ", i);

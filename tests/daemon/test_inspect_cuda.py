@@ -58,10 +58,9 @@ def test_every_kernel_has_its_types_and_names(everything):
 
 def test_members_bounds_and_clusters(everything):
     move = next(kernel for kernel in everything["kernels"] if kernel["name"] == "move")
-    # A buffer cannot hold pointers, only numbers of their size.
-    for parameter, pointer in zip(move["parameters"], ("uint64", "float64 *"), strict=False):
+    for parameter in move["parameters"][:2]:
         members = [(member["offset"], member["type"]) for member in parameter["members"]]
-        assert members == [(0, "float32[3]"), (12, "int32"), (16, pointer)]
+        assert members == [(0, "float32[3]"), (12, "int32"), (16, "float64 *")]
         assert parameter["struct_size"] == 24
     assert (move["max_threads"], move["cluster"]) == (128, [2, 1, 1])
     assert [row["threads"] for row in move["occupancy"]] == [64, 128]

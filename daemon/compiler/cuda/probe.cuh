@@ -123,9 +123,16 @@ struct __complete<_Follows, _Type, _Flags, true> : __class<_Follows, _Type, _Fla
 template <bool _Follows, class _Type, __number _Flags, size_t _Count>
 struct __complete<_Follows, _Type[_Count], _Flags, false>
     : __node<_Flags + __array, _Type[_Count], _Count, __numbers<_Follows, _Type>> {};
+
+/* A pointer to numbers leads no further, so it is followed even there. */
+template <class _Type, __number _Flags,
+          bool = __code<typename __plain<_Type>::__type>::__value != 0>
+struct __stored : __node<_Flags + __code<__number>::__value, _Type *> {};
 template <class _Type, __number _Flags>
-struct __complete<false, _Type *, _Flags, false>
-    : __node<_Flags + __code<__number>::__value, _Type *> {};
+struct __stored<_Type, _Flags, true>
+    : __node<_Flags + __pointer, _Type *, 0, __numbers<false, _Type>> {};
+template <class _Type, __number _Flags>
+struct __complete<false, _Type *, _Flags, false> : __stored<_Type, _Flags> {};
 
 /* An argument can also be an array of pointers, so those are followed too. */
 template <class _Type, class = typename __plain<_Type>::__type>
