@@ -15,8 +15,7 @@ enum tool {
 /* The symbols of gpud's own CUDA kernels start so, which lets the tools pass them over. */
 #define BUILTIN_PREFIX "gpud_"
 
-/* The sanitizer passes over gpud's kernels and cuBLAS's. Any that this misses are merely checked.
- */
+/* The sanitizer passes over gpud's kernels and cuBLAS's. Any that this misses is checked. */
 #define UNCHECKED_KERNELS UNCHECKED_BY_ALL "|^nvjet_|^sm[0-9]+_xmma_|^cutlass3x_sm[0-9]+_"
 /* racecheck crashes if it is to pass over those that cuBLAS has for Hopper. */
 #define UNCHECKED_BY_ALL                                                    \

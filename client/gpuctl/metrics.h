@@ -7,6 +7,5 @@
 char *metrics_list(void);
 #define STALLS_SECTION "WarpStateStats"
 
-/* A list with an object for each launch that was measured, in the form that docs/gpuctl.md gives.
- */
+/* An object for each launch that was measured, in the form that docs/gpuctl.md gives. */
 cJSON *metrics_read(const char *output);

@@ -16,8 +16,7 @@ struct tool_call {
 	const char *program;
 	enum tool tool;
 	const char *const *flags; /* end with NULL */
-	/* If this is set, the job is cancelled soon after it holds for what the tool has printed.
-	 */
+	/* If set, the job is cancelled soon after this holds for what the tool has printed. */
 	bool (*is_conclusive)(const char *output);
 };
 

@@ -24,8 +24,7 @@ enum printed_type {
 	PRINTED_STRING = 's',
 };
 
-/* Both counts pass their limits if there was more to print. A record that does not fit is left out.
- */
+/* Both counts pass their limits if there was more to print. No record is cut short. */
 struct printed_records {
 	uint32_t n_calls;
 	uint32_t n_words;

@@ -185,8 +185,7 @@ static bool holds_reference(const struct argument *argument)
 	return !has_items(argument) && argument->kind != ARGUMENT_NUMBER;
 }
 
-/* No buffer of a job can hold addresses or objects, so a pointer to those takes them as they are.
- */
+/* No buffer can hold addresses or objects, so a pointer to those takes them as they are. */
 static bool wants_table(const struct argument_binder *binder, const struct argument *argument)
 {
 	return binder->job->api == API_CUDA && binder->block == NO_BUFFER &&

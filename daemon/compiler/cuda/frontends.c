@@ -1,10 +1,7 @@
-/* CUDA C++ goes through NVRTC, which is quick, and failing that through nvcc, which takes host
- * code.
- */
+/* CUDA C++ goes through NVRTC, which is quick, or else through nvcc, which takes host code. */
 #include "daemon/compiler/cuda/build.h"
 
-/* C++ cannot ask whether a struct's members can be bound: one with an anonymous union is an error.
- */
+/* C++ cannot ask whether a struct's members can be bound: an anonymous union is an error. */
 static bool build_with(bool (*compiler)(struct compilation *, struct cuda_build *),
                        struct compilation *compilation, struct cuda_build *build)
 {

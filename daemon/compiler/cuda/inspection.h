@@ -13,8 +13,7 @@ bool inspection_assemble(struct compilation *compilation, struct cuda_build *bui
 /* Gives the build a symbol for each kernel, and a probe wherever one can be had. */
 void inspection_list_kernels(struct compilation *compilation, struct cuda_build *build,
                              const struct cubin *cubin);
-/* Adds resources, the variables' types and the machine code to a program that has been described.
- */
+/* Adds resources, the variables' types and the machine code to a described program. */
 bool inspection_finish(struct compilation *compilation, const struct cuda_build *build,
                        const struct cubin *cubin, struct signature *entries,
                        struct variable *variables);

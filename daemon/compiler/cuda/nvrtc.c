@@ -55,8 +55,7 @@ static int nvrtc_version(void)
 	return major * 100 + minor;
 }
 
-/* Precompiled headers came with NVRTC 12.8. The heap for them must be sized before its first use.
- */
+/* Precompiled headers came with NVRTC 12.8. Their heap must be sized before its first use. */
 static bool can_precompile(void)
 {
 	static struct {

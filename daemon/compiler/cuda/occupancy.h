@@ -1,5 +1,4 @@
-/* How many blocks of a kernel a multiprocessor holds, by the toolkit's calculator and with no GPU.
- */
+/* How many blocks of a kernel a multiprocessor holds. The toolkit's calculator needs no GPU. */
 #pragma once
 
 #include "daemon/ipc/program.h"

@@ -290,8 +290,7 @@ bool pch_end(struct compilation *compilation, struct pch *pch, bool has_compiled
 	struct stat file;
 
 	if (is_blamed || stat(path_of(compilation, pch), &file)) {
-		/* A file that was lost can be made again, and so can one that a mistake prevented.
-		 */
+		/* A file that was lost, or that a mistake prevented, can be made again. */
 		bool is_hopeless = !pch->size && (is_blamed || has_compiled);
 
 		remove_file(compilation, pch);

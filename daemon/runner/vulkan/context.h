@@ -163,8 +163,7 @@ bool vulkan_launch(struct context *context, const struct launch *launch, struct 
 bool vulkan_launch_group(struct context *context, const struct launch *launches, size_t count,
                          uint64_t times, struct error *err);
 
-/* An image, a texel buffer or a sampler that the shader does not use gets none, so it may be null.
- */
+/* An image, texel buffer or sampler that the shader does not use gets none, and may be null. */
 static inline bool has_descriptor(const struct parameter *parameter)
 {
 	return parameter_is_block(parameter) ||
