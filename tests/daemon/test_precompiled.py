@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from harness import TOOLKIT, USERS, needs_root, needs_tool, wait_until
+from harness import TOOLKIT, USERS, is_sanitized, needs_root, needs_tool, wait_until
 
 API = "".join(path.read_text() for path in TOOLKIT.glob("include/nvrtc.h"))
 pytestmark = [
@@ -110,6 +110,7 @@ def test_the_files_are_few_and_go_with_their_compiler(daemon, tmp_path):
     wait_until(lambda: not list(tmp_path.rglob("*.pch")))
 
 
+@pytest.mark.skipif(is_sanitized(), reason="the sanitizer's terabytes count towards the limit")
 def test_little_memory_does_without(start_daemon, tmp_path):
     daemon = start_daemon("--max-compile-memory-bytes", "400M", env={"TMPDIR": str(tmp_path)})
     assert value(daemon.connect()) == 1 and not saved(tmp_path)

@@ -148,7 +148,7 @@ static void read_parameters(struct arena *arena, const char *at, const char *end
 	struct bytes names = {0};
 	struct bytes types = {0};
 
-	for (const char *comma; (at += strspn(at, SPACE)) < end; at = comma + 1) {
+	for (const char *comma; at < end && (at += strspn(at, SPACE)) < end; at = comma + 1) {
 		comma = find_outside(at, end, ",");
 
 		int length = (int)(find_outside(at, comma, "=") - at);
