@@ -33,6 +33,14 @@ def needs_tool(name):
     return pytest.mark.skipif(missing, reason=f"needs the CUDA toolkit's {name}")
 
 
+def toolkit_without_nvcc(home):
+    """Fills an empty folder with the real toolkit's headers, libraries and assembler."""
+    (home / "bin").mkdir()
+    for part in ("include", "lib64", "bin/ptxas"):
+        (home / part).symlink_to(TOOLKIT / part)
+    return home
+
+
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as other users")
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import KERNELS, TOOLKIT, Daemon, needs_tool
+from harness import KERNELS, TOOLKIT, Daemon, needs_tool, toolkit_without_nvcc
 
 cuda = needs_tool("ptxas")
 SPILLER = """__global__ void k(float *x, int n) {
@@ -38,10 +38,7 @@ def by_name(result):
 @pytest.fixture(scope="module")
 def without_nvcc(tmp_path_factory):
     """A daemon whose toolkit has everything else."""
-    home = tmp_path_factory.mktemp("toolkit")
-    (home / "bin").mkdir()
-    for part in ("include", "lib64", "bin/ptxas"):
-        (home / part).symlink_to(TOOLKIT / part)
+    home = toolkit_without_nvcc(tmp_path_factory.mktemp("toolkit"))
     with Daemon(tmp_path_factory.mktemp("gpud"), env={"CUDA_HOME": str(home)}) as daemon:
         yield daemon
 

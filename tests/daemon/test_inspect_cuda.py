@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import KERNELS, TOOLKIT, Daemon, needs_tool
+from harness import KERNELS, TOOLKIT, Daemon, needs_tool, toolkit_without_nvcc
 
 pytestmark = needs_tool("nvcc")
 
@@ -22,10 +22,7 @@ def kernels_of(client, source, **keys):
 @pytest.fixture(scope="module")
 def counted(tmp_path_factory):
     """A daemon whose nvcc says, as a warning, how often it has run. It lacks nvdisasm."""
-    home = tmp_path_factory.mktemp("toolkit")
-    (home / "bin").mkdir()
-    for part in ("include", "lib64", "bin/ptxas"):
-        (home / part).symlink_to(TOOLKIT / part)
+    home = toolkit_without_nvcc(tmp_path_factory.mktemp("toolkit"))
     script = f'#!/bin/sh\necho >>runs\necho "run $(wc -l <runs)"\nexec {TOOLKIT}/bin/nvcc "$@"\n'
     (home / "bin" / "nvcc").write_text(script)
     (home / "bin" / "nvcc").chmod(0o755)
